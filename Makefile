@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-SOURCES := $(shell find goarray pjrt pybind python -type f -not -name '*.pyc' -not -name '*.so' -not -path '*.egg-info/*') \
+SOURCES := $(shell find goarray pjrt pybind python -type f -not -name '*.pyc' -not -name '*.so' -not -name _facade.pyi -not -path '*.egg-info/*') \
 	go.mod setup.py pyproject.toml
 
 .PHONY: example test test-go test-py lint benchmark soak
@@ -28,6 +28,7 @@ lint: $(VENV)/.test-tools
 	$(BIN)/pip install -q ruff==0.17.8 mypy==2.5.0 types-setuptools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/python pybind/facade_stub.py
 	$(BIN)/mypy
 	@unformatted=$$(gofmt -l goarray pjrt pybind tests_go); test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }
 	go vet ./...

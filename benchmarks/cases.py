@@ -1,5 +1,6 @@
 """The work that is timed. Each case waits for its result, and says what that must equal."""
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -167,3 +168,7 @@ def _(s: Setting) -> Work:
     return Work(
         lambda _: s.lib.load(path, sharding).block_until_ready(), np.load(path, mmap_mode="r"), s.lib.empty_pool
     )
+
+
+for module in sorted(Path(__file__).parent.glob("cases_*.py")):
+    importlib.import_module(module.stem)  # adds its cases

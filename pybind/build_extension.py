@@ -11,6 +11,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import facade_stub
+
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
 
@@ -30,7 +32,7 @@ def build(target: Path) -> None:
             "-output", str(work), "goarray/pybind/facade")  # fmt: skip
         _adapt_go(work / "native.go")
         _generate_c(work)
-        for source in [*(HERE / "ext").iterdir(), HERE / "internal" / "bridge" / "bridge.h"]:
+        for source in [*(HERE / "ext").iterdir(), *(HERE / "internal" / "bridge").glob("*.h")]:
             shutil.copy(source, work)
         library = work / "out" / "native.so"
         _go("build", "-buildmode=c-shared", "-trimpath", "-o", str(library), f"-ldflags={_link_flags(work)}",
@@ -38,6 +40,7 @@ def build(target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.unlink(missing_ok=True)  # writing over a loaded library crashes its process
         shutil.move(library, target)
+        facade_stub.write(target.parent)
     finally:
         shutil.rmtree(work, ignore_errors=True)
 

@@ -116,4 +116,9 @@ PyObject *ga_py_ndarray_at(PyObject *module, PyObject *args);
 // caller.c: Caller, the callable of an executable.
 extern PyTypeObject ga_caller_type;
 
+// ffi.c, jit.c and shared.c each add their own names to the module.
+int ga_ffi_ready(PyObject *module);
+int ga_jit_ready(PyObject *module);
+int ga_shared_ready(PyObject *module);
+
 #endif

@@ -76,6 +76,11 @@ else:
         "_drawing": ["visualize_sharding"],
         "_errors": ["XlaRuntimeError"],
         "_executable": ["Executable", "ExecuteResults", "RunToken", "compile", "deserialize_executable"],
+        "_exported": ["Exported", "load_exported"],
+        "_host_callbacks": ["io_callback", "pure_callback"],
+        "_jit": ["jit"],
+        "_control_flow": ["cond", "scan", "while_loop"],
+        "_process_arrays": ["make_array_from_process_local_data"],
         "_files": ["load", "save"],
         "_handlers": ["ResultHandler", "array_result_handler"],
         "_hlo_sharding": ["HloSharding"],
@@ -85,13 +90,16 @@ else:
         "_transfer": ["block_until_ready", "copy_to_host_async", "device_get", "device_put"],
     }
     _HOMES = {name: module for module, names in _NAMES.items() for name in names}
+    _MODULES = ["computation", "distributed", "ffi", "numpy", "profiler", "shared", "stablehlo"]
     __all__ = sorted([*_HOMES, "config"])
 
     def __getattr__(name: str) -> object:
+        if name in _MODULES:
+            return importlib.import_module(f"goarray.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'goarray' has no attribute {name!r}")
         value = globals()[name] = getattr(importlib.import_module(f"goarray.{_HOMES[name]}"), name)
         return value
 
     def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+        return [*__all__, *_MODULES, "__version__"]

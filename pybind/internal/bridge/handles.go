@@ -60,13 +60,13 @@ func release(handle int64) {
 		object.Delete()
 	case *goarray.View:
 		object.Release()
-	case *goarray.Pin:
-		object.Release()
 	case *goarray.File:
 		object.Close()
 	case *goarray.Executable:
 		object.Delete()
 	case *goarray.Client:
 		object.Close()
+	case interface{ Release() }:
+		object.Release()
 	}
 }

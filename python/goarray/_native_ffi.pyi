@@ -1,0 +1,1 @@
+"""What pybind/ext/ffi.c adds to the extension."""

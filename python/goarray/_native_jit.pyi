@@ -1,0 +1,1 @@
+"""What pybind/ext/jit.c adds to the extension."""

@@ -1,0 +1,1 @@
+"""What pybind/ext/shared.c adds to the extension."""
