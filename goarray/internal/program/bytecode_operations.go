@@ -121,6 +121,11 @@ var layouts = map[string][]string{
 	"sdy.mesh":       {"mesh", "sym_name"},
 	"vhlo.func_v1":   {"arg_attrs", "function_type", "res_attrs", "sym_name"},
 	"func.func":      {"?arg_attrs", "function_type", "?no_inline", "?res_attrs", "sym_name"},
+
+	"vhlo.custom_call_v1":   {"api_version", "backend_config", targetAttribute},
+	"vhlo.custom_call_v2":   {"api_version", "backend_config", targetAttribute},
+	"stablehlo.custom_call": {"?api_version", "?backend_config", targetAttribute},
+	"mhlo.custom_call":      {"?api_version", "?backend_config", targetAttribute},
 }
 
 var funcBeforeNoInline = []string{"?arg_attrs", "function_type", "?res_attrs", "sym_name", "?sym_visibility"}

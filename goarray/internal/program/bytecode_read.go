@@ -31,6 +31,8 @@ func (p *Program) readBytecode() error {
 			if functions = append(functions, abridge(name)); name == "main" {
 				main = named
 			}
+		case isCustomCall(op.name):
+			p.CustomCalls = append(p.CustomCalls, f.text(f.required(f.namedAttributes(op), targetAttribute)))
 		}
 	})
 	if f.err != nil {

@@ -61,6 +61,9 @@ func (p *Program) readHLO() error {
 		hasEntry = hasEntry || computation.int(computationID) == entry
 		for instruction := range computation.all(computationInstructions) {
 			for f := range instruction.fields() {
+				if f.number == instructionTarget && len(f.data) > 0 {
+					p.CustomCalls = append(p.CustomCalls, string(f.data))
+				}
 				p.Shardy = p.Shardy || f.number == instructionTarget && isShardyName(f.data) ||
 					f.number == instructionFrontend && hasShardyAttribute(f.message)
 				p.Tiled = p.Tiled || f.number == instructionSharding && f.int(shardingType) == shardingTiled

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"goarray/goarray/dtype"
 )
@@ -76,6 +77,10 @@ type Program struct {
 	Shardy bool
 	// Tiled tells whether an HLO module has a GSPMD annotation that splits a value.
 	Tiled bool
+	// CustomCalls lists the targets of the custom calls as written, sorted and
+	// each once. That includes those which the compiler itself consumes, such as
+	// "Sharding", and those which Lower rewrites; read its result to leave these out.
+	CustomCalls []string
 }
 
 // Read recognises the format of code and reads its declarations.
@@ -97,6 +102,8 @@ func Read(code []byte) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
+	slices.Sort(p.CustomCalls)
+	p.CustomCalls = slices.Compact(p.CustomCalls)
 	return p, nil
 }
 

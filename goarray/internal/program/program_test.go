@@ -115,6 +115,9 @@ func TestEveryFormatGivesTheSameDeclarations(t *testing.T) {
 					want.Format, want.Code = format, fixture(t, jax+name+suffix)
 					if format == HLO {
 						want.Replicas, want.Partitions, want.Tiled = 0, 0, want.Partitions > 1
+						if want.Tiled {
+							want.CustomCalls = []string{"xla.sdy.GlobalToLocalShape", "xla.sdy.LocalToGlobalShape"}
+						}
 					} else if suffix == ".vhlo" {
 						want.Version = exports
 					}

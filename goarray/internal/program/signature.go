@@ -139,6 +139,17 @@ const (
 
 func isShardingAttribute(name string) bool { return name == "mhlo.sharding" || name == "sdy.sharding" }
 
+// targetAttribute names what a custom call calls.
+const targetAttribute = "call_target_name"
+
+func isCustomCall(operation string) bool {
+	switch operation {
+	case "stablehlo.custom_call", "mhlo.custom_call", "vhlo.custom_call_v1", "vhlo.custom_call_v2":
+		return true
+	}
+	return false
+}
+
 // noMain describes a module that lacks its entry point.
 func noMain(functions []string) string {
 	if len(functions) == 0 {

@@ -42,6 +42,7 @@ func (p *Program) readText() error {
 	copy(p.Donated, s.main.donated)
 	p.ShardedResults = s.main.shardedResults
 	p.Shardy = textHasShardy(p.Code)
+	p.CustomCalls = o.customCalls()
 	return p.setSignature(s.main.parameters, s.main.results)
 }
 
@@ -243,6 +244,29 @@ func (o *outline) readResultAttributes(f *function, result int) {
 			f.shardedResults = append(f.shardedResults, result)
 		}
 	})
+}
+
+// customCalls finds each target: a symbol after the operation's name in the
+// pretty form, and an attribute in the generic one.
+func (o *outline) customCalls() (targets []string) {
+	if !bytes.Contains(o.code, []byte(".custom_call")) {
+		return nil
+	}
+	p := o.parser
+	for p.seek(0); p.more(); {
+		pretty := p.kind == tokenWord && bytes.HasSuffix(p.token(), []byte(".custom_call")) && isCustomCall(string(p.token()))
+		generic := string(p.bare()) == targetAttribute
+		if p.next(); pretty && p.hasSigil('@') {
+			targets = append(targets, p.name())
+		} else if generic && p.accept("=") {
+			p.resolved(func() {
+				if p.kind == tokenString {
+					targets = append(targets, p.name())
+				}
+			})
+		}
+	}
+	return targets
 }
 
 func textHasShardy(code []byte) bool {
