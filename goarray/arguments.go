@@ -112,6 +112,19 @@ func (e *Executable) checkDonors(args []Value) error {
 	return nil
 }
 
+// guard applies the transfer guard to a checked argument.
+func (p *port) guard(ctx context.Context, arg Value) error {
+	switch a, _ := arg.(*Array); {
+	case p.dtype == dtype.Token:
+		return nil
+	case a == nil:
+		return guardTransfer(ctx, hostToDevice, false, p.spec)
+	case a.spec == p.spec || a.identical(p.spec) || a.equivalent(p.spec):
+		return nil
+	}
+	return guardTransfer(ctx, deviceToDevice, false, p.spec)
+}
+
 // bind puts the shards of a checked argument in the list, as the program takes them.
 func (p *port) bind(ctx context.Context, arg Value, shards shardList) error {
 	var err error
@@ -137,14 +150,14 @@ type donation struct {
 	shards shardList
 }
 
-func (a *Array) beginDonation() (donation, error) {
+func (a *Array) beginDonation(at *Traceback) (donation, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.state != stateLive {
 		return donation{}, a.goneLocked("donate")
 	}
 	d := donation{a, a.shards}
-	a.state, a.shards = stateDonating, nil
+	a.state, a.shards, a.donor = stateDonating, nil, at
 	return d, nil
 }
 

@@ -22,10 +22,12 @@ const (
 type Array struct {
 	spec
 	committed  bool
+	origin     *Traceback
 	prev, next *Array // guarded by the client's mu
 
 	mu     sync.Mutex // guards the fields below
 	state  state
+	donor  *Traceback // the call that it was donated to
 	shards shardList
 	single [1]*storage // backs shards on one device, to save an allocation
 	host   *hostCopy
@@ -45,6 +47,15 @@ func (a *Array) blank(s spec, committed bool) *Array {
 // publish makes arrays known to their client. If that has closed meanwhile, it
 // frees their shards and fails.
 func (c *Client) publish(op string, arrays ...*Array) error {
+	origin := c.origin()
+	for _, a := range arrays {
+		a.origin = origin
+		for _, s := range a.shards {
+			if origin != nil && s.origin.Load() == nil {
+				s.origin.Store(origin)
+			}
+		}
+	}
 	c.mu.Lock()
 	if c.closed.Load() {
 		c.mu.Unlock()
@@ -90,7 +101,7 @@ func build(op string, s spec, committed bool, fill func(shardList) error) (*Arra
 	a := new(Array).blank(s, committed)
 	if err := fill(a.shards); err != nil {
 		a.shards.release()
-		return nil, err
+		return nil, c.explain(err)
 	}
 	if err := c.publish(op, a); err != nil {
 		return nil, err
@@ -147,8 +158,22 @@ func (a *Array) goneLocked(op string) error {
 	case stateDeleted:
 		return refuse(ErrDeleted, "%s: the array %s has been deleted", op, a.typeString())
 	}
-	return refuse(ErrDeleted, "%s: the array %s has been deleted by donating it; use the result of that call, or donate a clone",
-		op, a.typeString())
+	where := ""
+	if a.donor != nil {
+		where = " at " + a.donor.String()
+	}
+	return refuse(ErrDeleted, "%s: the array %s has been deleted by donating it%s; use the result of that call, or donate a clone",
+		op, a.typeString(), where)
+}
+
+// donated ends the array as given to the call at that place.
+func (a *Array) donated(at *Traceback) {
+	a.mu.Lock()
+	if a.state == stateLive {
+		a.donor = at
+	}
+	a.mu.Unlock()
+	a.end(stateDonated)
 }
 
 // Delete lets go of the array's memory. Clones, views and running work keep what

@@ -16,13 +16,15 @@ const launchGrace = 2 * time.Millisecond
 // its results must be trimmed. The results have no buffers until all that is done.
 func (c *call) executeInBackground(results []*Array) (*future, error) {
 	e, admitted, launched, ran := c.Executable, c.admitted, newFuture(), newFuture()
+	launched.held = c.inputs.isHeld()
+	ran.held = launched.held
 	var padded []paddedShard
 	for i, a := range results {
 		outputs := c.of(c.outputs, i)
 		for device, s := range outputs {
 			s.launched = launched
 			if extent := a.region(device).Extent; !slices.Equal(extent, a.layout.Padded) {
-				outputs[device] = new(storage).record(s.memory, a.dtype, a.layout.Padded, exclusive)
+				outputs[device] = new(storage).init(s.memory, a.dtype, a.layout.Padded, exclusive)
 				padded = append(padded, paddedShard{a.spec, device, outputs[device].retain(), s})
 			}
 		}

@@ -35,6 +35,10 @@ type ClientOptions struct {
 	// DisableHostFastPaths makes a CPU client treat its devices as a GPU client
 	// must: it never reads their memory or lends them its own.
 	DisableHostFastPaths bool
+	// Traceback, if set, is called for each call that makes or donates something, on its
+	// goroutine. Errors and the heap profile then say where arrays came from. A Go
+	// program passes [CallerTraceback].
+	Traceback func() *Traceback
 }
 
 // Client is one instance of a plugin, with its devices. Several may live at once.
@@ -47,13 +51,15 @@ type Client struct {
 	devices         []*Device
 	hostAddressable bool
 	cache           *cache.Cache // or nil
-	library         string       // tells the plugin's build from others
+	traceback       func() *Traceback
+	library         string // tells the plugin's build from others
 
 	uploads    tickets
 	ordering   *semaphore.Weighted // one launch across devices at a time, so that all see one order
 	helperTurn tickets
 	helpers    programCache
 	counters   counters
+	calls      clientCalls
 
 	// users counts what needs the plugin's client: Close's own share, storage,
 	// executables and pending work. The last one destroys it.
@@ -114,11 +120,12 @@ func startClient(at pjrt.Location, cpuDevices int, o ClientOptions) (*Client, er
 		return nil, fmt.Errorf("client: %w", err)
 	}
 	c := &Client{
-		plugin: plugin, handle: handle, library: libraryIdentity(plugin.Path()),
+		plugin: plugin, handle: handle, library: libraryIdentity(plugin.Path()), traceback: o.Traceback,
 		uploads: newTickets(maxUploads), helperTurn: newTickets(1), ordering: semaphore.NewWeighted(1),
 		executables: map[*Executable]struct{}{},
 	}
 	c.users.Store(1)
+	c.calls.searchPath = slices.Clone(o.SearchPath)
 	if err := c.describe(); err != nil {
 		c.Close()
 		return nil, fmt.Errorf("client: %w", err)
@@ -242,7 +249,10 @@ func (c *Client) retain() { c.users.Add(1) }
 func (c *Client) release() {
 	if c.users.Add(-1) == 0 {
 		// Destroying joins the plugin's threads, and this may be one of them.
-		background(c.handle.Destroy)
+		background(func() error {
+			c.calls.close()
+			return c.handle.Destroy()
+		})
 	}
 }
 
@@ -251,7 +261,7 @@ func (c *Client) release() {
 func (c *Client) watch(event pjrt.Event, done func(error)) {
 	c.retain()
 	finish := func(err error) {
-		done(restoreCode(err))
+		done(c.explain(restoreCode(err)))
 		c.release()
 	}
 	if event.OnReady(finish) != nil {

@@ -27,6 +27,7 @@ type Memory struct {
 	handle pjrt.Memory
 	kind   string
 	whole  *Sharding // all of an array, here
+	ledger ledger
 }
 
 func newDevice(c *Client, handle pjrt.Device) (*Device, error) {

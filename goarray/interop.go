@@ -147,7 +147,5 @@ func (s spec) view(address uintptr, lent *loan) (*storage, error) {
 	if err != nil {
 		return nil, err
 	}
-	shard := new(storage).record(memory, s.dtype, s.layout.Shape, foreign)
-	shard.buffer = buffer
-	return shard, nil
+	return newShard(buffer, memory, s.dtype, s.layout.Shape, foreign)
 }

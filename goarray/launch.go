@@ -17,6 +17,7 @@ type call struct {
 	outputs    shardList  // result-major; a reference of the call's own to each
 	donations  []donation // one for each donor; that of a Host is empty
 	inlets     []inlet    // by parameter
+	unlisted   shardList  // without references
 	keep       []int64    // donated parameters whose memory the program must not take
 	admitted   bool       // whether it holds places on its devices
 	backlogged bool       // whether it holds a ticket of the first one's backlog
@@ -49,11 +50,14 @@ func (e *Executable) start(ctx context.Context, args []Value, queue bool) ([]*Ar
 		return nil, Completion{}, err
 	}
 	c := e.newCall()
-	if err := c.prepare(ctx, args, queue); err != nil {
-		c.finish(true)
-		return nil, Completion{}, err
+	var results []*Array
+	if err = c.prepare(ctx, args, queue); err == nil {
+		results, err = c.blankResults(committed || e.placed)
 	}
-	results := c.blankResults(committed || e.placed)
+	if err != nil {
+		c.finish(true)
+		return nil, Completion{}, e.client.explain(err)
+	}
 	var ran *future
 	if e.blocking || e.uneven || !c.admitted {
 		ran, err = c.executeInBackground(results)
@@ -65,7 +69,7 @@ func (e *Executable) start(ctx context.Context, args []Value, queue bool) ([]*Ar
 		for _, a := range results {
 			a.shards.release()
 		}
-		return nil, Completion{}, err
+		return nil, Completion{}, e.client.explain(err)
 	}
 	if err := e.client.publish("run", results...); err != nil {
 		return nil, Completion{}, err
@@ -78,6 +82,9 @@ func (e *Executable) start(ctx context.Context, args []Value, queue bool) ([]*Ar
 func (c *call) prepare(ctx context.Context, args []Value, queue bool) error {
 	for i, arg := range args {
 		p, shards := &c.parameters[i], c.of(c.inputs, i)
+		if err := p.guard(ctx, arg); err != nil {
+			return argumentError(i, err)
+		}
 		if h, ok := arg.(*Host); ok && p.inlet {
 			if shards[0] = c.inlets[i].fill(p, h); shards[0] != nil {
 				continue
@@ -91,24 +98,49 @@ func (c *call) prepare(ctx context.Context, args []Value, queue bool) error {
 		if err := c.failedInput(); err != nil {
 			return err
 		}
-		if queue {
+		if queue && !c.inputs.isHeld() { // the caller may be the one to fill them
 			if err := c.devices[0].backlog.acquire(ctx); err != nil {
 				return err
 			}
 			c.backlogged = true
 		}
 	}
+	return c.beginDonations(args)
+}
+
+// beginDonations takes the donated arrays. Memory that the results are likely to
+// take over stops counting, so that it does not count twice.
+func (c *call) beginDonations(args []Value) error {
+	if len(c.donors) == 0 {
+		return nil
+	}
+	origin := c.client.origin()
 	for _, i := range c.donors {
 		var d donation
 		if a, ok := args[i].(*Array); ok {
 			var err error
-			if d, err = a.beginDonation(); err != nil {
+			if d, err = a.beginDonation(origin); err != nil {
 				return argumentError(i, err)
 			}
 		}
 		c.donations = append(c.donations, d)
+		if shards := c.of(c.inputs, i); !shards.isLaunched() || soleUser(shards, d.shards) {
+			for _, s := range shards {
+				c.unlist(s)
+			}
+		}
 	}
 	return nil
+}
+
+// unlist stops counting a shard until the call finishes.
+func (c *call) unlist(s *storage) {
+	if s.launched.isDone() && s.backing != nil {
+		s = s.backing
+	}
+	if s.memory.ledger.remove(&s.entry) {
+		c.unlisted = append(c.unlisted, s)
+	}
 }
 
 // soleUser reports whether nothing but a call and its donated array can reach
@@ -119,7 +151,7 @@ func soleUser(shards, donated shardList) bool {
 		if i < len(donated) && donated[i] == s {
 			users++
 		}
-		if s.ownership != exclusive || s.refs.Load() != users {
+		if !s.onlyUsers(users) {
 			return false
 		}
 	}
@@ -127,17 +159,25 @@ func soleUser(shards, donated shardList) bool {
 }
 
 // blankResults allocates the arrays together, and their storage likewise.
-func (c *call) blankResults(committed bool) []*Array {
-	results, arrays, records := make([]*Array, len(c.results)), make([]Array, len(c.results)), make([]storage, len(c.outputs))
+func (c *call) blankResults(committed bool) ([]*Array, error) {
+	records := make([]storage, len(c.outputs))
 	for i := range c.results {
 		p, outputs := &c.results[i], c.of(c.outputs, i)
-		results[i] = arrays[i].blank(p.spec, committed)
 		for device, memory := range p.sharding.memories {
-			s := records[i*len(outputs)+device].record(memory, p.dtype, p.region(device).Extent, exclusive)
-			results[i].shards[device], outputs[device] = s, s.retain()
+			outputs[device] = records[i*len(outputs)+device].init(memory, p.dtype, p.region(device).Extent, exclusive)
+			if err := outputs[device].list(); err != nil {
+				return nil, fmt.Errorf("run: result %d: %w", i, err)
+			}
 		}
 	}
-	return results
+	results, arrays := make([]*Array, len(c.results)), make([]Array, len(c.results))
+	for i := range c.results {
+		results[i] = arrays[i].blank(c.results[i].spec, committed)
+		for device, s := range c.of(c.outputs, i) {
+			results[i].shards[device] = s.retain()
+		}
+	}
+	return results, nil
 }
 
 // execute launches a prepared call whose inputs have buffers.
@@ -220,6 +260,13 @@ func (c *call) finish(refused bool) {
 	}
 	c.inputs.release()
 	c.outputs.release()
+	for _, s := range c.unlisted {
+		if !s.launched.isDone() || s.backing == nil {
+			s.relist()
+		}
+	}
+	clear(c.unlisted)
+	c.unlisted = c.unlisted[:0]
 	clear(c.inputs)
 	clear(c.outputs)
 	clear(c.donations)

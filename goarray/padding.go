@@ -40,6 +40,7 @@ func unpad(shards []paddedShard, err error) error {
 	ctx := context.Background()
 	for _, p := range shards {
 		var cut *storage
+		p.short.memory.ledger.remove(&p.short.entry) // the cut takes its place
 		if err == nil {
 			cut, err = resize(ctx, p.dtype, p.made, p.layout.Padded, p.region(p.position).Extent, false)
 		}
@@ -48,6 +49,7 @@ func unpad(shards []paddedShard, err error) error {
 				p.short.buffer, p.short.ready, cut.buffer = cut.buffer, cut.ready, pjrt.Buffer{}
 			}
 			cut.release()
+			p.short.relist()
 		}
 		p.made.release()
 		p.short.release()

@@ -29,8 +29,8 @@ func (c *call) failedInput() error {
 		if c.needsIdleDevices && s.hasBuffer() {
 			known = s.ready
 		}
-		if known != nil && known.isDone() && known.err != nil {
-			return argumentError(i/len(c.devices), known.err)
+		if err := failedFor(known); err != nil {
+			return argumentError(i/len(c.devices), err)
 		}
 	}
 	return nil

@@ -2,6 +2,7 @@ package goarray
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"goarray/goarray/dtype"
@@ -27,6 +28,9 @@ func (a *Array) ReadRegion(ctx context.Context, r sharding.Region, data []byte) 
 	}
 	if size := a.hostBytes(r.Extent); size != int64(len(data)) {
 		return refuse(ErrInvalid, "%s: the region takes %d bytes, but there is room for %d", op, size, len(data))
+	}
+	if err := guardTransfer(ctx, deviceToHost, true, a.spec); err != nil {
+		return fmt.Errorf("%s: %w", op, err)
 	}
 	shards, err := a.acquire(op, nil)
 	if err != nil {

@@ -1,6 +1,7 @@
 package goarray
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -19,6 +20,8 @@ func reshard(ctx context.Context, have spec, source shardList, want spec, shards
 	// memory that the user lent has to be read before the call returns.
 	lent := slices.ContainsFunc(source, func(s *storage) bool { return s.ownership == foreign })
 	switch {
+	case !source.isLaunched() && !lent && mode != Share:
+		return reshardLater(have, source, want, shards, mode)
 	case !pluginCanCopy(want):
 		return stage(ctx, want, shards, func([][]byte) error { return source.wait(ctx) })
 	case mode == Share:
@@ -29,6 +32,25 @@ func reshard(ctx context.Context, have spec, source shardList, want spec, shards
 		return moveOverlaps(ctx, have, source, want, shards)
 	}
 	return reshardOnDevices(ctx, have, source, want, shards)
+}
+
+// reshardLater is reshard for a source that has no buffers yet, or has an error to
+// pass on in place of them.
+func reshardLater(have spec, source shardList, want spec, shards shardList, mode Mode) error {
+	for _, s := range source {
+		if err := failedFor(s.launched); err != nil {
+			return err
+		}
+	}
+	shards.release()
+	p, err := want.promised(shards, source.isHeld())
+	if err == nil {
+		source = source.retained()
+		p.keepLater(source, source.waitLaunched, func(ctx context.Context, backings shardList) error {
+			return reshard(ctx, have, source, want, backings, mode)
+		})
+	}
+	return err
 }
 
 // reuse shares the shards that are already where they are wanted, and reports
@@ -72,9 +94,13 @@ func copyTiles(ctx context.Context, have spec, source shardList, want spec, shar
 		if err != nil {
 			return err
 		}
-		shard := new(storage).record(memory, want.dtype, want.region(i).Extent, exclusive)
-		shard.buffer = buffer
-		if shards[i], err = shard.track(func() {}); err != nil {
+		shard, err := newShard(buffer, memory, want.dtype, want.region(i).Extent, exclusive)
+		if err != nil {
+			return err
+		}
+		read := cmp.Or(from.backing, from)
+		read.copies.Add(1)
+		if shards[i], err = shard.track(func() { read.copies.Add(-1) }); err != nil {
 			return err
 		}
 	}

@@ -16,12 +16,11 @@ const (
 )
 
 type counters struct {
-	arrays, buffers, bytes, views atomic.Int64
-	moved                         [3]atomic.Int64
+	arrays, views atomic.Int64
+	moved         [3]atomic.Int64
 }
 
-// transfer is the gate that every copy of an array's bytes passes before it
-// starts. Sharing memory is not a transfer.
+// transfer counts a copy of an array's bytes. Sharing memory is not one.
 func (c *Client) transfer(way direction, bytes int64) { c.counters.moved[way].Add(bytes) }
 
 // Stats counts what a client holds and what it has copied.
@@ -40,13 +39,20 @@ func (c *Client) Stats() Stats {
 	executables := len(c.executables)
 	c.mu.Unlock()
 	n := &c.counters
-	return Stats{
+	stats := Stats{
 		Arrays: n.arrays.Load(), Executables: int64(executables), Views: n.views.Load(),
-		Buffers: n.buffers.Load(), Bytes: n.bytes.Load(),
 		HostToDevice:   n.moved[hostToDevice].Load(),
 		DeviceToHost:   n.moved[deviceToHost].Load(),
 		DeviceToDevice: n.moved[deviceToDevice].Load(),
 	}
+	for _, d := range c.devices {
+		for _, m := range d.memories {
+			m.ledger.mu.Lock()
+			stats.Buffers, stats.Bytes = stats.Buffers+m.ledger.shards, stats.Bytes+m.ledger.shardBytes
+			m.ledger.mu.Unlock()
+		}
+	}
+	return stats
 }
 
 // PoolStats describes the host memory that all clients of the process share. It

@@ -2,6 +2,7 @@ package goarray
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"unsafe"
 
@@ -24,25 +25,56 @@ type storage struct {
 	refs      atomic.Int32
 	ownership ownership
 	memory    *Memory
-	size      int64
+	entry
 
-	// The fields below launched are set by the time that it ends. It is nil
-	// unless the program that makes the buffer is launched in the background.
+	// The fields below launched are set by the time that it ends. It is nil unless
+	// the shard is deferred, or its program is launched in the background.
 	launched *future
 	buffer   pjrt.Buffer
 	ready    *future
+	backing  *storage // the owner of buffer, if that is another
+
+	copies atomic.Int32 // the plugin's copies of it that have yet to end
 }
 
-// record notes a new allocation in s, with one reference. The caller keeps the
-// client alive, and sets the buffer.
-func (s *storage) record(m *Memory, d DType, shape []int64, o ownership) *storage {
-	s.memory, s.ownership, s.size = m, o, (elements(shape)*int64(d.Bits())+7)/8
+// init sets up a new shard with one reference. The caller keeps the client alive,
+// lists the shard, and sets the buffer.
+func (s *storage) init(m *Memory, d DType, shape []int64, o ownership) *storage {
+	s.memory, s.ownership, s.borrowed, s.size = m, o, o == foreign, deviceBytes(d, shape)
 	s.refs.Store(1)
-	c := m.device.client
-	c.retain()
-	c.counters.buffers.Add(1)
-	c.counters.bytes.Add(s.size)
+	m.device.client.retain()
 	return s
+}
+
+func deviceBytes(d DType, shape []int64) int64 { return (elements(shape)*int64(d.Bits()) + 7) / 8 }
+
+// list counts the shard in its memory, unless that would exceed the limit.
+func (s *storage) list() error {
+	if !s.memory.ledger.add(&s.entry) {
+		return s.memory.errOverLimit(s.size)
+	}
+	return nil
+}
+
+// relist counts again a shard that has outlived the call that was to take it over.
+func (s *storage) relist() {
+	s.memory.ledger.restore(&s.entry, func() bool { return s.refs.Load() > 0 })
+}
+
+// newShard makes a shard of a buffer. If it fails, it destroys the buffer.
+func newShard(buffer pjrt.Buffer, m *Memory, d DType, shape []int64, o ownership) (*storage, error) {
+	s := (&storage{buffer: buffer}).init(m, d, shape, o)
+	if err := s.list(); err != nil {
+		s.release()
+		return nil, err
+	}
+	return s, nil
+}
+
+// onlyUsers reports whether nothing but that many references reaches the memory of
+// a shard that has been launched.
+func (s *storage) onlyUsers(count int32) bool {
+	return s.ownership == exclusive && s.refs.Load() == count && (s.backing == nil || s.backing.onlyUsers(1))
 }
 
 func (s *storage) retain() *storage {
@@ -56,13 +88,13 @@ func (s *storage) release() {
 	if s.refs.Add(-1) != 0 {
 		return
 	}
-	if s.buffer != (pjrt.Buffer{}) {
+	if s.backing != nil {
+		s.backing.release()
+	} else if s.buffer != (pjrt.Buffer{}) {
 		s.buffer.Destroy()
 	}
-	c := s.memory.device.client
-	c.counters.bytes.Add(-s.size)
-	c.counters.buffers.Add(-1)
-	c.release()
+	s.memory.ledger.remove(&s.entry)
+	s.memory.device.client.release()
 }
 
 // hasBuffer is false while a launch in the background is pending, and if it failed.
@@ -101,6 +133,14 @@ func (l shardList) release() {
 			s.release()
 		}
 	}
+}
+
+// retained returns another reference to each shard.
+func (l shardList) retained() shardList {
+	for _, s := range l {
+		s.retain()
+	}
+	return slices.Clone(l)
 }
 
 func (l shardList) isReady() bool {

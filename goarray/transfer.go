@@ -68,9 +68,9 @@ func PutAll(ctx context.Context, transfers ...Transfer) ([]*Array, error) {
 		}
 		return nil, err
 	}
-	for _, t := range transfers {
+	for i, t := range transfers {
 		if source, ok := t.Value.(*Array); ok && t.Mode == Donate {
-			source.end(stateDonated)
+			source.donated(arrays[i].origin)
 		}
 	}
 	return arrays, nil
@@ -114,6 +114,9 @@ func putHost(ctx context.Context, op string, h *Host, to *Sharding, committed bo
 		return nil, fmt.Errorf("%s: %w", op, err)
 	}
 	want := spec{h.DType, to, layout}
+	if err := guardTransfer(ctx, hostToDevice, true, want); err != nil {
+		return nil, fmt.Errorf("%s: %w", op, err)
+	}
 	return build(op, want, committed, func(shards shardList) error {
 		return scatter(ctx, h, want, shards, lent)
 	})
@@ -134,6 +137,11 @@ func putArray(ctx context.Context, op string, a *Array, to *Sharding, committed 
 	want, err := newSpec(op, a.dtype, a.layout.Shape, to)
 	if err != nil {
 		return nil, err
+	}
+	if !a.identical(want) && !a.equivalent(want) {
+		if err := guardTransfer(ctx, deviceToDevice, true, want); err != nil {
+			return nil, fmt.Errorf("%s: %w", op, err)
+		}
 	}
 	return build(op, want, committed, func(shards shardList) error {
 		return a.reshardInto(ctx, op, want, shards, mode)

@@ -90,6 +90,10 @@ func stageTiles(ctx context.Context, want spec, shards shardList, first, end int
 	tiles := make([][]byte, len(blocks))
 	for t := first; t < end; t++ {
 		if slices.ContainsFunc(want.layout.Holders[t], func(i int) bool { return shards[i] == nil }) {
+			holder := want.sharding.memories[want.layout.Holders[t][0]]
+			if err := holder.checkRoom(deviceBytes(want.dtype, want.layout.Tiles[t].Extent)); err != nil {
+				return err
+			}
 			block, err := allocate(want.hostBytes(want.layout.Tiles[t].Extent))
 			if err != nil {
 				return err
@@ -182,9 +186,11 @@ func (s spec) fromHost(position int, data []byte, o ownership, semantics pjrt.Ho
 	if err != nil {
 		return nil, done, err
 	}
-	shard := new(storage).record(memory, s.dtype, shape, o)
-	shard.buffer = buffer
-	return shard, done, nil
+	shard, err := newShard(buffer, memory, s.dtype, shape, o)
+	if err != nil { // the plugin may be reading data still
+		<-s.client().watchFuture(done, nil).done
+	}
+	return shard, done, err
 }
 
 // track follows the work that fills a new shard, and calls ended exactly once.

@@ -2,6 +2,7 @@ package goarray
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 
 	"goarray/goarray/dtype"
@@ -49,6 +50,9 @@ func (a *Array) View(ctx context.Context) (*View, error) {
 	if a.dtype == dtype.Token {
 		return nil, errTokenRead
 	}
+	if err := guardTransfer(ctx, deviceToHost, true, a.spec); err != nil {
+		return nil, fmt.Errorf("%s: %w", op, err)
+	}
 	v := &View{client: a.client()}
 	var err error
 	if a.ViewsInPlace() {
@@ -57,7 +61,7 @@ func (a *Array) View(ctx context.Context) (*View, error) {
 		v.copied, v.data, err = a.viewCopy(ctx, op)
 	}
 	if err != nil {
-		return nil, err
+		return nil, v.client.explain(err)
 	}
 	v.client.counters.views.Add(1)
 	return v, nil

@@ -73,6 +73,7 @@ type future struct {
 	ended atomic.Bool
 	done  chan struct{}
 	err   error // set before ended
+	held  bool  // it ends only after the user has supplied some values
 }
 
 // unfinished counts the futures that have not ended, which cover all asynchronous work.
@@ -143,17 +144,18 @@ func newTickets(places int) tickets {
 func (s tickets) acquire(ctx context.Context) error { return receive(ctx, s) }
 func (s tickets) release()                          { s <- struct{}{} }
 
-// run completes f with work's outcome. A panic on a goroutine of our own would
-// end the host process, so it becomes the work's error.
-func (f *future) run(work func() error) {
-	var err error
+// run completes f with work's outcome.
+func (f *future) run(work func() error) { f.complete(protect(work)) }
+
+// protect turns a panic into the work's error: on a goroutine of our own it would
+// end the host process.
+func protect(work func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("goarray: internal error: %v", cause)
 		}
-		f.complete(err)
 	}()
-	err = work()
+	return work()
 }
 
 func background(work func() error) *future {
@@ -187,6 +189,8 @@ type Completion struct {
 	ran    *future
 	shards shardList // only for their futures, so without references
 }
+
+func (c Completion) isHeld() bool { return !c.ran.isDone() && c.ran.held || c.shards.isHeld() }
 
 // IsReady reports whether the work has ended, well or not.
 func (c Completion) IsReady() bool { return c.ran.isDone() && c.shards.isReady() }

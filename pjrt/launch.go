@@ -52,6 +52,7 @@ var (
 // own: the plugin writes results without checking.
 func (e LoadedExecutable) NewLaunch(devices, arguments, results int) *Launch {
 	l := &Launch{plugin: e.plugin, events: make([]uintptr, devices), options: executeOptions{header: executeOptionsHeader}}
+	l.SetContext(ExecuteContext{handle: e.plugin.emptyContext()})
 	l.args = executeArgs{
 		executable: e.handle, options: &l.options, deviceCompleteEvents: unsafe.SliceData(l.events),
 		numDevices: uintptr(devices), numArgs: uintptr(arguments),

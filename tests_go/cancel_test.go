@@ -75,6 +75,7 @@ func TestEveryWaitForALoopCanBeAbandoned(t *testing.T) {
 		a := r.ownAll(results, err)[0]
 		require.True(r, seed.IsDeleted())
 		chained := r.call(e, r.put(a, nil), steps) // does not wait for its argument
+		moved := r.put(a, r.devices[1])            // nor does this
 
 		interrupt := errors.New("interrupt")
 		polled := goarray.WithPoll(r.ctx, func() error { return interrupt })
@@ -85,7 +86,7 @@ func TestEveryWaitForALoopCanBeAbandoned(t *testing.T) {
 				"View":          failure(a.View(ctx)),
 				"ReadRegion":    a.ReadRegion(ctx, sharding.Region{}, make([]byte, 4)),
 				"UnsafePointer": failure(a.UnsafePointer(ctx)),
-				"Put":           failure(goarray.Put(ctx, a, r.devices[1])),
+				"Put":           moved.Wait(ctx),
 				"chained":       chained.Wait(ctx),
 			} {
 				require.ErrorIs(r, err, want, name)
@@ -97,6 +98,7 @@ func TestEveryWaitForALoopCanBeAbandoned(t *testing.T) {
 
 		s.stall("")
 		requireValues(r, churned(3, 1000), a)
+		requireValues(r, churned(3, 1000), moved)
 		require.NoError(r, ran.Wait(r.ctx))
 		require.NoError(r, a.Wait(cancelled()), "there is nothing left to wait for")
 	})

@@ -26,6 +26,31 @@ ga_array *ga_array_like(ga_array *model, PyObject *sharding) {
   return self;
 }
 
+static ga_array *newest;
+
+void ga_array_fill(PyObject *blank, ga_result made) {
+  ga_array *self = (ga_array *)blank;
+  self->handle = made.handle;
+  self->flags = (int8_t)made.flags;
+  self->newer = NULL;
+  if ((self->older = newest)) newest->newer = self;
+  newest = self;
+  PyObject_GC_Track(blank); // not before, or gc.get_objects would show an array with no handle
+}
+
+static void unlist(ga_array *self) {
+  if (self->older) self->older->newer = self->newer;
+  *(self->newer ? &self->newer->older : &newest) = self->older;
+}
+
+// arrays() returns every array object, newest first. Appending never runs the collector.
+PyObject *ga_py_arrays(PyObject *module, PyObject *unused) {
+  PyObject *all = PyList_New(0);
+  for (ga_array *array = newest; array && all; array = array->older)
+    if (PyList_Append(all, (PyObject *)array) < 0) Py_CLEAR(all);
+  return all;
+}
+
 // wrap(handle, sharding, weak_type) takes over the handle of a Go array.
 PyObject *ga_py_wrap(PyObject *module, PyObject *args) {
   long long handle;
@@ -63,6 +88,7 @@ static PyObject *array_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 static void array_dealloc(ga_array *self) {
   PyTypeObject *type = Py_TYPE(self);
   PyObject_GC_UnTrack(self);
+  if (self->handle) unlist(self);
   if (self->weak_references) PyObject_ClearWeakRefs((PyObject *)self);
   (self->one_of_many ? ga_drop_soon : ga_drop)(self->handle);
   Py_DECREF(self->sharding);
@@ -70,6 +96,11 @@ static void array_dealloc(ga_array *self) {
   Py_XDECREF(self->strings);
   PyObject_GC_Del(self);
   Py_DECREF(type);
+}
+
+// Only the cycle collector calls this, since array_dealloc does not.
+static void array_finalize(PyObject *self) {
+  if (ga_reports_collection) ga_report("log_collection", Py_NewRef(self));
 }
 
 static int array_traverse(ga_array *self, visitproc visit, void *arg) {
@@ -157,6 +188,7 @@ int ga_array_ready(PyObject *base) {
                   "The concrete type of arrays. Calling it assembles one from single-device arrays."},
       {Py_tp_new, array_new},
       {Py_tp_dealloc, array_dealloc},
+      {Py_tp_finalize, array_finalize},
       {Py_tp_traverse, array_traverse},
       {Py_tp_getset, properties},
       {Py_tp_members, members},

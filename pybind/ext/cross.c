@@ -131,10 +131,28 @@ static void resume(PyThreadState *thread) {
   }
 }
 
+void ga_report(const char *hook, PyObject *subject) {
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  if (subject && !interpreter_ending && !forked) {
+    PyObject *done = PyObject_CallMethod(ga_hooks, hook, "(O)", subject);
+    if (!done) PyErr_WriteUnraisable(NULL);
+    Py_XDECREF(done);
+  }
+  Py_XDECREF(subject);
+  PyErr_Restore(type, value, traceback);
+}
+
 int ga_leave(PyThreadState *thread) {
   ga_failure failure = ga_last_failure; // before a destructor can cross again
   if (failure.kind != GA_OK) ga_last_failure = (ga_failure){0};
+  char *log = ga_this_thread.log;
+  ga_this_thread.log = NULL;
   resume(thread);
+  if (log) {
+    ga_report("log_transfers", PyUnicode_DecodeUTF8(log, strlen(log), "replace"));
+    free(log);
+  }
   if (failure.kind == GA_OK) return 0;
   raise_failure(failure);
   free(failure.message);
@@ -151,6 +169,8 @@ static void release_dropped(void) {
   ga_release(handles, count);
   resume(thread);
 }
+
+int ga_is_forked(void) { return forked; }
 
 void ga_drop_with_next(ga_handle handle) {
   if (!handle || forked) return;

@@ -16,6 +16,11 @@
     ga_thread ? ga_leave(ga_thread) : -1;                                      \
   })
 
+// GA_CROSS for a call that may make or donate something, which then has the Python
+// stack as its traceback.
+#define GA_CROSS_FROM_HERE(call) (ga_note_origin(), GA_CROSS(call))
+void ga_note_origin(void);
+
 PyThreadState *ga_enter(void);
 int ga_leave(PyThreadState *thread);
 
@@ -28,6 +33,10 @@ void ga_drop_with_next(ga_handle handle);
 void ga_drop_soon(ga_handle handle);
 // ga_drop for a thread that may not hold the GIL, at any time, even after Python has ended.
 void ga_drop_anywhere(ga_handle handle);
+
+// Calls a function of goarray._hooks where nothing can be raised. It takes over subject.
+void ga_report(const char *hook, PyObject *subject);
+int ga_is_forked(void);
 
 int ga_cross_ready(unsigned long main_thread);
 int ga_module_ready(PyObject *module);

@@ -27,7 +27,7 @@ enum { GA_EXACT = GA_DTYPE_LIMIT }; // added to a mode, or as what is wanted: an
 
 // module.c
 extern PyObject *ga_hooks; // goarray._hooks: the rules that C leaves to Python
-extern int ga_x64;
+extern int ga_x64, ga_tracebacks, ga_reports_collection;
 
 // handle.c: Handle, the owner of one Go object.
 extern PyTypeObject ga_handle_type;
@@ -37,16 +37,20 @@ ga_handle ga_disown(PyObject *owner);
 PyObject *ga_py_blob(PyObject *module, PyObject *buffer);
 PyObject *ga_py_blob_bytes(PyObject *module, PyObject *blob);
 
+// origin.c
+int ga_origin_ready(void);
+
 // dtype.c
 int ga_dtype_code(PyArray_Descr *descr); // 0 with an exception if it has none
 PyArray_Descr *ga_descr(int code);       // borrowed; null with an exception
 
 // array.c: ArrayImpl.
-typedef struct {
+typedef struct ga_array {
   PyObject_VAR_HEAD // ob_size is the rank
   ga_handle handle; // zero in a prototype, which only describes an array
   PyObject *sharding, *aval, *weak_references;
   PyObject *strings; // for an array of strings, the ndarray that its values index
+  struct ga_array *newer, *older; // among those with a handle
   int16_t dtype;
   int8_t flags, weak_type;
   int8_t one_of_many; // a small result of a call with many, which are likely to die together
@@ -60,11 +64,8 @@ int ga_array_ready(PyObject *base);
 // nothing can fail between a donation and the return of its results.
 ga_array *ga_array_blank(int dtype, int ndim, const npy_intp *dims, PyObject *sharding, int weak_type);
 ga_array *ga_array_like(ga_array *model, PyObject *sharding);
-static inline void ga_array_fill(PyObject *blank, ga_result made) {
-  ((ga_array *)blank)->handle = made.handle;
-  ((ga_array *)blank)->flags = (int8_t)made.flags;
-  PyObject_GC_Track(blank); // not before, or gc.get_objects would show an array with no handle
-}
+void ga_array_fill(PyObject *blank, ga_result made);
+PyObject *ga_py_arrays(PyObject *module, PyObject *unused);
 PyObject *ga_py_wrap(PyObject *module, PyObject *args);
 PyObject *ga_py_prototype(PyObject *module, PyObject *args);
 

@@ -3,11 +3,20 @@
 #include "ext.h"
 
 PyObject *ga_hooks;
-int ga_x64 = 1;
+int ga_x64, ga_tracebacks, ga_reports_collection;
 
-static PyObject *set_x64(PyObject *module, PyObject *enabled) {
-  ga_x64 = enabled == Py_True;
-  Py_RETURN_NONE;
+// configure(enable_x64, tracebacks, whether to report collected arrays)
+static PyObject *configure(PyObject *module, PyObject *args) {
+  return PyArg_ParseTuple(args, "ppp", &ga_x64, &ga_tracebacks, &ga_reports_collection) ? Py_NewRef(Py_None) : NULL;
+}
+
+// swap_guard(direction, level) sets this thread's entry, and returns the old one.
+static PyObject *swap_guard(PyObject *module, PyObject *args) {
+  unsigned char direction, level;
+  if (!PyArg_ParseTuple(args, "bb", &direction, &level)) return NULL;
+  int8_t *entry = &ga_this_thread.guards[direction % Py_ARRAY_LENGTH(ga_this_thread.guards)], old = *entry;
+  *entry = (int8_t)level;
+  return PyLong_FromLong(old);
 }
 
 // lend(object) returns a reference to it as an integer, for Go to give back.
@@ -29,7 +38,9 @@ static PyMethodDef functions[] = {
     {"dlpack_describe", ga_py_dlpack_describe, METH_O},
     {"dlpack_consume", ga_py_dlpack_consume, METH_O},
     {"ndarray_at", ga_py_ndarray_at, METH_VARARGS},
-    {"set_x64", set_x64, METH_O},
+    {"configure", configure, METH_VARARGS},
+    {"swap_guard", swap_guard, METH_VARARGS},
+    {"arrays", ga_py_arrays, METH_NOARGS},
     {0},
 };
 
@@ -37,15 +48,14 @@ int ga_module_ready(PyObject *module) {
   if (PyArray_ImportNumPyAPI() < 0 || !(ga_hooks = PyImport_ImportModule("goarray._hooks"))) return -1;
   PyObject *main_thread = PyObject_CallMethod(ga_hooks, "main_thread_id", NULL);
   PyObject *base = main_thread ? PyObject_GetAttrString(ga_hooks, "Array") : NULL;
-  PyObject *x64 = base ? PyObject_CallMethod(ga_hooks, "x64_is_enabled", NULL) : NULL;
-  ga_x64 = x64 == Py_True;
-  int ready = x64 && ga_cross_ready(PyLong_AsUnsignedLong(main_thread)) == 0 && ga_array_ready(base) == 0 &&
+  int ready = base && ga_origin_ready() == 0 && ga_cross_ready(PyLong_AsUnsignedLong(main_thread)) == 0 && ga_array_ready(base) == 0 &&
               ga_put_ready() == 0 && PyModule_AddType(module, ga_array_type) == 0 &&
               PyModule_AddType(module, &ga_handle_type) == 0 && PyModule_AddType(module, &ga_caller_type) == 0 &&
               PyModule_AddFunctions(module, functions) == 0 && ga_ffi_ready(module) == 0 && ga_jit_ready(module) == 0 &&
               ga_shared_ready(module) == 0;
   Py_XDECREF(main_thread);
   Py_XDECREF(base);
-  Py_XDECREF(x64);
-  return ready ? 0 : -1;
+  PyObject *configured = ready ? PyObject_CallMethod(ga_hooks, "configure", "O", module) : NULL;
+  Py_XDECREF(configured);
+  return configured ? 0 : -1;
 }

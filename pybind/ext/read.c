@@ -158,7 +158,7 @@ PyObject *ga_array_to_numpy(PyObject *object, PyObject *args, PyObject *kwargs) 
 PyObject *ga_py_view(PyObject *module, PyObject *array) {
   if (!GA_IS_ARRAY(array)) return PyErr_Format(PyExc_TypeError, "want an ArrayImpl");
   ga_view view;
-  if (GA_CROSS(ga_read(&((ga_array *)array)->handle, 1, &view)) < 0) return NULL;
+  if (GA_CROSS(ga_get(&((ga_array *)array)->handle, 1, &view)) < 0) return NULL;
   return Py_BuildValue("NN", ga_own(view.handle), PyLong_FromVoidPtr(view.data));
 }
 
@@ -198,7 +198,7 @@ PyObject *ga_py_read(PyObject *module, PyObject *arrays) {
   Py_ssize_t count = PyTuple_GET_SIZE(arrays);
   ga_view *views = (ga_view *)(handles + count);
   PyObject *list = NULL;
-  if (GA_CROSS(ga_read(handles, count, views)) == 0) {
+  if (GA_CROSS(ga_get(handles, count, views)) == 0) {
     list = PyList_New(count);
     for (Py_ssize_t i = 0; i < count; i++) {
       if (!list) {

@@ -25,7 +25,7 @@ func NewClient(request string) int64 {
 			goarray.ClientOptions
 			Typed map[string]option
 		}](request)
-		r.Options = options(r.Typed)
+		r.Options, r.Traceback = options(r.Typed), bridge.Traceback
 		for name, value := range r.Options {
 			if number, ok := value.(float64); ok {
 				r.Options[name] = float32(number)

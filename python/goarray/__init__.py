@@ -81,6 +81,13 @@ else:
         "_jit": ["jit"],
         "_control_flow": ["cond", "scan", "while_loop"],
         "_process_arrays": ["make_array_from_process_local_data"],
+        "_guards": [
+            "transfer_guard",
+            "transfer_guard_device_to_device",
+            "transfer_guard_device_to_host",
+            "transfer_guard_host_to_device",
+        ],
+        "_memory": ["live_arrays"],
         "_files": ["load", "save"],
         "_handlers": ["ResultHandler", "array_result_handler"],
         "_hlo_sharding": ["HloSharding"],

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from . import _extension as ext
 from ._device import Device
+from ._memory import live_arrays
 from ._options import OptionValue, as_count, typed_options
 
 if TYPE_CHECKING:
+    from ._array import Array
     from ._sharding import Sharding
 
 _open_clients: weakref.WeakValueDictionary[str, Client] = weakref.WeakValueDictionary()
@@ -87,6 +89,14 @@ class Client:
         """
         counts = ext.decode(ext.native.facade_ClientStats(self._handle))
         return {name: counts[name.title().replace("_", "")] for name in _STATS}
+
+    def live_arrays(self) -> list[Array]:
+        """The client's arrays that have not been deleted, oldest first."""
+        return live_arrays(self)
+
+    def heap_profile(self) -> bytes:
+        """What the client holds, by the Python lines that made it, as a gzipped pprof profile."""
+        return ext.native.blob_bytes(ext.native.Handle(ext.native.facade_HeapProfile(self._handle)))
 
     @property
     def closed(self) -> bool:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from . import _pickling
+from . import _extension as ext, _pickling
 
 if TYPE_CHECKING:
+    from ._array import Array
     from ._client import Client
     from ._sharding import SingleDeviceSharding
 
@@ -44,6 +46,26 @@ class Device:
         if kind not in self._memories:
             raise ValueError(f"device {self} has no memory of kind {kind!r}; want one of {list(self._memories)}")
         return self._memories[kind]
+
+    def memory_stats(self) -> dict[str, int]:
+        """Statistics of the default memory, such as `bytes_in_use`, `peak_bytes_in_use` and `bytes_limit`."""
+        return dict(ext.decode(ext.native.facade_MemoryStats(self.client._handle, self._place)))
+
+    def reset_peak_memory(self) -> None:
+        """Make `peak_bytes_in_use` start again from what is in use."""
+        ext.native.facade_ResetPeakMemory(self.client._handle, self._place)
+
+    def set_memory_limit(self, limit: int | None, /) -> None:
+        """Make a call raise MemoryError if its arrays would take the default memory past that many bytes."""
+        if limit is not None and not 0 < operator.index(limit) < 2**63:
+            raise ValueError(f"set_memory_limit: the limit is {limit}; want a positive number of bytes, or None")
+        ext.native.facade_SetMemoryLimit(self.client._handle, self._place, limit or 0)
+
+    def live_arrays(self) -> list[Array]:
+        """The arrays with a shard on this device that have not been deleted, oldest first."""
+        from ._memory import live_arrays
+
+        return live_arrays(self)
 
     @cached_property
     def _sharding(self) -> SingleDeviceSharding:

@@ -2,6 +2,7 @@
 # ruff: noqa: F401
 
 import threading
+from typing import Any
 
 from ._array import Array
 from ._assembly import assemble
@@ -11,6 +12,7 @@ from ._config import config
 from ._device import Device
 from ._dtypes import code_of, dtype_of
 from ._errors import exception
+from ._guards import OWN_FILES, log_collection, log_transfers
 from ._host import convert, to_host
 from ._sharding import Sharding
 from ._strings import look_up
@@ -20,8 +22,8 @@ def aval_of(x: Array) -> ShapedArray:
     return ShapedArray(x.shape, x.dtype, x.weak_type)
 
 
-def x64_is_enabled() -> bool:
-    return config.enable_x64
+def configure(native: Any) -> None:
+    config._send(native)
 
 
 def main_thread_id() -> int | None:

@@ -31,6 +31,21 @@ typedef struct {
 extern _Thread_local ga_failure ga_last_failure;
 void ga_fail(int kind, int code, char *message);
 
+// What Go may ask about the thread that called it.
+typedef struct {
+  ga_handle origin; // the traceback of the Python code that makes the call
+  int8_t guards[3]; // for each direction, 0 for the process's level, or 1 + a goarray.GuardLevel
+  char *log;        // from malloc: lines for Python's logging, which the caller clears
+} ga_thread_state;
+extern _Thread_local ga_thread_state ga_this_thread;
+ga_thread_state ga_read_thread(void);
+void ga_log(char *line);
+
+typedef struct {
+  const char *function, *file;
+  int32_t line;
+} ga_frame;
+
 // What Go asks of the interpreter. The extension sets them before any call.
 typedef struct {
   int (*poll)(void);              // nonzero if a signal handler raised
@@ -83,6 +98,8 @@ void ga_run(ga_handle program, ga_value *arguments, int64_t count, ga_result *re
 void ga_wait(ga_handle *arrays, int64_t count);
 void ga_prefetch(ga_handle *arrays, int64_t count);
 void ga_read(ga_handle *arrays, int64_t count, ga_view *views);
+void ga_get(ga_handle *arrays, int64_t count, ga_view *views); // ga_read, explicit for a transfer guard
+ga_handle ga_traceback_new(ga_frame *frames, int64_t count);
 void ga_describe(ga_handle array, ga_description *description);
 int32_t ga_is_ready(ga_handle array);
 int32_t ga_is_deleted(ga_handle array);

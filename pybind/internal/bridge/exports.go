@@ -4,6 +4,7 @@ package bridge
 import "C"
 
 import (
+	"context"
 	"unsafe"
 
 	"goarray/goarray"
@@ -134,6 +135,15 @@ func ga_prefetch(first *C.ga_handle, count C.int64_t) {
 
 //export ga_read
 func ga_read(first *C.ga_handle, count C.int64_t, firstView *C.ga_view) {
+	read(Implicit, first, count, firstView)
+}
+
+//export ga_get
+func ga_get(first *C.ga_handle, count C.int64_t, firstView *C.ga_view) {
+	read(Context, first, count, firstView)
+}
+
+func read(ctx context.Context, first *C.ga_handle, count C.int64_t, firstView *C.ga_view) {
 	guard(func() error {
 		handles, views := unsafe.Slice(first, count), unsafe.Slice(firstView, count)
 		if count > 1 {
@@ -142,7 +152,7 @@ func ga_read(first *C.ga_handle, count C.int64_t, firstView *C.ga_view) {
 			}
 		}
 		for i, handle := range handles {
-			view, err := array(handle).View(Context)
+			view, err := array(handle).View(ctx)
 			if err != nil {
 				for _, made := range views[:i] {
 					release(int64(made.handle))

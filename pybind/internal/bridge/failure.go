@@ -17,14 +17,17 @@ import (
 
 var errRaised = errors.New("interrupted by a signal handler")
 
-// Context lets Python's signal handlers run during waits. It is only for use on
-// the goroutine that C called.
-var Context = goarray.WithPoll(context.Background(), func() error {
+// Context lets Python's signal handlers run during waits, and has the thread's
+// transfer guard. It is only for use on the goroutine that C called.
+var Context = goarray.WithTransferGuard(goarray.WithPoll(context.Background(), func() error {
 	if C.ga_poll() != 0 {
 		return errRaised
 	}
 	return nil
-})
+}), threadGuard)
+
+// Implicit is Context for a transfer that the user did not ask for by name.
+var Implicit = goarray.WithImplicitTransfers(Context)
 
 // Guard returns what body does. If body fails or panics, the Python call that is
 // in progress raises instead.

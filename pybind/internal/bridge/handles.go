@@ -35,11 +35,17 @@ func Get[T any](handle int64) T {
 	return table.objects[handle].(T)
 }
 
-// HandleCount returns the number of handles in use.
+// HandleCount returns the number of handles in use, less the extension's cache of tracebacks.
 func HandleCount() int {
 	table.Lock()
 	defer table.Unlock()
-	return len(table.objects) - 1 - len(table.free)
+	count := 0
+	for _, object := range table.objects {
+		if _, cached := object.(*goarray.Traceback); object != nil && !cached {
+			count++
+		}
+	}
+	return count
 }
 
 func take(handle int64) any {

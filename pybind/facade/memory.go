@@ -1,0 +1,46 @@
+package facade
+
+import (
+	"goarray/goarray"
+	"goarray/pybind/internal/bridge"
+)
+
+func deviceOf(client, place int64) *goarray.Device {
+	return bridge.Get[*goarray.Client](client).Devices()[place]
+}
+
+// MemoryStats returns a device's statistics.
+func MemoryStats(client, device int64) string {
+	return reply(func() (any, error) { return deviceOf(client, device).MemoryStats() })
+}
+
+// ResetPeakMemory restarts a device's peak.
+func ResetPeakMemory(client, device int64) bool {
+	return act(func() error {
+		deviceOf(client, device).ResetPeakMemory()
+		return nil
+	})
+}
+
+// SetMemoryLimit sets or lifts a device's limit.
+func SetMemoryLimit(client, device, bytes int64) bool {
+	return act(func() error { return deviceOf(client, device).SetMemoryLimit(bytes) })
+}
+
+// HeapProfile returns a blob with a client's profile.
+func HeapProfile(client int64) int64 {
+	return handle(func() (any, error) { return bridge.Get[*goarray.Client](client).HeapProfile() })
+}
+
+// TracebackOf returns where an array or an executable was made, or null.
+func TracebackOf(made int64) string {
+	return reply(func() (any, error) {
+		return bridge.Get[interface{ Traceback() *goarray.Traceback }](made).Traceback(), nil
+	})
+}
+
+// SetGuards sets the process's transfer guard, by direction.
+func SetGuards(in, out, between int64) bool {
+	bridge.SetGuards([3]goarray.GuardLevel{goarray.GuardLevel(in), goarray.GuardLevel(out), goarray.GuardLevel(between)})
+	return true
+}
