@@ -107,7 +107,7 @@ def _generate_c(work: Path) -> None:
     _run([sys.executable, "-c", script], work)
     wrappers = work / "native.c"
     wrappers.write_text(
-        _edit(wrappers.read_text(), r"^( *)(retval = facade_.*);$", r"\1retval = 0;\n\1(void)GA_CROSS(\2);")
+        _edit(wrappers.read_text(), r"^( *)(retval = facade_.*);$", r"\1retval = 0;\n\1(void)GA_CROSS_FROM_HERE(\2);")
     )
 
 
