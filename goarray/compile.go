@@ -8,10 +8,8 @@ import (
 	"fmt"
 	"slices"
 
-	"goarray/goarray/dtype"
 	"goarray/goarray/internal/hlo"
 	"goarray/goarray/internal/program"
-	"goarray/goarray/sharding"
 	"goarray/pjrt"
 )
 
@@ -25,6 +23,26 @@ type CompileOptions struct {
 	Replicas, Partitions int
 	// Overrides sets XLA's flags by name, to a string, bool, int or float64.
 	Overrides map[string]any
+	// TupledArguments compiles the parameters as the elements of one tuple. A call
+	// still passes them one by one. An HLO module must declare that tuple itself.
+	TupledArguments bool
+	// PropagateToParameters and PropagateToResults tell, for each or with one entry
+	// for all, whether the compiler may choose its sharding in a partitioned
+	// program. By default it chooses for the results of a StableHLO program that
+	// have no annotation.
+	PropagateToParameters, PropagateToResults []bool
+	// AutoSPMD, if not nil, has the compiler search for shardings. XLA's CPU and GPU
+	// plugins cannot.
+	AutoSPMD *AutoSPMD
+}
+
+// AutoSPMD is the mesh on which a compiler searches for shardings. The zero value
+// leaves that to the compiler too.
+type AutoSPMD struct {
+	// MeshShape multiplies to the number of partitions.
+	MeshShape []int64
+	// MeshIDs is empty, or lists the partitions in the mesh's row-major order.
+	MeshIDs []int64
 }
 
 // Compile compiles StableHLO, as text or bytecode, or a serialized
@@ -44,16 +62,35 @@ type signature struct {
 	Parameters, Results  []program.Type
 	Donated              []bool
 	Replicas, Partitions int
+	Tupled               bool
 }
 
 func (c *Client) compile(ctx context.Context, code []byte, o CompileOptions) (*Executable, error) {
-	code = bytes.Clone(code) // an abandoned compilation outlives the call
-	o.Devices = slices.Clone(o.Devices)
-	o.Overrides = c.compilerOverrides(o.Overrides)
+	code, o = bytes.Clone(code), c.settle(o) // an abandoned compilation outlives the call
 	return c.makeExecutable(ctx, "compile", func() (*Executable, error) { return c.compileThroughCache(code, o) })
 }
 
-func (c *Client) compileNow(code []byte, o CompileOptions) (*Executable, error) {
+// settle returns options that share nothing with the caller's, and have the
+// overrides that the plugin needs.
+func (c *Client) settle(o CompileOptions) CompileOptions {
+	o.Devices, o.Overrides = slices.Clone(o.Devices), c.compilerOverrides(o.Overrides)
+	o.PropagateToParameters, o.PropagateToResults = slices.Clone(o.PropagateToParameters), slices.Clone(o.PropagateToResults)
+	if o.AutoSPMD != nil {
+		o.AutoSPMD = &AutoSPMD{slices.Clone(o.AutoSPMD.MeshShape), slices.Clone(o.AutoSPMD.MeshIDs)}
+	}
+	return o
+}
+
+// request is a checked program, as the plugin takes it.
+type request struct {
+	signature signature
+	code      []byte
+	format    pjrt.ProgramFormat
+	options   hlo.Options // all but the devices
+	flags     []byte
+}
+
+func (c *Client) newRequest(code []byte, o CompileOptions) (*request, error) {
 	p, err := program.Read(code)
 	if err != nil {
 		return nil, programError(err)
@@ -62,30 +99,47 @@ func (c *Client) compileNow(code []byte, o CompileOptions) (*Executable, error) 
 	if s.Replicas, s.Partitions, err = counts(p, o); err != nil {
 		return nil, err
 	}
-	devices, err := c.assign(s, o.Devices)
+	if s.Tupled, err = tupled(p, o); err != nil {
+		return nil, err
+	}
+	r := &request{signature: s, format: pjrt.MLIR, options: hlo.Options{
+		Replicas: s.Replicas, Partitions: s.Partitions, Shardy: p.Shardy, Tupled: s.Tupled, Overrides: o.Overrides,
+	}}
+	if err := c.choosePartitioning(p, o, &r.options); err != nil {
+		return nil, err
+	}
+	if r.flags, err = r.options.EncodeFlags(); err != nil {
+		return nil, refuse(ErrType, "%w", err)
+	}
+	if p.Format == program.HLO {
+		r.format = pjrt.HLO
+	}
+	if r.code, err = p.Lower(c.stableHLO); err != nil {
+		return nil, programError(err)
+	}
+	return r, nil
+}
+
+// compileNow compiles code, whose digest with the options is source.
+func (c *Client) compileNow(code []byte, o CompileOptions, source []byte) (*Executable, error) {
+	r, err := c.newRequest(code, o)
 	if err != nil {
 		return nil, err
 	}
-	options, err := hlo.Options{
-		Replicas: s.Replicas, Partitions: s.Partitions, DeviceIDs: deviceIDs(devices),
-		Shardy: p.Shardy, OpenResults: openResults(p, s.Partitions), Overrides: o.Overrides,
-	}.Encode()
+	devices, err := c.assign(r.signature, o.Devices)
 	if err != nil {
-		return nil, refuse(ErrType, "%w", err)
+		return nil, err
 	}
-	readable, err := p.Lower(c.stableHLO)
+	r.options.DeviceIDs = deviceIDs(devices)
+	options, err := r.options.Encode()
 	if err != nil {
-		return nil, programError(err)
+		return nil, err
 	}
-	format := pjrt.MLIR
-	if p.Format == program.HLO {
-		format = pjrt.HLO
-	}
-	loaded, err := c.handle.Compile(readable, format, options)
+	loaded, err := c.handle.Compile(r.code, r.format, options)
 	if err != nil {
-		return nil, c.explainCompileError(readable, err)
+		return nil, c.explainCompileError(r.code, err)
 	}
-	return c.load(loaded, s, devices, o.Devices != nil)
+	return c.load(loaded, r.signature, origin{Source: source, Flags: r.flags}, devices, o.Devices != nil)
 }
 
 // makeExecutable runs create off the caller's goroutine, and keeps the client
@@ -132,21 +186,6 @@ func counts(p *program.Program, o CompileOptions) (replicas, partitions int, err
 	return replicas, cmp.Or(p.Partitions, o.Partitions, max(len(o.Devices)/replicas, 1)), nil
 }
 
-// openResults lets the compiler pick the sharding of each result that has none,
-// as JAX does. Otherwise it would gather them all onto every device.
-func openResults(p *program.Program, partitions int) []bool {
-	if partitions == 1 || p.Format == program.HLO {
-		return nil
-	}
-	open := slices.Repeat([]bool{true}, len(p.Results))
-	for _, i := range p.ShardedResults {
-		if i < len(open) {
-			open[i] = false
-		}
-	}
-	return open
-}
-
 // assign checks the devices given for a program, or picks them.
 func (c *Client) assign(s signature, given []*Device) ([]*Device, error) {
 	need := s.Replicas * s.Partitions
@@ -176,116 +215,4 @@ func deviceIDs(devices []*Device) []int {
 		ids[i] = d.ID()
 	}
 	return ids
-}
-
-// load describes compiled code. It takes over loaded, even when it fails.
-func (c *Client) load(loaded pjrt.LoadedExecutable, s signature, devices []*Device, placed bool) (*Executable, error) {
-	c.retain()
-	e := &Executable{client: c, loaded: loaded, signature: s, devices: devices, placed: placed || len(devices) > 1}
-	e.features = c.processorFeatures()
-	e.refs.Store(1)
-	if err := e.describe(); err != nil {
-		e.release()
-		return nil, err
-	}
-	return e, nil
-}
-
-func (e *Executable) describe() error {
-	assigned, err := e.loaded.AddressableDevices()
-	if err != nil {
-		return err
-	}
-	if !slices.EqualFunc(assigned, e.devices, func(h pjrt.Device, d *Device) bool { return h == d.handle }) {
-		return status(pjrt.Unimplemented, "the plugin did not put the program on the devices %v", e.devices)
-	}
-	code, format, err := e.loaded.OptimizedProgram()
-	if err != nil {
-		return err
-	}
-	if format != pjrt.HLO && format != pjrt.HLOWithConfig {
-		return status(pjrt.Unimplemented, "the plugin describes its programs as %q; want HLO", format)
-	}
-	module, err := hlo.ReadModule(code, format == pjrt.HLOWithConfig)
-	if err != nil {
-		return status(pjrt.Unimplemented, "cannot use the compiled program: %v", err)
-	}
-	e.blocking = e.client.mayBlockInExecute(module)
-	if len(assigned) > 1 && e.client.launchesInTurn(module) {
-		e.inTurn = assigned
-	}
-	e.needsIdleDevices = len(assigned) > 1 && e.client.abortsIfLate(module)
-	e.queueOrder = slices.SortedFunc(slices.Values(e.devices), func(a, b *Device) int { return a.ID() - b.ID() })
-	shardings := map[string]*Sharding{}
-	if e.parameters, err = e.ports("parameter", e.signature.Parameters, module.Parameters, shardings); err != nil {
-		return err
-	}
-	for i := range e.parameters {
-		if e.signature.Donated[i] || module.Parameters[i].Aliased {
-			e.parameters[i].donated = true
-			e.donors = append(e.donors, i)
-		}
-		e.parameters[i].inlet = e.parameters[i].takesInlet()
-	}
-	e.results, err = e.ports("result", e.signature.Results, module.Results, shardings)
-	e.uneven = slices.ContainsFunc(e.results, func(p port) bool { return !p.even })
-	return err
-}
-
-// ports joins the program's global types with the compiler's choices for them.
-func (e *Executable) ports(role string, types []program.Type, compiled []hlo.Value, shardings map[string]*Sharding) ([]port, error) {
-	if len(types) != len(compiled) {
-		return nil, status(pjrt.Unimplemented, "the program has %d %ss, but the compiled code has %d", len(types), role, len(compiled))
-	}
-	ports := make([]port, len(types))
-	for i, t := range types {
-		var err error
-		if ports[i], err = e.port(t, compiled[i], shardings); err != nil {
-			return nil, fmt.Errorf("%s %d: %w", role, i, err)
-		}
-	}
-	return ports, nil
-}
-
-func (e *Executable) port(t program.Type, v hlo.Value, shardings map[string]*Sharding) (p port, err error) {
-	if !v.Plain {
-		return p, status(pjrt.Unimplemented, "%s has a custom layout or a dynamic shape; want a static row-major array",
-			typeString(t.DType, t.Shape))
-	}
-	shape, seen, tiling := t.Shape, v.Shape, v.Sharding
-	if e.signature.Partitions == 1 {
-		tiling = sharding.Replicated()
-	} else if tiling.Kind() == sharding.KindMaximal {
-		return p, status(pjrt.Unimplemented, "its sharding is %s; want a tiled or replicated one", tiling)
-	}
-	if t.DType == dtype.Token {
-		shape, seen, tiling = tokenShape, tokenShape, sharding.Replicated()
-	} else if replicas := e.signature.Replicas; replicas > 1 {
-		if tiling, err = tiling.Stacked(replicas, e.signature.Partitions, len(shape)); err != nil {
-			return p, err
-		}
-		shape, seen = slices.Concat([]int64{int64(replicas)}, shape), slices.Concat([]int64{1}, seen)
-	}
-	kind := ""
-	if v.OnHost {
-		kind = "pinned_host"
-	}
-	key := kind + tiling.Key()
-	if shardings[key] == nil {
-		if shardings[key], err = NewSharding(e.devices, tiling, kind); err != nil {
-			return p, err
-		}
-		if len(e.devices) == 1 { // the one that arrays there have, which compares by pointer
-			shardings[key] = shardings[key].memories[0].whole
-		}
-	}
-	if p.spec, err = newSpec("signature", t.DType, shape, shardings[key]); err != nil {
-		return p, err
-	}
-	if !slices.Equal(p.layout.Padded, seen) {
-		return p, status(pjrt.Unimplemented, "the compiled code has shards of %v; want %v for %s as %s",
-			seen, p.layout.Padded, p.typeString(), tiling)
-	}
-	p.even = p.layout.Even()
-	return p, nil
 }

@@ -3,6 +3,7 @@ package goarray
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -18,7 +19,7 @@ const (
 	// cacheVersion is part of every key. An entry is a serialized executable. Raise
 	// it when one program and its options come to give other code, as they do when
 	// a rewrite for older plugins or a compile option changes.
-	cacheVersion = 1
+	cacheVersion = 2
 
 	defaultCacheBytes = 1 << 30
 )
@@ -51,16 +52,17 @@ func libraryIdentity(path string) string {
 
 // compileThroughCache is compileNow, unless the cache has the result.
 func (c *Client) compileThroughCache(code []byte, o CompileOptions) (*Executable, error) {
+	source := c.sourceDigest(code, o)
 	if c.cache == nil || o.Devices != nil && checkDevices("", o.Devices) != nil {
-		return c.compileNow(code, o)
+		return c.compileNow(code, o, source)
 	}
-	key := c.cacheKey(code, o)
+	key := c.cacheKey(source, o.Devices)
 	if data := c.cache.Get(key); data != nil {
 		if e, err := c.deserialize(data, o.Devices); err == nil {
 			return e, nil
 		}
 	}
-	e, err := c.compileNow(code, o)
+	e, err := c.compileNow(code, o, source)
 	if err == nil {
 		if data, err := e.serialize(); err == nil {
 			c.cache.Put(key, data)
@@ -69,18 +71,27 @@ func (c *Client) compileThroughCache(code []byte, o CompileOptions) (*Executable
 	return e, err
 }
 
-func (c *Client) cacheKey(code []byte, o CompileOptions) cache.Key {
+// sourceDigest covers all that decides what code a compilation gives, on any devices.
+func (c *Client) sourceDigest(code []byte, o CompileOptions) []byte {
 	hash := sha256.New()
-	fmt.Fprintf(hash, "%d %d %q %q %q %q\n",
-		cacheVersion, executableVersion, c.library, c.pluginBuild(), c.platformVersion, c.processorFeatures())
+	fmt.Fprintf(hash, "%d %q %q %q %d\n",
+		cacheVersion, c.pluginBuild(), c.platformVersion, c.processorFeatures(), max(len(o.Devices), 1))
+	for _, name := range slices.Sorted(maps.Keys(o.Overrides)) {
+		fmt.Fprintf(hash, "%q %T %#[2]v ", name, o.Overrides[name]) // JSON cannot tell 1 from 1.0
+	}
+	o.Devices, o.Overrides = nil, nil
+	if err := json.NewEncoder(hash).Encode(o); err != nil {
+		panic(err) // every other option is plain data
+	}
+	hash.Write(code)
+	return hash.Sum(nil)
+}
+
+func (c *Client) cacheKey(source []byte, devices []*Device) cache.Key {
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%x %d %q %t %v\n", source, executableVersion, c.library, devices != nil, deviceIDs(devices))
 	for _, d := range c.devices {
 		fmt.Fprintf(hash, "%d %q ", d.ID(), d.Kind())
 	}
-	fmt.Fprintf(hash, "\n%t %v %d %d\n", o.Devices != nil, deviceIDs(o.Devices), o.Replicas, o.Partitions)
-	for _, name := range slices.Sorted(maps.Keys(o.Overrides)) {
-		fmt.Fprintf(hash, "%q %T %#[2]v ", name, o.Overrides[name])
-	}
-	fmt.Fprintln(hash)
-	hash.Write(code)
 	return cache.Key(hash.Sum(nil))
 }

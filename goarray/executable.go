@@ -13,7 +13,9 @@ type Executable struct {
 	client           *Client
 	loaded           pjrt.LoadedExecutable
 	signature        signature
+	origin           origin
 	devices          []*Device
+	maximal          bool      // some parameter or result lies on one of several devices
 	placed           bool      // the user chose the devices, so results are committed
 	uneven           bool      // some result has padding to trim
 	stored           []byte    // the plugin's bytes, if it was deserialized
@@ -26,6 +28,8 @@ type Executable struct {
 	parameters, results []port
 	donors              []int // the donated parameters
 
+	codeSize atomic.Int64 // once it has been measured
+
 	refs    atomic.Int64 // its owner, and each call until it has run
 	deleted atomic.Bool
 	spare   atomic.Pointer[call] // a finished call, to use again
@@ -35,8 +39,9 @@ type Executable struct {
 type port struct {
 	spec
 	donated bool
-	inlet   bool // a small host argument goes through an inlet
-	even    bool // no shard needs padding
+	inlet   bool    // a small host argument goes through an inlet
+	even    bool    // no shard needs padding
+	only    *Memory // where callers see it, if its sharding is maximal; spec is then replicated
 }
 
 // Port describes a parameter or a result of an executable. In a program with
@@ -53,6 +58,9 @@ func describePorts(ports []port) []Port {
 	all := make([]Port, len(ports))
 	for i, p := range ports {
 		all[i] = Port{DType: p.dtype, Shape: slices.Clone(p.layout.Shape), Sharding: p.sharding, Donated: p.donated}
+		if p.only != nil {
+			all[i].Sharding = p.only.whole
+		}
 	}
 	return all
 }
@@ -90,6 +98,9 @@ func (e *Executable) Start(ctx context.Context, args ...Value) ([]*Array, Comple
 		return nil, Completion{}, err
 	}
 	defer e.release()
+	if e.maximal {
+		return e.startMaximal(ctx, args)
+	}
 	return e.start(ctx, args, true)
 }
 

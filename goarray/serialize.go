@@ -18,7 +18,7 @@ import (
 //	"GOARRAYX" | format version: 4 | CRC-32 of the rest: 4 | header size: 4 | JSON header | the plugin's bytes
 const (
 	executableMagic   = "GOARRAYX"
-	executableVersion = 1
+	executableVersion = 2
 	executablePrefix  = len(executableMagic) + 12
 )
 
@@ -30,6 +30,14 @@ type executableHeader struct {
 	Features  []string // of the processor that compiled it
 	DeviceIDs []int
 	Placed    bool
+	origin    // since version 2
+}
+
+// origin is what an executable keeps of its compilation.
+type origin struct {
+	Source  []byte       // a digest of the program, its options and the compiler
+	Flags   []byte       // the compile options that loading needs too
+	Summary *hlo.Summary // or nil, to ask the plugin
 }
 
 // pluginBuild names what the machine code of an executable depends on.
@@ -54,7 +62,15 @@ func (e *Executable) serialize() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("serialize: %w", err)
 	}
-	header, err := json.Marshal(executableHeader{e.signature, e.client.pluginBuild(), e.features, deviceIDs(e.devices), e.placed})
+	return executableHeader{
+		Signature: e.signature, Plugin: e.client.pluginBuild(), Features: e.features,
+		DeviceIDs: deviceIDs(e.devices), Placed: e.placed, origin: e.origin,
+	}.seal(code)
+}
+
+// seal returns the serialized executable with that header and the plugin's bytes.
+func (h executableHeader) seal(code []byte) ([]byte, error) {
+	header, err := json.Marshal(h)
 	if err != nil {
 		return nil, err
 	}
@@ -101,11 +117,11 @@ func (c *Client) deserialize(data []byte, devices []*Device) (*Executable, error
 	if err != nil {
 		return nil, err
 	}
-	loaded, err := c.handle.Deserialize(code, options)
+	loaded, err := c.handle.Deserialize(code, append(options, h.Flags...))
 	if err != nil {
 		return nil, err
 	}
-	e, err := c.load(loaded, s, devices, placed)
+	e, err := c.load(loaded, s, h.origin, devices, placed)
 	if err == nil {
 		e.stored, e.features = code, h.Features
 	}
@@ -117,8 +133,8 @@ func readExecutable(data []byte) (h executableHeader, code []byte, err error) {
 		return h, nil, refuse(ErrInvalid, "the data is not a serialized goarray executable")
 	}
 	field := func(i int) uint32 { return binary.LittleEndian.Uint32(data[len(executableMagic)+4*i:]) }
-	if version := field(0); version != executableVersion {
-		return h, nil, refuse(ErrInvalid, "the executable has format version %d, and this release reads %d; upgrade goarray",
+	if version := field(0); version < 1 || version > executableVersion {
+		return h, nil, refuse(ErrInvalid, "the executable has format version %d, and this release reads 1 to %d; upgrade goarray",
 			version, executableVersion)
 	}
 	rest, size := data[executablePrefix:], int(field(2))

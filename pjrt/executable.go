@@ -97,14 +97,17 @@ var (
 	serialize         = define[serializeArgs]("Executable_Serialize")
 )
 
+func newProgram(code []byte, format ProgramFormat) *program {
+	return &program{
+		header: programHeader, code: unsafe.SliceData(code), codeSize: uintptr(len(code)),
+		format: unsafe.StringData(string(format)), formatSize: uintptr(len(format)),
+	}
+}
+
 // Compile compiles code with a serialized CompileOptionsProto.
 func (c Client) Compile(code []byte, format ProgramFormat, options []byte) (LoadedExecutable, error) {
 	args := clientCompileArgs{
-		client: c.handle,
-		program: &program{
-			header: programHeader, code: unsafe.SliceData(code), codeSize: uintptr(len(code)),
-			format: unsafe.StringData(string(format)), formatSize: uintptr(len(format)),
-		},
+		client: c.handle, program: newProgram(code, format),
 		compileOptions: unsafe.SliceData(options), compileOptionsSize: uintptr(len(options)),
 	}
 	err := clientCompile.call(c.plugin, &args)
@@ -136,43 +139,45 @@ func (e LoadedExecutable) AddressableDevices() ([]Device, error) {
 	return wrapAll[Device](e.plugin, args.addressableDevices, args.numAddressableDevices), err
 }
 
-// OptimizedProgram returns the program as the compiler left it.
+// OptimizedProgram is [Executable.OptimizedProgram] for the code behind e.
 func (e LoadedExecutable) OptimizedProgram() (code []byte, format ProgramFormat, err error) {
-	err = e.inspect(func(executable uintptr) error {
-		args := optimizedProgramArgs{executable: executable, program: &program{header: programHeader}}
-		if err := optimizedProgram.call(e.plugin, &args); err != nil { // reports the size
-			return err
-		}
-		code = make([]byte, args.program.codeSize)
-		args.program.code = unsafe.SliceData(code)
-		err := optimizedProgram.call(e.plugin, &args)
-		format = ProgramFormat(goString(args.program.format, args.program.formatSize))
-		return err
-	})
-	return code, format, err
+	executable, err := e.Executable()
+	if err != nil {
+		return nil, "", err
+	}
+	defer executable.Destroy()
+	return executable.OptimizedProgram()
+}
+
+// Serialize is [Executable.Serialize] for the code behind e.
+func (e LoadedExecutable) Serialize() (data []byte, err error) {
+	executable, err := e.Executable()
+	if err != nil {
+		return nil, err
+	}
+	defer executable.Destroy()
+	return executable.Serialize()
+}
+
+// OptimizedProgram returns the program as the compiler left it.
+func (e Executable) OptimizedProgram() (code []byte, format ProgramFormat, err error) {
+	args := optimizedProgramArgs{executable: e.handle, program: &program{header: programHeader}}
+	if err := optimizedProgram.call(e.plugin, &args); err != nil { // reports the size
+		return nil, "", err
+	}
+	code = make([]byte, args.program.codeSize)
+	args.program.code = unsafe.SliceData(code)
+	err = optimizedProgram.call(e.plugin, &args)
+	return code, ProgramFormat(goString(args.program.format, args.program.formatSize)), err
 }
 
 // Serialize returns the executable in a form that only this build of the plugin
 // is sure to load.
-func (e LoadedExecutable) Serialize() (data []byte, err error) {
-	err = e.inspect(func(executable uintptr) error {
-		args := serializeArgs{executable: executable}
-		if err := serialize.call(e.plugin, &args); err != nil {
-			return err
-		}
-		data = bytes.Clone(unsafe.Slice(args.serializedBytes, args.serializedBytesSize))
-		purego.SyscallN(args.serializedExecutableDeleter, args.serializedExecutable)
-		return nil
-	})
-	return data, err
-}
-
-// inspect lends use the PJRT_Executable behind e.
-func (e LoadedExecutable) inspect(use func(executable uintptr) error) error {
-	args := getExecutableArgs{loadedExecutable: e.handle}
-	if err := getExecutable.call(e.plugin, &args); err != nil {
-		return err
+func (e Executable) Serialize() ([]byte, error) {
+	args := serializeArgs{executable: e.handle}
+	if err := serialize.call(e.plugin, &args); err != nil {
+		return nil, err
 	}
-	defer executableDestroy.call(e.plugin, &executableArgs{executable: args.executable})
-	return use(args.executable)
+	defer purego.SyscallN(args.serializedExecutableDeleter, args.serializedExecutable)
+	return bytes.Clone(unsafe.Slice(args.serializedBytes, args.serializedBytesSize)), nil
 }

@@ -12,16 +12,20 @@ func executableOf(executable int64) *goarray.Executable {
 // Compile compiles the program in a blob.
 func Compile(client, blob int64, request string) int64 {
 	return handle(func() (any, error) {
-		r := decode[struct {
-			Devices              []int
-			Replicas, Partitions int
-			Overrides            map[string]option
-		}](request)
 		c := bridge.Get[*goarray.Client](client)
-		return c.Compile(bridge.Context, bridge.Get[[]byte](blob), goarray.CompileOptions{
-			Devices: devicesAt(c, r.Devices), Replicas: r.Replicas, Partitions: r.Partitions, Overrides: options(r.Overrides),
-		})
+		return c.Compile(bridge.Context, bridge.Get[[]byte](blob), compileOptions(c, request))
 	})
+}
+
+// compileOptions reads a request, in which any devices are those of c.
+func compileOptions(c *goarray.Client, request string) goarray.CompileOptions {
+	r := decode[struct {
+		goarray.CompileOptions
+		Places []int
+		Typed  map[string]option
+	}](request)
+	r.Devices, r.Overrides = devicesAt(c, r.Places), options(r.Typed)
+	return r.CompileOptions
 }
 
 // Serialize returns a blob that Deserialize reads.
@@ -41,14 +45,20 @@ func Deserialize(client, blob int64, devices string) int64 {
 func DescribeExecutable(executable int64) string {
 	return reply(func() (any, error) {
 		e := executableOf(executable)
+		devices := e.Devices()
 		port := func(p goarray.Port) any {
-			return map[string]any{
+			facts := map[string]any{
 				"dtype": p.DType, "shape": append([]int64{}, p.Shape...), "donated": p.Donated,
 				"tiling": p.Sharding.Tiling().String(), "memory_kind": p.Sharding.MemoryKind(),
 			}
+			if p.Sharding.NumDevices() < len(devices) {
+				facts["only"] = p.Sharding.Devices()[0].ID()
+			}
+			return facts
 		}
+		replicas, partitions := e.Counts()
 		return map[string]any{
-			"name": e.Name(), "devices": listOf(e.Devices(), (*goarray.Device).ID),
+			"name": e.Name(), "devices": listOf(devices, (*goarray.Device).ID), "counts": []int{replicas, partitions},
 			"parameters": listOf(e.Parameters(), port), "results": listOf(e.Results(), port),
 		}, nil
 	})

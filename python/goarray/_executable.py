@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-import os
+import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _extension as ext
+from ._analysis import CompiledMemoryStats, memory_stats, named_values
 from ._array import Array
 from ._avals import ShapeDtypeStruct, type_string
 from ._client import Client, default_client
+from ._compile_options import CompileOptions, Program, assigned_devices, compile_request, program_code
 from ._device import Device, check_devices
 from ._dtypes import dtype_of
 from ._handlers import ResultHandler
@@ -19,7 +21,6 @@ from ._hlo_sharding import HloSharding
 from ._options import OptionValue, as_count, typed_options
 from ._sharding import GSPMDSharding, Sharding, on_device
 
-Program = str | bytes | bytearray | memoryview | os.PathLike[str]
 
 
 class Executable:
@@ -49,13 +50,16 @@ class Executable:
         self.client = client
         self.name: str = facts["name"]
         self._devices = tuple(client._devices[n] for n in facts["devices"])
+        self.num_replicas: int
+        self.num_partitions: int
+        self.num_replicas, self.num_partitions = facts["counts"]
         sharding = cache(partial(_sharding, self._devices))
         self.parameters: tuple[ShapeDtypeStruct, ...]
         self.results: tuple[ShapeDtypeStruct, ...]
         self.parameters, self.results = (
             tuple(
                 ShapeDtypeStruct(
-                    port["shape"], dtype_of(port["dtype"]), sharding=sharding(port["tiling"], port["memory_kind"])
+                    port["shape"], dtype_of(port["dtype"]), sharding=sharding(port["tiling"], port["memory_kind"], port.get("only"))
                 )
                 for port in facts[role]
             )
@@ -65,7 +69,8 @@ class Executable:
         self._parameter_codes = bytes(port["dtype"] for port in facts["parameters"])
         self._result_codes = [port["dtype"] for port in facts["results"]]
         self._plain = self._caller(self.results, None, None)
-        setattr(self, "__call__", self._plain if handlers is None else self._resolve(handlers))  # noqa: B010
+        self._handled = self._plain if handlers is None else self._resolve(handlers)
+        setattr(self, "__call__", self._handled)  # noqa: B010
         return self
 
     def _caller(self, results: Sequence[ShapeDtypeStruct], outputs: object, finish: object) -> ext.native.Caller:
@@ -97,6 +102,54 @@ class Executable:
         """The devices that the program runs on, replica-major."""
         return list(self._devices)
 
+    def device_assignment(self) -> list[list[Device]]:
+        """The device of each partition, for each replica."""
+        n = self.num_partitions
+        return [list(self._devices[i : i + n]) for i in range(0, len(self._devices), n)]
+
+    @property
+    def fingerprint(self) -> bytes:
+        """Equal for the same program, options and compiler, on whichever devices and in any process."""
+        return str(ext.decode(ext.native.facade_Fingerprint(self._handle))).encode()
+
+    def size_of_generated_code_in_bytes(self) -> int:
+        return ext.native.facade_CodeSize(self._handle)
+
+    def memory_analysis(self) -> CompiledMemoryStats:
+        """The compiler's account of the memory that a run needs on each device."""
+        return memory_stats(ext.decode(ext.native.facade_MemoryAnalysis(self._handle)))
+
+    def cost_analysis(self) -> dict[str, Any]:
+        """The compiler's estimates for one run on one device, such as "flops" and "bytes accessed"."""
+        return named_values(ext.decode(ext.native.facade_CostAnalysis(self._handle)))
+
+    def get_output_memory_kinds(self) -> list[list[str]]:
+        """The memory kind of each result. As in JAX, that list is the only item of another."""
+        return [ext.decode(ext.native.facade_OutputMemoryKinds(self._handle))]
+
+    def optimized_program(self) -> bytes:
+        """The program as the compiler left it, for one device, as a serialized HloModuleProto."""
+        return ext.native.blob_bytes(ext.native.Handle(ext.native.facade_OptimizedProgram(self._handle)))
+
+    def as_text(self) -> str:
+        """The instructions of `optimized_program`, to read. Rarer attributes are left out."""
+        return str(ext.decode(ext.native.facade_OptimizedText(self._handle)))
+
+    def timed(self, *args: Any) -> tuple[tuple[Any, ...], float]:
+        """Run once and wait. Return the results, and the seconds that they took.
+
+        The clock starts once the Array arguments are ready and the devices have no other call.
+        It counts the copying of arguments that are not yet in place.
+        """
+        for arg in args:
+            if isinstance(arg, Array):
+                arg.block_until_ready()
+        ext.native.facade_WaitForDevices(self._handle)
+        begin = time.perf_counter()
+        results, completion = self._handled.start(*args)
+        ext.native.facade_WaitCompletion(completion)
+        return results, time.perf_counter() - begin
+
     def execute_sharded(self, arguments: Sequence[Any], with_tokens: bool = False) -> ExecuteResults:
         """Start a run, and leave it to the caller to say what its results become."""
         results, completion = self._plain.start(*arguments)
@@ -110,6 +163,9 @@ class Executable:
         """Free the program once its running calls have ended."""
         ext.native.facade_DeleteExecutable(self._handle)
 
+    def is_deleted(self) -> bool:
+        return ext.native.facade_ExecutableIsDeleted(self._handle)
+
     def __repr__(self) -> str:
         takes, gives = (
             ", ".join(type_string(p.dtype, p.shape) for p in ports) for ports in (self.parameters, self.results)
@@ -120,7 +176,9 @@ class Executable:
         raise TypeError("an Executable cannot be pickled or copied; use serialize and deserialize_executable")
 
 
-def _sharding(devices: tuple[Device, ...], tiling: str, memory_kind: str) -> Sharding:
+def _sharding(devices: tuple[Device, ...], tiling: str, memory_kind: str, only: int | None) -> Sharding:
+    if only is not None:
+        return on_device(devices[0].client._devices[only], memory_kind)
     if len(devices) == 1:
         return on_device(devices[0], memory_kind)
     return GSPMDSharding(devices, HloSharding.from_string(tiling), memory_kind=memory_kind)
@@ -219,39 +277,14 @@ def _places(
     return checked[0].client, [device._place for device in checked]
 
 
-def _code(program: Program) -> bytes | bytearray | memoryview:
-    if isinstance(program, bytes | bytearray | memoryview):
-        return program
-    # A program always has a function's braces, and a path hardly ever does.
-    if isinstance(program, str) and (
-        not program.strip() or (("{" in program or "\n" in program) and not _is_file(program))
-    ):
-        return program.encode()
-    if not isinstance(program, str | os.PathLike):
-        raise TypeError(
-            f"compile: got a {type(program).__name__}; want StableHLO as str or bytes, such as a JAX lowering's "
-            "as_text(), or the path of a file"
-        )
-    try:
-        with open(program, "rb") as file:
-            return file.read()
-    except FileNotFoundError as error:
-        raise FileNotFoundError(error.errno, "compile: neither a program nor the path of one", error.filename) from None
-
-
-def _is_file(text: str) -> bool:
-    return len(text) < 4096 and os.path.isfile(text)
-
-
 def compile(
     program: Program,
     devices: Device | Sequence[Device] | None = None,
     *,
     client: Client | None = None,
-    num_replicas: int | None = None,
-    num_partitions: int | None = None,
-    compiler_options: Mapping[str, OptionValue] | None = None,
+    device_assignment: Sequence[Sequence[Device]] | None = None,
     result_handlers: Sequence[ResultHandler] | None = None,
+    **options: Unpack[CompileOptions],
 ) -> Executable:
     """Compile StableHLO text or bytecode, a serialized HLO module, or the file at a path.
 
@@ -259,19 +292,27 @@ def compile(
         devices: One for each partition of each replica, replica-major. By default, as many
             of the client's first devices as the program declares.
         client: By default that of `devices`, or the default client.
+        device_assignment: In place of `devices` and the counts, the device of each partition,
+            for each replica.
         num_replicas, num_partitions: For a program that does not declare them. By default it
             has one replica, partitioned over all of `devices`.
         compiler_options: XLA's flags by name.
+        parameter_is_tupled_arguments: Compile the parameters as the elements of one tuple. A
+            call still passes them one by one.
+        allow_spmd_sharding_propagation_to_parameters, allow_spmd_sharding_propagation_to_output:
+            For all, or for each, whether the compiler may choose its sharding. By default it
+            chooses for the results of a StableHLO program that have no annotation.
+        use_auto_spmd_partitioning: Have the compiler search for shardings, on the mesh that
+            `auto_spmd_partitioning_mesh_shape` and `auto_spmd_partitioning_mesh_ids` may give.
         result_handlers: One for each result, to give it another aval or sharding, or wrap it.
     """
-    code = _code(program)
+    code = program_code(program)
+    if device_assignment is not None:
+        if devices is not None:
+            raise TypeError("compile: got both devices and a device_assignment; want one of them")
+        devices = assigned_devices(device_assignment, options)
     client, places = _places("compile", devices, client)
-    request = {
-        "Devices": places,
-        "Replicas": as_count("compile", "num_replicas", num_replicas),
-        "Partitions": as_count("compile", "num_partitions", num_partitions),
-        "Overrides": typed_options("compile", compiler_options),
-    }
+    request = compile_request(options) | {"Places": places}
     handle = ext.native.facade_Compile(client._handle, ext.native.blob(code), ext.encode(request))
     return object.__new__(Executable)._own(client, handle, result_handlers)
 

@@ -16,8 +16,17 @@ import (
 // Module is what the compiler made of a program's signature.
 type Module struct {
 	Parameters, Results []Value
-	// Work estimates from above the elements that one run computes. It is
-	// infinite if the trip count of a loop is not known.
+	Summary
+}
+
+// Summary is all that loading needs of an optimized program, which takes long to
+// ask a plugin for. Serialized executables hold it as JSON, so its names are part
+// of that format.
+type Summary struct {
+	// Outline is an HloModuleProto with only the signature, aliases and shardings.
+	Outline []byte
+	// Work estimates from above the elements that one run computes. It is the
+	// largest float if the trip count of a loop is not known.
 	Work float64
 	// Independent is true if no device can wait for another, or for the host.
 	Independent bool
@@ -35,6 +44,14 @@ type Value struct {
 	Aliased bool
 }
 
+// MemoryKind names the memory that holds the value; "" is the default one.
+func (v Value) MemoryKind() string {
+	if v.OnHost {
+		return "pinned_host"
+	}
+	return ""
+}
+
 const (
 	tupleType       = 13
 	hostMemorySpace = 5
@@ -42,16 +59,43 @@ const (
 
 // ReadModule reads a serialized HloModuleProto, or an HloModuleProtoWithConfig.
 func ReadModule(code []byte, withConfig bool) (*Module, error) {
-	module := message(code)
+	return Summarize(code, withConfig).Module(false)
+}
+
+// Unwrap returns the HloModuleProto in code.
+func Unwrap(code []byte, withConfig bool) []byte {
 	if withConfig {
-		module = module.child(1)
+		return message(code).child(1)
 	}
+	return code
+}
+
+// Summarize reads what ReadModule does, and keeps no part of code.
+func Summarize(code []byte, withConfig bool) Summary {
+	module := message(Unwrap(code, withConfig))
+	var outline message
+	for _, field := range []protowire.Number{4, 8, 12, 14} {
+		for child := range module.children(field) {
+			outline = outline.bytes(field, child)
+		}
+	}
+	return Summary{Outline: outline, Work: min(work(module), math.MaxFloat64), Independent: independent(module)}
+}
+
+// Module reads the outline. With tupled, the parameters are the elements of the
+// only one.
+func (s Summary) Module(tupled bool) (*Module, error) {
+	module := message(s.Outline)
 	signature := module.child(4) // host_program_shape
 	if signature == nil {
 		return nil, errors.New("the optimized program has no signature")
 	}
-	m := &Module{Work: work(module), Independent: independent(module)}
-	for shape := range signature.children(1) {
+	m := &Module{Summary: s}
+	parameters, aliased := signature.children(1), protowire.Number(2) // parameter_number
+	if tupled {
+		parameters, aliased = signature.child(1).children(4), 3 // parameter_shape_index
+	}
+	for shape := range parameters {
 		m.Parameters = append(m.Parameters, readValue(shape))
 	}
 	if result := signature.child(2); result.number(2) == tupleType {
@@ -62,7 +106,7 @@ func ReadModule(code []byte, withConfig bool) (*Module, error) {
 		m.Results = []Value{readValue(result)}
 	}
 	for entry := range module.child(8).children(1) { // input_output_alias
-		if i := entry.number(2); i >= 0 && i < int64(len(m.Parameters)) {
+		if i := entry.number(aliased); i >= 0 && i < int64(len(m.Parameters)) {
 			m.Parameters[i].Aliased = true
 		}
 	}
@@ -83,28 +127,27 @@ func readValue(shape message) Value {
 }
 
 func (m *Module) readShardings(module message) error {
-	for i, proto := range slices.Collect(module.children(14)) { // spmd_parameters_shardings
-		tiling, err := sharding.FromProto(proto)
+	if err := readShardings(module.children(14), m.Parameters); err != nil { // spmd_parameters_shardings
+		return err
+	}
+	return readShardings(module.children(12), m.Results) // spmd_output_sharding
+}
+
+// readShardings gives each value its leaf of the shardings, which may be tuples.
+func readShardings(protos iter.Seq[message], values []Value) error {
+	var tilings []*sharding.HLO
+	for proto := range protos {
+		leaves, err := sharding.FromTupleProto(proto)
 		if err != nil {
 			return err
 		}
-		if i < len(m.Parameters) {
-			m.Parameters[i].Sharding = tiling
-		}
+		tilings = append(tilings, leaves...)
 	}
-	proto := module.child(12) // spmd_output_sharding
-	if proto == nil {
-		return nil
-	}
-	tilings, err := sharding.FromTupleProto(proto)
-	if err != nil {
-		return err
-	}
-	for i := range m.Results {
+	for i := range values {
 		if len(tilings) == 1 { // one stands for all
-			m.Results[i].Sharding = tilings[0]
+			values[i].Sharding = tilings[0]
 		} else if i < len(tilings) {
-			m.Results[i].Sharding = tilings[i]
+			values[i].Sharding = tilings[i]
 		}
 	}
 	return nil

@@ -97,7 +97,7 @@ func TestModuleWork(t *testing.T) {
 	}
 	require.Equal(t, 100.0, work("add", ""))
 	require.Equal(t, 700.0, work("while", `{"known_trip_count":{"n":"7"}}`))
-	require.Equal(t, math.Inf(1), work("while", "{}"))
+	require.Equal(t, math.MaxFloat64, work("while", "{}"))
 }
 
 func TestTruncatedModulesAreRefused(t *testing.T) {

@@ -15,8 +15,14 @@ type Options struct {
 	// DeviceIDs has one id for each partition of each replica, replica-major.
 	DeviceIDs []int
 	Shardy    bool
-	// OpenResults tells, for each result, whether the compiler picks its sharding.
-	OpenResults []bool
+	// OpenParameters and OpenResults tell, for each, whether the compiler picks its
+	// sharding.
+	OpenParameters, OpenResults []bool
+	// Tupled makes the parameters the elements of one tuple.
+	Tupled bool
+	// AutoSPMD asks for a search for shardings, on a mesh if one is given.
+	AutoSPMD                   bool
+	AutoMeshShape, AutoMeshIDs []int64
 	// Overrides holds XLA flags; each value is a string, bool, int, int64 or float64.
 	Overrides map[string]any
 }
@@ -57,7 +63,29 @@ func (o Options) Encode() ([]byte, error) {
 	for _, open := range o.OpenResults {
 		build = build.flag(12, open)
 	}
-	all := message{}.bytes(3, build)
+	for _, open := range o.OpenParameters {
+		build = build.flag(18, open)
+	}
+	if o.AutoSPMD {
+		build = build.flag(7, true)
+		for _, size := range o.AutoMeshShape {
+			build = build.varint(16, size)
+		}
+		for _, id := range o.AutoMeshIDs {
+			build = build.varint(17, id)
+		}
+	}
+	flags, err := o.EncodeFlags()
+	return append(message{}.bytes(3, build), flags...), err
+}
+
+// EncodeFlags returns the part of Encode that holds on any devices. Appending it to
+// other encoded options sets it there.
+func (o Options) EncodeFlags() ([]byte, error) {
+	var all message
+	if o.Tupled {
+		all = all.flag(2, true)
+	}
 	for _, name := range slices.Sorted(maps.Keys(o.Overrides)) {
 		var value message
 		switch v := o.Overrides[name].(type) {

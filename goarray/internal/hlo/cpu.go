@@ -1,0 +1,32 @@
+package hlo
+
+// This file reads the CPU plugin's own serialized forms.
+
+import (
+	"bytes"
+	"debug/elf"
+)
+
+// CPUCodeSize adds up the machine code and its data in a serialized executable.
+func CPUCodeSize(executable []byte) (size int64) {
+	for object := range message(executable).child(1).children(8) { // serialized_executable.object_files
+		file, err := elf.NewFile(bytes.NewReader(object.child(1)))
+		if err != nil {
+			continue
+		}
+		for _, section := range file.Sections {
+			if section.Flags&elf.SHF_ALLOC != 0 {
+				size += int64(section.Size)
+			}
+		}
+	}
+	return size
+}
+
+// CPUDeviceCount counts the devices of a serialized topology.
+func CPUDeviceCount(topology []byte) (count int) {
+	for range message(topology).children(1) {
+		count++
+	}
+	return count
+}

@@ -1,0 +1,96 @@
+package goarray
+
+import (
+	"slices"
+
+	"goarray/goarray/internal/hlo"
+	"goarray/goarray/internal/program"
+	"goarray/pjrt"
+)
+
+// tupled reports whether the compiled code takes its parameters as one tuple. The
+// plugin makes that tuple for StableHLO, and aborts if an HLO module has none.
+func tupled(p *program.Program, o CompileOptions) (bool, error) {
+	if p.Format != program.HLO {
+		return o.TupledArguments && len(p.Parameters) > 0, nil
+	}
+	if o.TupledArguments {
+		return false, refuse(ErrInvalid, "asked for tupled arguments, but the HLO module has %d plain parameters; want one tuple",
+			len(p.Parameters))
+	}
+	return false, nil
+}
+
+// choosePartitioning sets which shardings are the compiler's to choose.
+func (c *Client) choosePartitioning(p *program.Program, o CompileOptions, to *hlo.Options) (err error) {
+	if to.OpenParameters, err = oneForEach("parameter", o.PropagateToParameters, len(p.Parameters)); err != nil {
+		return err
+	}
+	if to.OpenResults, err = oneForEach("result", o.PropagateToResults, len(p.Results)); err != nil {
+		return err
+	}
+	if to.Partitions == 1 {
+		to.OpenParameters, to.OpenResults = nil, nil
+	} else if to.OpenResults == nil {
+		to.OpenResults = openResults(p)
+	}
+	if o.AutoSPMD == nil {
+		return nil
+	}
+	if err := o.AutoSPMD.check(to.Partitions); err != nil {
+		return err
+	}
+	if c.ignoresAutoSPMD() {
+		return status(pjrt.Unimplemented, "the %s plugin has no automatic SPMD partitioning; "+
+			"annotate some values, and let their shardings propagate to the parameters and results", c.platform)
+	}
+	to.AutoSPMD, to.AutoMeshShape, to.AutoMeshIDs = true, o.AutoSPMD.MeshShape, o.AutoSPMD.MeshIDs
+	return nil
+}
+
+// ignoresAutoSPMD is true for XLA's open-source plugins, which are built without
+// the search and compile a replicated program instead.
+func (c *Client) ignoresAutoSPMD() bool { return c.platform == "cpu" || isGPU(c.platform) }
+
+// oneForEach spreads a single choice over n values. The compiler aborts on any
+// other number of them.
+func oneForEach(role string, choices []bool, n int) ([]bool, error) {
+	switch len(choices) {
+	case 0:
+		return nil, nil
+	case 1:
+		return slices.Repeat(choices, n), nil
+	case n:
+		return choices, nil
+	}
+	return nil, refuse(ErrInvalid, "sharding propagation is set for %d %ss, and the program has %d; want one entry for each, or one for all",
+		len(choices), role, n)
+}
+
+// openResults lets the compiler pick the sharding of each result that has none,
+// as JAX does. Otherwise it would gather them all onto every device.
+func openResults(p *program.Program) []bool {
+	if p.Format == program.HLO {
+		return nil
+	}
+	open := slices.Repeat([]bool{true}, len(p.Results))
+	for _, i := range p.ShardedResults {
+		if i < len(open) {
+			open[i] = false
+		}
+	}
+	return open
+}
+
+func (a *AutoSPMD) check(partitions int) error {
+	outside := func(n int64) bool { return n < 1 || n > int64(partitions) }
+	if len(a.MeshShape) > 0 && (slices.ContainsFunc(a.MeshShape, outside) || elements(a.MeshShape) != int64(partitions)) {
+		return refuse(ErrInvalid, "the mesh for automatic SPMD has the shape %v; want one of %d partitions", a.MeshShape, partitions)
+	}
+	for i, id := range slices.Sorted(slices.Values(a.MeshIDs)) {
+		if id != int64(i) || len(a.MeshIDs) != partitions {
+			return refuse(ErrInvalid, "the mesh for automatic SPMD has the ids %v; want each of 0 to %d once", a.MeshIDs, partitions-1)
+		}
+	}
+	return nil
+}
