@@ -33,6 +33,11 @@ func (c *Client) choosePartitioning(p *program.Program, o CompileOptions, to *hl
 		to.OpenParameters, to.OpenResults = nil, nil
 	} else if to.OpenResults == nil {
 		to.OpenResults = openResults(p)
+	} else if !p.Shardy && p.Format != program.HLO && len(p.ShardedResults) == 0 &&
+		slices.Contains(to.OpenResults, true) && slices.Contains(to.OpenResults, false) {
+		// GSPMD would propagate to them all.
+		return refuse(ErrInvalid, "sharding propagation is set to %v, and no result has a sharding to keep; annotate those set to false",
+			to.OpenResults)
 	}
 	if o.AutoSPMD == nil {
 		return nil

@@ -35,17 +35,17 @@ func description(d goarray.DeviceDescription) any {
 }
 
 // DeviceDescription returns what the plugin says of the device at a place.
-func DeviceDescription(client int64, place int) string {
+func DeviceDescription(client int64, place int64) string {
 	return reply(func() (any, error) {
-		d, err := devicesAt(bridge.Get[*goarray.Client](client), []int{place})[0].Description()
+		d, err := devicesAt(bridge.Get[*goarray.Client](client), []int{int(place)})[0].Description()
 		return description(d), err
 	})
 }
 
 // MemoryID returns the id of one memory of the device at a place.
-func MemoryID(client int64, place int, kind string) string {
+func MemoryID(client int64, place int64, kind string) string {
 	return reply(func() (any, error) {
-		m, err := devicesAt(bridge.Get[*goarray.Client](client), []int{place})[0].Memory(kind)
+		m, err := devicesAt(bridge.Get[*goarray.Client](client), []int{int(place)})[0].Memory(kind)
 		if err != nil {
 			return nil, err
 		}
@@ -62,9 +62,9 @@ func PluginAttributes(client int64) string {
 }
 
 // DefaultDeviceAssignment returns device ids, by replica and then by partition.
-func DefaultDeviceAssignment(client int64, replicas, partitions int) string {
+func DefaultDeviceAssignment(client int64, replicas, partitions int64) string {
 	return reply(func() (any, error) {
-		rows, err := bridge.Get[*goarray.Client](client).DefaultDeviceAssignment(replicas, partitions)
+		rows, err := bridge.Get[*goarray.Client](client).DefaultDeviceAssignment(int(replicas), int(partitions))
 		return listOf(rows, func(row []*goarray.Device) []int { return listOf(row, (*goarray.Device).ID) }), err
 	})
 }

@@ -78,10 +78,14 @@ def _integers(options: Mapping[str, object], name: str) -> list[int]:
 def assigned_devices(assignment: Sequence[Sequence[Device]], options: CompileOptions) -> list[Device]:
     """Flatten a device assignment, and set the counts in `options` from its shape."""
     if not isinstance(assignment, Iterable) or not all(isinstance(row, Iterable) for row in assignment):
-        raise TypeError(f"compile: the device assignment is {assignment!r}; want a sequence of devices for each replica")
+        raise TypeError(
+            f"compile: the device assignment is {assignment!r}; want a sequence of devices for each replica"
+        )
     rows = [list(row) for row in assignment]
     if len({len(row) for row in rows}) != 1 or not rows[0]:
-        raise ValueError(f"compile: the device assignment is {rows}; want as many devices, at least one, for each replica")
+        raise ValueError(
+            f"compile: the device assignment is {rows}; want as many devices, at least one, for each replica"
+        )
     for name, count in (("num_replicas", len(rows)), ("num_partitions", len(rows[0]))):
         if options.get(name) not in (None, count):
             raise ValueError(f"compile: {name} is {options.get(name)}, but the device assignment has {count}")
@@ -111,5 +115,3 @@ def program_code(program: Program) -> bytes | bytearray | memoryview:
 
 def _is_file(text: str) -> bool:
     return len(text) < 4096 and os.path.isfile(text)
-
-

@@ -22,7 +22,6 @@ from ._options import OptionValue, as_count, typed_options
 from ._sharding import GSPMDSharding, Sharding, on_device
 
 
-
 class Executable:
     """A compiled program. Calling it starts a run and returns a tuple of arrays, which may not be ready yet.
 
@@ -59,7 +58,9 @@ class Executable:
         self.parameters, self.results = (
             tuple(
                 ShapeDtypeStruct(
-                    port["shape"], dtype_of(port["dtype"]), sharding=sharding(port["tiling"], port["memory_kind"], port.get("only"))
+                    port["shape"],
+                    dtype_of(port["dtype"]),
+                    sharding=sharding(port["tiling"], port["memory_kind"], port.get("only")),
                 )
                 for port in facts[role]
             )
