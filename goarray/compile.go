@@ -63,6 +63,7 @@ type signature struct {
 	Donated              []bool
 	Replicas, Partitions int
 	Tupled               bool
+	CustomCalls          []string
 }
 
 func (c *Client) compile(ctx context.Context, code []byte, o CompileOptions) (*Executable, error) {
@@ -117,7 +118,8 @@ func (c *Client) newRequest(code []byte, o CompileOptions) (*request, error) {
 	if r.code, err = p.Lower(c.stableHLO); err != nil {
 		return nil, programError(err)
 	}
-	return r, nil
+	r.signature.CustomCalls = customCallsOf(p, r.code)
+	return r, c.installTargets(r.signature.CustomCalls)
 }
 
 // compileNow compiles code, whose digest with the options is source.

@@ -27,6 +27,7 @@ type Executable struct {
 
 	parameters, results []port
 	donors              []int // the donated parameters
+	calls               customCalls
 
 	codeSize atomic.Int64 // once it has been measured
 
@@ -151,6 +152,7 @@ func (e *Executable) release() {
 		background(func() error {
 			defer e.client.release()
 			e.spare.Swap(nil).closeInlets()
+			e.calls.close()
 			return e.loaded.Destroy()
 		})
 	}

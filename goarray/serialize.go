@@ -113,11 +113,14 @@ func (c *Client) deserialize(data []byte, devices []*Device) (*Executable, error
 	if devices, err = c.assign(s, devices); err != nil {
 		return nil, err
 	}
-	options, err := hlo.Options{Replicas: s.Replicas, Partitions: s.Partitions, DeviceIDs: deviceIDs(devices)}.Encode()
+	options, err := loadOptions(s, h.origin, deviceIDs(devices))
 	if err != nil {
 		return nil, err
 	}
-	loaded, err := c.handle.Deserialize(code, append(options, h.Flags...))
+	if err := c.installTargets(s.CustomCalls); err != nil {
+		return nil, err
+	}
+	loaded, err := c.handle.Deserialize(code, options)
 	if err != nil {
 		return nil, err
 	}
@@ -126,6 +129,12 @@ func (c *Client) deserialize(data []byte, devices []*Device) (*Executable, error
 		e.stored, e.features = code, h.Features
 	}
 	return e, err
+}
+
+// loadOptions returns the options under which a plugin loads its own bytes.
+func loadOptions(s signature, from origin, ids []int) ([]byte, error) {
+	options, err := hlo.Options{Replicas: s.Replicas, Partitions: s.Partitions, DeviceIDs: ids}.Encode()
+	return append(options, from.Flags...), err
 }
 
 func readExecutable(data []byte) (h executableHeader, code []byte, err error) {

@@ -30,6 +30,8 @@ type Summary struct {
 	Work float64
 	// Independent is true if no device can wait for another, or for the host.
 	Independent bool
+	// Collective is true if a device may wait for more than a custom call.
+	Collective bool
 }
 
 // Value is one parameter or result, as one device sees it.
@@ -79,7 +81,10 @@ func Summarize(code []byte, withConfig bool) Summary {
 			outline = outline.bytes(field, child)
 		}
 	}
-	return Summary{Outline: outline, Work: min(work(module), math.MaxFloat64), Independent: independent(module)}
+	collective, customCall := waits(module)
+	return Summary{
+		Outline: outline, Work: min(work(module), math.MaxFloat64), Independent: !collective && !customCall, Collective: collective,
+	}
 }
 
 // Module reads the outline. With tupled, the parameters are the elements of the
@@ -155,17 +160,17 @@ func readShardings(protos iter.Seq[message], values []Value) error {
 
 var tripCount = regexp.MustCompile(`"known_trip_count":\s*\{"n":\s*"?(\d+)`)
 
-var communicates = regexp.MustCompile(`^(all-|collective-|reduce-scatter|ragged-|async-|send|recv|infeed|outfeed|custom-call)`)
+var communicates = regexp.MustCompile(`^(all-|collective-|reduce-scatter|ragged-|async-|send|recv|infeed|outfeed)`)
 
-func independent(module message) bool {
+// waits reports which kinds of instruction can make a device wait.
+func waits(module message) (collective, customCall bool) {
 	for computation := range module.children(3) {
 		for instruction := range computation.children(2) {
-			if communicates.Match(instruction.child(2)) {
-				return false
-			}
+			opcode := instruction.child(2)
+			collective, customCall = collective || communicates.Match(opcode), customCall || string(opcode) == "custom-call"
 		}
 	}
-	return true
+	return collective, customCall
 }
 
 // work counts every instruction as if it lay inside all the module's loops.
