@@ -2,11 +2,17 @@
 //
 // It is the project's one emitter of types, operations and regions. Operations
 // take MLIR's generic form, which every plugin reads and which needs no syntax
-// for each operation. The package checks nothing: the compiler does.
+// for each operation.
+//
+// [Region.Build] checks an operation and infers the types of its results.
+// [Region.Add] and [Region.Apply] check nothing, and so take any operation.
+// Neither converts or broadcasts an operand. A function and its nested regions
+// are for one goroutine at a time.
 package stablehlo
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -35,8 +41,9 @@ func (t Type) String() string {
 
 // Value is a parameter, or a result of an operation.
 type Value struct {
-	name string
-	Type Type
+	name   string
+	region *Region
+	Type   Type
 }
 
 // Attribute is a named constant of an operation, a parameter or a result.
@@ -62,7 +69,10 @@ func Sharded(tiling *sharding.HLO) Attribute {
 // an operation such as reduce.
 type Region struct {
 	names      *int // shared with the enclosing regions, whose values this one sees
-	parameters []string
+	parent     *Region
+	parameters []Result // with their attributes
+	gives      []Type   // the operands of its "return"
+	ended      bool
 	lines      []string
 }
 
@@ -70,27 +80,37 @@ type Region struct {
 func NewFunction() *Region { return &Region{names: new(int)} }
 
 // Nested returns an empty region for an operation in r.
-func (r *Region) Nested() *Region { return &Region{names: r.names} }
+func (r *Region) Nested() *Region { return &Region{names: r.names, parent: r} }
 
 func (r *Region) value(t Type) Value {
 	*r.names++
-	return Value{name: "%v" + strconv.Itoa(*r.names), Type: t}
+	return Value{name: "%v" + strconv.Itoa(*r.names), region: r, Type: t}
 }
 
 // Parameter adds a parameter. Only those of a function take attributes.
 func (r *Region) Parameter(t Type, attributes ...Attribute) Value {
 	v := r.value(t)
-	r.parameters = append(r.parameters, v.name+": "+t.String()+dictionary(attributes))
+	r.parameters = append(r.parameters, Result{v, attributes})
 	return v
 }
 
 // Op is one operation.
 type Op struct {
-	Name       string // without the dialect, as in "add"
+	Name       string // as in "add"; one of another dialect is written in full, as in "chlo.erf"
 	Operands   []Value
 	Attributes []Attribute
 	Regions    []*Region // complete, each ending in "return"
 	Results    []Type
+	Location   Location // optional
+}
+
+// Location is the line of source that an operation comes from. It appears in the
+// compiler's errors and in profiles.
+type Location struct {
+	File string
+	Line int
+	// ErrorsOnly keeps it out of the text, for a program that many lines share.
+	ErrorsOnly bool
 }
 
 // Add appends an operation and returns its results.
@@ -103,12 +123,22 @@ func (r *Region) Add(op Op) []Value {
 	if len(results) > 0 {
 		line.WriteString(names(results) + " = ")
 	}
-	fmt.Fprintf(&line, `"stablehlo.%s"(%s)`, op.Name, names(op.Operands))
+	name := op.Name
+	if !strings.Contains(name, ".") {
+		name = "stablehlo." + name
+	}
+	fmt.Fprintf(&line, "%s(%s)", quote(name), names(op.Operands))
 	if len(op.Regions) > 0 {
 		line.WriteString(" (" + join(op.Regions, (*Region).nestedText) + ")")
 	}
 	fmt.Fprintf(&line, "%s : (%s) -> (%s)", dictionary(op.Attributes), types(op.Operands), types(results))
+	if op.Location.File != "" && !op.Location.ErrorsOnly {
+		fmt.Fprintf(&line, " loc(%s:%d:0)", quote(op.Location.File), op.Location.Line)
+	}
 	r.lines = append(r.lines, line.String())
+	if op.Name == "return" {
+		r.gives, r.ended = typesOf(op.Operands), true
+	}
 	return results
 }
 
@@ -125,17 +155,60 @@ type Result struct {
 
 // Module returns a program whose main function has the body r.
 func (r *Region) Module(name string, results ...Result) string {
-	values := make([]Value, len(results))
-	for i, result := range results {
+	return r.program(Main{Name: name, Results: results})
+}
+
+// Main is what a program says beside the body of its function.
+type Main struct {
+	Name    string
+	Results []Result
+	// Parameters has more attributes for the first parameters: those that depend
+	// on the body, such as the result that takes over a donated one's memory.
+	Parameters [][]Attribute
+	// Partitions is the number of devices, or 0 to leave it to the compiler's options.
+	Partitions int
+}
+
+// Program is [Region.Module] with checks and more options. r can still be added to.
+func (r *Region) Program(m Main) (string, error) {
+	if r.parent != nil || r.ended {
+		return "", refusal{ErrInvalid, "module: the region is nested or has returned; want the body of a function"}
+	}
+	for i, result := range m.Results {
+		if !r.Sees(result.Value) {
+			return "", refusal{ErrInvalid, fmt.Sprintf("module: result %d belongs to a nested region or another function", i)}
+		}
+	}
+	return r.program(m), nil
+}
+
+func (r *Region) program(m Main) string {
+	values := make([]Value, len(m.Results))
+	for i, result := range m.Results {
 		values[i] = result.Value
 	}
-	signature := join(results, func(result Result) string { return result.Value.Type.String() + dictionary(result.Attributes) })
-	return fmt.Sprintf("module @%q {\nfunc.func public @main(%s) -> (%s) {\n%s\"func.return\"(%s) : (%s) -> ()\n}\n}\n",
-		name, strings.Join(r.parameters, ", "), signature, r.body(), names(values), types(values))
+	counts := ""
+	if m.Partitions > 0 {
+		counts = fmt.Sprintf(" attributes {mhlo.num_partitions = %d : i32, mhlo.num_replicas = 1 : i32}", m.Partitions)
+	}
+	signature := join(m.Results, func(result Result) string { return result.Value.Type.String() + dictionary(result.Attributes) })
+	return fmt.Sprintf("module @%s%s {\nfunc.func public @main(%s) -> (%s) {\n%s\"func.return\"(%s) : (%s) -> ()\n}\n}\n",
+		quote(m.Name), counts, r.parameterList(m.Parameters), signature, r.body(), names(values), types(values))
+}
+
+func (r *Region) parameterList(more [][]Attribute) string {
+	list := make([]string, len(r.parameters))
+	for i, p := range r.parameters {
+		if i < len(more) {
+			p.Attributes = slices.Concat(p.Attributes, more[i])
+		}
+		list[i] = p.Value.name + ": " + p.Value.Type.String() + dictionary(p.Attributes)
+	}
+	return strings.Join(list, ", ")
 }
 
 func (r *Region) nestedText() string {
-	return "{\n^entry(" + strings.Join(r.parameters, ", ") + "):\n" + r.body() + "}"
+	return "{\n^entry(" + r.parameterList(nil) + "):\n" + r.body() + "}"
 }
 
 func (r *Region) body() string {

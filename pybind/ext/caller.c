@@ -32,7 +32,7 @@ static PyObject *run(caller *self, PyObject *const *args, Py_ssize_t count, ga_h
     else blank->one_of_many = result_count >= MANY && PyArray_MultiplyList(blank->dims, (int)Py_SIZE(blank)) <= SMALL;
   }
   if (status >= 0) status = ga_batch_seal(&batch);
-  if (status == 0) status = GA_CROSS(ga_run(ga_handle_of(self->program), batch.values, count, batch.results, completion));
+  if (status == 0) status = GA_CROSS_FROM_HERE(ga_run(ga_handle_of(self->program), batch.values, count, batch.results, completion));
   for (Py_ssize_t i = 0; i < result_count && status == 0; i++) ga_array_fill(PyTuple_GET_ITEM(results, i), batch.results[i]);
   ga_batch_close(&batch);
   if (status < 0) Py_CLEAR(results);
@@ -71,6 +71,11 @@ static PyObject *caller_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
   return (PyObject *)self;
 }
 
+// with_results(prototypes) returns a Caller that describes the same results otherwise.
+static PyObject *with_results(caller *self, PyObject *prototypes) {
+  return PyObject_CallFunctionObjArgs((PyObject *)Py_TYPE(self), self->program, self->owner, self->parameters, prototypes, self->finish, NULL);
+}
+
 static int caller_traverse(caller *self, visitproc visit, void *arg) {
   Py_VISIT(self->owner);
   Py_VISIT(self->prototypes);
@@ -97,5 +102,7 @@ PyTypeObject ga_caller_type = {
     .tp_new = caller_new,
     .tp_traverse = (traverseproc)caller_traverse,
     .tp_dealloc = (destructor)caller_dealloc,
-    .tp_methods = (PyMethodDef[]){{"start", (PyCFunction)(void *)start, METH_FASTCALL}, {0}},
+    .tp_methods = (PyMethodDef[]){{"start", (PyCFunction)(void *)start, METH_FASTCALL},
+                                  {"with_results", (PyCFunction)with_results, METH_O},
+                                  {0}},
 };

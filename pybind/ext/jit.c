@@ -1,3 +1,310 @@
-#include "ext.h"
+// A Dispatcher is the callable of a jitted function or of an array operation. It
+// writes the signature of a call, and runs the Plan that its cache has for it.
+// Python code runs only if there is none, or under a trace.
+#include "jit.h"
 
-int ga_jit_ready(PyObject *module) { return 0; }
+#include <stddef.h>
+
+enum { MAX_DEPTH = 200 }; // as in _tree.py
+
+static _Thread_local int tracing;
+static PyObject *digests, *digest_of, *as_leaf, *defaults, *name_sharding;
+static int64_t dispatchers; // how many there have been; guarded by the GIL
+
+typedef struct {
+  PyObject_HEAD
+  vectorcallfunc vectorcall;
+  PyObject *name;
+  PyObject *positions, *other_keywords; // these four are _dispatch.Roles
+  int later_positions, keywords;
+  PyObject *plans; // a dict, which several dispatchers may share
+  PyObject *miss;  // (key, args, kwargs) gives a Plan
+  PyObject *join;  // (args, kwargs) gives the results, under a trace
+  int is_operation; // a static argument may be a list, and an int too large for a parameter is static
+  int is_placed;    // it has shardings, so the default device does not matter
+  int64_t serial;
+} dispatcher;
+
+// The key of a call is its text, or a tuple of that and of its objects.
+typedef struct {
+  dispatcher *of;
+  ga_list text, objects, leaves;
+  int has_array;
+} signature;
+
+static int note(signature *s, char tag, int64_t number) {
+  char entry[1 + sizeof number] = {tag};
+  memcpy(entry + 1, &number, sizeof number);
+  return ga_list_add(&s->text, entry, sizeof entry);
+}
+
+// Objects are compared by type too, since 1, 1.0 and True are equal.
+static int note_object(signature *s, PyObject *object) {
+  return note(s, 'o', 0) < 0 || ga_objects_add(&s->objects, (PyObject *)Py_TYPE(object)) < 0 ? -1 : ga_objects_add(&s->objects, object);
+}
+
+static int note_sharding(signature *s, PyObject *sharding) {
+  PyObject *id = PyLong_FromVoidPtr(sharding);
+  if (!id) return -1;
+  PyObject *digest = Py_XNewRef(PyDict_GetItemWithError(digests, id));
+  Py_DECREF(id);
+  if (!digest && !(digest = PyObject_CallOneArg(digest_of, sharding))) return -1;
+  int status = ga_list_add(&s->text, PyBytes_AS_STRING(digest), PyBytes_GET_SIZE(digest));
+  Py_DECREF(digest);
+  return status;
+}
+
+static int note_type(signature *s, char tag, int facts, int ndim, const npy_intp *dims) {
+  return note(s, tag, (int64_t)facts << 8 | ndim) < 0 ? -1 : ndim ? ga_list_add(&s->text, dims, ndim * sizeof *dims) : 0;
+}
+
+static int too_deep(signature *s, int depth) {
+  if (depth <= MAX_DEPTH) return 0;
+  PyErr_Format(PyExc_ValueError, "%U: the containers are nested more than %d deep, or contain themselves", s->of->name, MAX_DEPTH);
+  return 1;
+}
+
+// Python code may run, and shorten a list, while its items are visited.
+static int note_items(signature *s, PyObject *sequence, int (*visit)(signature *, PyObject *, int), int depth) {
+  if (too_deep(s, depth) || note(s, PyList_Check(sequence) ? '[' : '(', PySequence_Fast_GET_SIZE(sequence)) < 0) return -1;
+  int status = 0;
+  for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(sequence) && status == 0; i++) {
+    PyObject *item = Py_NewRef(PySequence_Fast_GET_ITEM(sequence, i));
+    status = visit(s, item, depth + 1);
+    Py_DECREF(item);
+  }
+  return status;
+}
+
+static int note_static(signature *s, PyObject *x, int depth) {
+  if (x == Py_None || x == Py_Ellipsis || PyBool_Check(x)) return note(s, 'k', (intptr_t)x);
+  if (PyLong_CheckExact(x)) {
+    int overflow;
+    int64_t number = PyLong_AsLongLongAndOverflow(x, &overflow);
+    if (!overflow) return note(s, 'i', number);
+  }
+  if (PyFloat_CheckExact(x) || PyComplex_CheckExact(x)) { // by their bits: 0.0 equals -0.0, and NaN nothing
+    Py_complex parts = PyComplex_AsCComplex(x);
+    return note(s, 'f', PyFloat_CheckExact(x)) < 0 ? -1 : ga_list_add(&s->text, &parts, sizeof parts);
+  }
+  if (PyTuple_CheckExact(x) || (s->of->is_operation && PyList_CheckExact(x))) return note_items(s, x, note_static, depth);
+  if (PySlice_Check(x)) {
+    PySliceObject *slice = (PySliceObject *)x;
+    return too_deep(s, depth) || note(s, ':', 0) < 0 || note_static(s, slice->start, depth + 1) < 0 ||
+                   note_static(s, slice->stop, depth + 1) < 0
+               ? -1
+               : note_static(s, slice->step, depth + 1);
+  }
+  return note_object(s, x);
+}
+
+// Returns 1 if x is not in one of the forms that a program takes.
+static int note_leaf(signature *s, PyObject *x) {
+  int status;
+  if (GA_IS_ARRAY(x) && !((ga_array *)x)->strings) {
+    ga_array *array = (ga_array *)x;
+    int facts = array->dtype << 2 | array->weak_type << 1 | (array->flags & GA_COMMITTED);
+    status = note_type(s, 'A', facts, (int)Py_SIZE(array), array->dims) < 0 ? -1 : note_sharding(s, array->sharding);
+    s->has_array = 1;
+  } else if (PyArray_CheckExact(x)) {
+    PyArrayObject *host = (PyArrayObject *)x;
+    int code = ga_dtype_code(PyArray_DESCR(host));
+    if (!code) return PyErr_Clear(), 1;
+    status = note_type(s, 'H', code, PyArray_NDIM(host), PyArray_DIMS(host));
+  } else if (PyLong_CheckExact(x) || PyBool_Check(x) || PyFloat_CheckExact(x) || PyComplex_CheckExact(x)) {
+    if (s->of->is_operation && PyLong_CheckExact(x)) {
+      int overflow;
+      int64_t number = PyLong_AsLongLongAndOverflow(x, &overflow);
+      if (overflow || (!ga_x64 && number != (int32_t)number)) return note_static(s, x, 0);
+    }
+    status = note(s, 'N', (intptr_t)Py_TYPE(x));
+  } else {
+    return 1;
+  }
+  return status < 0 ? -1 : ga_objects_add(&s->leaves, x);
+}
+
+static int note_dynamic(signature *s, PyObject *x, int depth);
+
+static int note_entry(signature *s, PyObject *key, PyObject *value, int depth) {
+  Py_INCREF(key);
+  Py_INCREF(value);
+  int status = note_static(s, key, depth) < 0 ? -1 : note_dynamic(s, value, depth);
+  Py_DECREF(key);
+  Py_DECREF(value);
+  return status;
+}
+
+static int note_dict(signature *s, PyObject *dict, int depth) {
+  if (too_deep(s, depth) || note(s, '{', PyDict_GET_SIZE(dict)) < 0) return -1;
+  int status = 0;
+  PyObject *key, *value;
+  if (PyDict_CheckExact(dict)) {
+    for (Py_ssize_t at = 0; status == 0 && PyDict_Next(dict, &at, &key, &value);) status = note_entry(s, key, value, depth + 1);
+    return status;
+  }
+  PyObject *items = PyMapping_Items(dict); // an OrderedDict has an order of its own
+  if (!items) return -1;
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(items) && status == 0; i++)
+    status = PyArg_ParseTuple(PyList_GET_ITEM(items, i), "OO", &key, &value) ? note_entry(s, key, value, depth + 1) : -1;
+  Py_DECREF(items);
+  return status;
+}
+
+static int note_dynamic(signature *s, PyObject *x, int depth) {
+  int status = note_leaf(s, x);
+  if (status <= 0) return status;
+  if (x == Py_None) return note_static(s, x, depth);
+  if (PyTuple_Check(x) || PyList_Check(x) || PyDict_Check(x)) {
+    int is_plain = PyTuple_CheckExact(x) || PyList_CheckExact(x) || PyDict_CheckExact(x);
+    if (!is_plain && note_object(s, (PyObject *)Py_TYPE(x)) < 0) return -1;
+    return PyDict_Check(x) ? note_dict(s, x, depth) : note_items(s, x, note_dynamic, depth);
+  }
+  int is_number = PyArray_IsScalar(x, Number) || PyArray_IsScalar(x, Bool);
+  PyObject *leaf = is_number ? PyArray_FromScalar(x, NULL) : PyObject_CallFunctionObjArgs(as_leaf, s->of->name, x, NULL);
+  status = leaf ? note_leaf(s, leaf) : -1;
+  if (status > 0) PyErr_Format(PyExc_TypeError, "%U: got %R, which no program takes", s->of->name, x);
+  Py_XDECREF(leaf);
+  return status ? -1 : 0;
+}
+
+static int note_call(signature *s, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+  dispatcher *self = s->of;
+  int status = note(s, (char)ga_x64, self->serial);
+  for (Py_ssize_t i = 0; i < count && status == 0; i++) {
+    int is_static = i < PyBytes_GET_SIZE(self->positions) ? PyBytes_AS_STRING(self->positions)[i] : self->later_positions;
+    status = (is_static ? note_static : note_dynamic)(s, args[i], 0);
+  }
+  for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords) && status == 0; i++) {
+    PyObject *name = PyTuple_GET_ITEM(keywords, i);
+    int is_other = PySet_Contains(self->other_keywords, name);
+    if (is_other < 0 || note(s, '=', 0) < 0 || ga_objects_add(&s->objects, name) < 0) return -1;
+    status = (self->keywords != is_other ? note_static : note_dynamic)(s, args[count + i], 0);
+  }
+  if (status < 0 || s->has_array || self->is_placed) return status;
+  PyObject *sharding = PyObject_GetAttr(defaults, name_sharding);
+  status = sharding ? note_sharding(s, sharding) : -1;
+  Py_XDECREF(sharding);
+  return status;
+}
+
+static PyObject *tuple_of(PyObject *first, PyObject *const *items, Py_ssize_t count) {
+  PyObject *tuple = PyTuple_New(!!first + count);
+  if (tuple && first) PyTuple_SET_ITEM(tuple, 0, Py_NewRef(first));
+  for (Py_ssize_t i = 0; tuple && i < count; i++) PyTuple_SET_ITEM(tuple, !!first + i, Py_NewRef(items[i]));
+  return tuple;
+}
+
+static PyObject *key_of(signature *s) {
+  PyObject *key = PyBytes_FromStringAndSize(s->text.bytes, s->text.size);
+  if (key && s->objects.size) Py_SETREF(key, tuple_of(key, ga_objects(&s->objects), ga_object_count(&s->objects)));
+  return key;
+}
+
+// Calls function([key,] args, kwargs).
+static PyObject *ask(PyObject *function, PyObject *key, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+  PyObject *all[] = {key, tuple_of(NULL, args, count), PyDict_New()};
+  int status = all[1] && all[2] ? 0 : -1;
+  for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords) && status == 0; i++)
+    status = PyDict_SetItem(all[2], PyTuple_GET_ITEM(keywords, i), args[count + i]);
+  PyObject *answer = status == 0 ? PyObject_Vectorcall(function, all + !key, 3 - !key, NULL) : NULL;
+  Py_XDECREF(all[1]);
+  Py_XDECREF(all[2]);
+  return answer;
+}
+
+static PyObject *find_plan(signature *s, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+  PyObject *key = key_of(s);
+  if (!key) return NULL;
+  PyObject *plan = Py_XNewRef(PyDict_GetItemWithError(s->of->plans, key));
+  if (!plan && PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_TypeError)) {
+    PyErr_Clear();
+    Py_SETREF(key, Py_NewRef(Py_None)); // a static argument has no hash
+  }
+  if (!plan && !PyErr_Occurred()) plan = ask(s->of->miss, key, args, count, keywords);
+  Py_DECREF(key);
+  if (plan && !Py_IS_TYPE(plan, &ga_plan_type)) Py_SETREF(plan, PyErr_Format(PyExc_TypeError, "got %R; want a Plan", plan));
+  return plan;
+}
+
+static PyObject *call(PyObject *object, PyObject *const *args, size_t flagged_count, PyObject *keywords) {
+  signature s;
+  s.of = (dispatcher *)object;
+  Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+  if (tracing) return ask(s.of->join, NULL, args, count, keywords);
+  s.has_array = 0;
+  ga_list_open(&s.text);
+  ga_list_open(&s.objects);
+  ga_list_open(&s.leaves);
+  PyObject *plan = note_call(&s, args, count, keywords) == 0 ? find_plan(&s, args, count, keywords) : NULL;
+  PyObject *results = plan ? ga_plan_run(plan, &s.leaves) : NULL;
+  Py_XDECREF(plan);
+  ga_list_close(&s.text);
+  ga_objects_close(&s.objects);
+  ga_objects_close(&s.leaves);
+  return results;
+}
+
+static int look_up(PyObject **found, const char *module_name, const char *name) {
+  if (*found) return 1;
+  PyObject *module = PyImport_ImportModule(module_name);
+  if (module) *found = PyObject_GetAttrString(module, name);
+  Py_XDECREF(module);
+  return *found != NULL;
+}
+
+static PyObject *dispatcher_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
+  dispatcher d;
+  if (!look_up(&digests, "goarray._dispatch", "digests") || !look_up(&digest_of, "goarray._dispatch", "digest_of") ||
+      !look_up(&as_leaf, "goarray._tracing", "as_leaf") || !look_up(&defaults, "goarray._client", "defaults") ||
+      !PyArg_ParseTuple(args, "U(SppO!)O!OOpp", &d.name, &d.positions, &d.later_positions, &d.keywords, &PyFrozenSet_Type,
+                        &d.other_keywords, &PyDict_Type, &d.plans, &d.miss, &d.join, &d.is_operation, &d.is_placed))
+    return NULL;
+  dispatcher *self = (dispatcher *)type->tp_alloc(type, 0);
+  if (!self) return NULL;
+  d.ob_base = self->ob_base;
+  d.vectorcall = call;
+  d.serial = d.is_operation ? ++dispatchers : 0; // operations share one cache
+  *self = d;
+  PyObject *held[] = {d.name, d.positions, d.other_keywords, d.plans, d.miss, d.join};
+  for (size_t i = 0; i < Py_ARRAY_LENGTH(held); i++) Py_INCREF(held[i]);
+  return (PyObject *)self;
+}
+
+static int dispatcher_traverse(dispatcher *self, visitproc visit, void *arg) {
+  Py_VISIT(self->plans);
+  Py_VISIT(self->miss);
+  Py_VISIT(self->join);
+  return 0;
+}
+
+static void dispatcher_dealloc(dispatcher *self) {
+  PyObject_GC_UnTrack(self);
+  PyObject *held[] = {self->name, self->positions, self->other_keywords, self->plans, self->miss, self->join};
+  for (size_t i = 0; i < Py_ARRAY_LENGTH(held); i++) Py_DECREF(held[i]);
+  PyObject_GC_Del(self);
+}
+
+static PyTypeObject dispatcher_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "goarray._native.Dispatcher",
+    .tp_basicsize = sizeof(dispatcher),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_vectorcall_offset = offsetof(dispatcher, vectorcall),
+    .tp_call = PyVectorcall_Call,
+    .tp_new = dispatcher_new,
+    .tp_traverse = (traverseproc)dispatcher_traverse,
+    .tp_dealloc = (destructor)dispatcher_dealloc,
+};
+
+static PyObject *set_tracing(PyObject *module, PyObject *enabled) {
+  tracing = enabled == Py_True;
+  Py_RETURN_NONE;
+}
+
+int ga_jit_ready(PyObject *module) {
+  static PyMethodDef functions[] = {{"set_tracing", set_tracing, METH_O}, {0}};
+  return (name_sharding = PyUnicode_InternFromString("_sharding")) && PyModule_AddType(module, &dispatcher_type) == 0 &&
+                 PyModule_AddType(module, &ga_plan_type) == 0
+             ? PyModule_AddFunctions(module, functions)
+             : -1;
+}

@@ -17,6 +17,8 @@ from ._device import Device
 from ._sharding import Index, Sharding, check_sharding, on_device
 
 if TYPE_CHECKING:
+    from traceback import StackSummary
+
     from ._host import NDArray
 
 
@@ -97,6 +99,13 @@ class Array:
 
     def devices(self) -> set[Device]:
         return self.sharding.device_set
+
+    @property
+    def traceback(self) -> StackSummary | None:
+        """The stack that made the array, outermost frame first, or None if `config.tracebacks` was off."""
+        from ._memory import traceback_of
+
+        return traceback_of(self._handle)
 
     def platform(self) -> str:
         return self.sharding._devices[0].platform

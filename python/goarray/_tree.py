@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 MAX_DEPTH = 200
@@ -40,9 +41,7 @@ def rebuild(tree: Any, new_leaves: Iterator[Any]) -> Any:
     if isinstance(tree, tuple):
         return type(tree)._make(children) if hasattr(tree, "_make") else tuple(children)
     if isinstance(tree, dict):
-        rebuilt = copy.copy(tree)  # keeps the type, and a defaultdict's factory
-        rebuilt.update(zip(tree, children, strict=True))
-        return rebuilt
+        return _filled(tree, children)
     return None if tree is None else children
 
 
@@ -65,3 +64,29 @@ def _outline(node: object) -> str:
     if isinstance(node, dict):
         return f"a dict with the keys {list(node)}"
     return f"a {type(node).__name__}" + (f" of {len(node)}" if isinstance(node, list | tuple) else "")
+
+
+def structure(tree: Any) -> Any:
+    """The containers of `tree` without its leaves, as the extension rebuilds them.
+
+    A leaf is `...`, and a container is a pair whose second part has its children. The first is
+    the keys of a plain dict, or a function that makes the container from a list.
+    """
+    children = _children(tree)
+    if children is None or tree is None:
+        return None if tree is None else ...
+    make: Any = list
+    if isinstance(tree, tuple):
+        make = getattr(type(tree), "_make", tuple)
+    elif type(tree) is dict:
+        make = tuple(tree)
+    elif isinstance(tree, dict):
+        make = partial(_filled, _filled(tree, [None] * len(tree)))
+    return make, tuple(map(structure, children))
+
+
+def _filled(model: dict[Any, Any], values: list[Any]) -> dict[Any, Any]:
+    filled = copy.copy(model)  # keeps the type, and a defaultdict's factory
+    for key, value in zip(model, values, strict=True):
+        filled[key] = value
+    return filled

@@ -1,0 +1,104 @@
+package stablehlo
+
+import (
+	"encoding/hex"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"goarray/goarray/dtype"
+)
+
+// Int is an attribute of one 64-bit integer, such as an axis.
+func Int(name string, value int64) Attribute {
+	return Attribute{name, strconv.FormatInt(value, 10) + " : i64"}
+}
+
+// Bool is an attribute that is true or false.
+func Bool(name string, value bool) Attribute { return Attribute{name, strconv.FormatBool(value)} }
+
+// String is an attribute of any bytes.
+func String(name, value string) Attribute { return Attribute{name, quote(value)} }
+
+// Enum is an attribute that is one of a kind's cases, as in
+// Enum("comparison_direction", "comparison_direction", "LT").
+func Enum(name, kind, value string) Attribute {
+	return Attribute{name, "#stablehlo<" + kind + " " + value + ">"}
+}
+
+// Field is one member of a [Struct].
+type Field struct {
+	Name   string
+	Values []int64
+	Single bool // it is one integer, not a list
+}
+
+// Struct is an attribute with named members, such as the dimension numbers of the
+// kinds "dot", "gather" and "scatter".
+func Struct(name, kind string, fields ...Field) Attribute {
+	var members []string
+	for _, f := range fields {
+		values := join(f.Values, func(n int64) string { return strconv.FormatInt(n, 10) })
+		if f.Single {
+			members = append(members, f.Name+" = "+values)
+		} else if len(f.Values) > 0 {
+			members = append(members, f.Name+" = ["+values+"]")
+		}
+	}
+	return Attribute{name, "#stablehlo." + kind + "<" + strings.Join(members, ", ") + ">"}
+}
+
+// Dense is the value of a constant. data has the elements in row-major order as
+// the host stores them, or one element that fills the tensor.
+func Dense(t Type, data []byte) (Attribute, error) {
+	if err := t.Check(); err != nil {
+		return Attribute{}, fmt.Errorf("constant: %w", err)
+	}
+	size := int64(t.DType.Size())
+	if size == 0 || (int64(len(data)) != size && int64(len(data)) != size*t.elements()) {
+		return Attribute{}, refusal{ErrInvalid, fmt.Sprintf("constant: got %d bytes for %s; want one element or all", len(data), t.brief())}
+	}
+	var text string
+	switch {
+	case t.elements() == 0:
+	case t.DType != dtype.Bool:
+		text = `"0x` + strings.ToUpper(hex.EncodeToString(data)) + `"`
+	case len(data) == 1:
+		text = strconv.FormatBool(data[0] != 0)
+	default: // plugins disagree on how many bits a hexadecimal i1 takes
+		var list strings.Builder
+		writeBooleans(&list, t.Shape, data)
+		text = list.String()
+	}
+	return Attribute{"value", "dense<" + text + "> : " + t.String()}, nil
+}
+
+func writeBooleans(text *strings.Builder, shape []int64, data []byte) {
+	if len(shape) == 0 {
+		text.WriteString(strconv.FormatBool(data[0] != 0))
+		return
+	}
+	step := len(data) / int(shape[0])
+	text.WriteByte('[')
+	for at := 0; at < len(data); at += step {
+		if at > 0 {
+			text.WriteByte(',')
+		}
+		writeBooleans(text, shape[1:], data[at:at+step])
+	}
+	text.WriteByte(']')
+}
+
+// quote writes an MLIR string, whose escapes are not Go's.
+func quote(s string) string {
+	var text strings.Builder
+	text.WriteByte('"')
+	for _, c := range []byte(s) {
+		if c < ' ' || c > '~' || c == '"' || c == '\\' {
+			fmt.Fprintf(&text, `\%02X`, c)
+		} else {
+			text.WriteByte(c)
+		}
+	}
+	return text.String() + `"`
+}

@@ -1,0 +1,211 @@
+"""From a function and its arguments to a program: tracing, choosing devices, and compiling."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from . import _extension as ext, _placement, _tree, stablehlo as hlo
+from ._array import Array
+from ._avals import ShapedArray
+from ._dtypes import code_of
+from ._executable import Executable, RunToken, compile
+from ._host import is_number
+from ._options import OptionValue
+from ._sharding import Sharding
+from ._tracing import Scalar, Trace, Tracer, as_tracer, canonical, default_dtype, tracing
+from ._transfer import device_put, put_exactly
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One leaf of a call: an Array, an ndarray, a Python number or a ShapeDtypeStruct."""
+
+    leaf: Any
+    sharding: Sharding | None = None  # where the caller wants the parameter
+    donated: bool = False
+
+    def aval(self) -> ShapedArray:
+        leaf = self.leaf
+        if is_number(leaf):
+            return ShapedArray((), default_dtype(leaf))
+        if isinstance(leaf, np.ndarray):
+            return ShapedArray(leaf.shape, canonical(leaf.dtype))
+        return ShapedArray(leaf.shape, leaf.dtype, leaf.weak_type)
+
+
+class Program:
+    """A traced function, with a place for each parameter.
+
+    Args:
+        op: What errors call the function.
+        function: Takes a tracer for each argument, and returns nested arrays.
+        out_shardings: A prefix of what it returns.
+    """
+
+    def __init__(
+        self,
+        op: str,
+        name: str,
+        function: Callable[[list[Tracer]], Any],
+        arguments: Sequence[Argument],
+        *,
+        out_shardings: Any = None,
+        locations: bool = True,
+    ) -> None:
+        trace = Trace(name, locations=locations)
+        builder = trace.builder
+        with tracing(trace):
+            avals = [argument.aval() for argument in arguments]
+            tracers = [
+                Scalar(a.leaf, builder.parameter(aval), i)
+                if is_number(a.leaf)
+                else Tracer(builder.parameter(aval), aval.weak_type)
+                for i, (a, aval) in enumerate(zip(arguments, avals, strict=True))
+            ]
+            returned = function(tracers)
+            results = [as_tracer(leaf, f"{op}: a result") for leaf in _tree.leaves(op, returned)]
+            values = [result.value for result in results]
+        self.structure = _tree.structure(returned)
+        self.results = [result.aval for result in results]
+        self.bounds = tuple(trace.bounds)
+        self.captured = [x for x, _ in trace.captured.values()]
+        arguments = [*arguments, *map(Argument, self.captured)]
+        avals += [ShapedArray(x.shape, x.dtype) for x in self.captured]
+        wanted = _tree.spread(op, "out_shardings", out_shardings, returned)
+        self.out_shardings = [given or trace.pinned.get(value) for given, value in zip(wanted, values, strict=True)]
+        self.place = _placement.choose(
+            op, [(a.leaf, a.sharding) for a in arguments], [*builder._shardings, *filter(None, self.out_shardings)]
+        )
+        self.is_ordered = builder._scopes[0].token is not None
+        self.has_side_effects = builder.has_side_effects
+        self.compile_arguments = builder.compile_arguments
+        self.text = self._write(builder, avals, [a.donated for a in arguments], values)
+
+    def _write(
+        self, builder: hlo.Builder, avals: list[ShapedArray], donated: list[bool], values: list[hlo.Value]
+    ) -> str:
+        count = len(self.place.devices)
+        if count == 1:
+            parameters = [
+                (aval.ndim, None, more) for aval, more in zip(avals, _aliases(avals, donated, values), strict=True)
+            ]
+            return builder._text(parameters, [(value, None) for value in values], 1)
+        # The compiler would replicate a result rather than split it unevenly.
+        uneven = {
+            aval.shape: sharding
+            for aval, sharding in zip(avals, self.place.parameters, strict=True)
+            if len(set(sharding._layout(aval.shape).extents)) > 1
+        }
+        return builder._text(
+            [
+                (aval.ndim, sharding, {"jax.buffer_donor": True} if gives else {})
+                for aval, sharding, gives in zip(avals, self.place.parameters, donated, strict=True)
+            ],
+            [
+                (value, given or uneven.get(value.shape))
+                for value, given in zip(values, self.out_shardings, strict=True)
+            ],
+            count,
+        )
+
+    def compile(self, compiler_options: Mapping[str, OptionValue] | None = None, *, shared: bool = False) -> Executable:
+        """With `shared`, programs of one text use one executable, which the caller must not hand out."""
+        place, client = self.place, self.place.devices[0].client
+        key = self.text, place.devices, place.committed
+        shared = shared and not self.compile_arguments
+        executable = client._operations.get(key) if shared else None
+        if executable is None:
+            devices = place.devices if place.committed else None
+            executable = compile(
+                self.text, devices, client=client, compiler_options=compiler_options, **self.compile_arguments
+            )
+            if shared:
+                executable = client._operations.setdefault(key, executable)
+        return executable
+
+    def plan(self, executable: Executable) -> ext.native.Plan:
+        """What the extension needs to run the program for a call."""
+        prototypes, moves = [], {}
+        for i, (aval, given, port) in enumerate(zip(self.results, self.out_shardings, executable.results, strict=True)):
+            assert port.sharding is not None
+            if given is not None and given.memory_kind != port.sharding.memory_kind:
+                moves[i] = given
+            models = [given] if given else []
+            sharding = _placement.in_users_terms(port.sharding, aval.ndim, [*models, *self.place.models])
+            prototypes.append(ext.native.prototype(code_of(aval.dtype), aval.shape, sharding, aval.weak_type))
+        caller = executable._plain.with_results(tuple(prototypes))
+        launch: Callable[..., tuple[Any, ...]] = caller
+        if self.is_ordered or (self.has_side_effects and not prototypes):
+            launch = partial(_launch_in_order, caller, self.is_ordered)
+        if self.place.moves or moves:
+            launch = partial(_launch_between_moves, launch, self.place.moves, moves)
+        places = self.place.parameters[len(self.place.parameters) - len(self.captured) :]
+        captured = tuple(
+            x if isinstance(x, Array) else _put_constant(x, sharding, self.place.committed)
+            for x, sharding in zip(self.captured, places, strict=True)
+        )
+        return ext.native.Plan(launch, captured, self.structure, self.bounds, executable)
+
+
+def _put_constant(values: Any, sharding: Sharding, committed: bool) -> Array:
+    made = put_exactly(values, sharding)
+    return made._rewrap("jit", made.aval, sharding, committed=committed)
+
+
+def _aliases(avals: list[ShapedArray], donated: list[bool], results: list[hlo.Value]) -> list[dict[str, object]]:
+    """Give the memory of each donated parameter to the first free result of its type."""
+    free = dict(enumerate(results))
+    attributes: list[dict[str, object]] = []
+    for aval, gives in zip(avals, donated, strict=True):
+        taker = (
+            next((i for i, r in free.items() if (r.shape, r.dtype) == (aval.shape, aval.dtype)), None)
+            if gives
+            else None
+        )
+        if taker is None:
+            attributes.append({"jax.buffer_donor": True} if gives else {})
+        else:
+            attributes.append({"tf.aliasing_output": hlo.Attribute(f"{taker} : i32")})
+            del free[taker]
+    return attributes
+
+
+class _Ordered(threading.local):
+    last: RunToken | None = None
+
+
+_ordered = _Ordered()
+
+
+def _launch_in_order(caller: ext.native.Caller, is_ordered: bool, *leaves: object) -> tuple[Array, ...]:
+    """Start a program with side effects.
+
+    Ordered ones wait for this thread's last: passing a token on would pass its failure on too.
+    One with no result is awaited, since nothing else could report its failure.
+    """
+    if is_ordered and _ordered.last is not None:
+        with contextlib.suppress(Exception):  # its results report it
+            _ordered.last.block_until_ready()
+        _ordered.last = None
+    results, completion = caller.start(*leaves)
+    if is_ordered:
+        _ordered.last = RunToken(completion)
+    if not results:
+        RunToken(completion).block_until_ready()
+        _ordered.last = None if is_ordered else _ordered.last
+    return results
+
+
+def _launch_between_moves(
+    launch: Callable[..., tuple[Array, ...]], before: dict[int, Sharding], after: dict[int, Sharding], *leaves: object
+) -> tuple[Array, ...]:
+    """Programs compute in a device's default memory, so what lies in another is copied."""
+    results = launch(*[device_put(x, before[i]) if i in before else x for i, x in enumerate(leaves)])
+    return tuple(device_put(x, after[i]) if i in after else x for i, x in enumerate(results))
