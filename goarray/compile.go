@@ -141,7 +141,13 @@ func (c *Client) compileNow(code []byte, o CompileOptions, source []byte) (*Exec
 	if err != nil {
 		return nil, c.explainCompileError(r.code, err)
 	}
-	return c.load(loaded, r.signature, origin{Source: source, Flags: r.flags}, devices, o.Devices != nil)
+	e, err := c.load(loaded, r.signature, origin{Source: source, Flags: r.flags}, devices, o.Devices != nil)
+	if err == nil && c.platform == "cpu" && e.origin.Summary.Sorts {
+		// The CPU plugin cannot serialize a sort that has run. If it fails even now,
+		// Serialize will say why.
+		e.stored, _ = loaded.Serialize()
+	}
+	return e, err
 }
 
 // makeExecutable runs create off the caller's goroutine, and keeps the client

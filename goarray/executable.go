@@ -18,7 +18,8 @@ type Executable struct {
 	maximal          bool      // some parameter or result lies on one of several devices
 	placed           bool      // the user chose the devices, so results are committed
 	uneven           bool      // some result has padding to trim
-	stored           []byte    // the plugin's bytes, if it was deserialized
+	stored           []byte    // the plugin's bytes, if it cannot give them again
+	hollow           bool      // loaded lacks the bodies of its fusions, so the plugin cannot analyse it
 	features         []string  // what its machine code may need of a processor
 	queueOrder       []*Device // its devices by id, the order in which all calls take places
 	needsIdleDevices bool

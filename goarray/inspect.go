@@ -16,18 +16,38 @@ import (
 // CompiledMemoryStats is what one run of a program needs on each of its devices.
 type CompiledMemoryStats = pjrt.CompiledMemoryStats
 
+// analyse is inspect for a question whose answer depends on every instruction.
+func analyse[T any](e *Executable, op string, ask func(pjrt.Executable) (T, error)) (T, error) {
+	if !e.hollow {
+		return inspect(e, op, ask)
+	}
+	return inspect(e, op, func(pjrt.Executable) (answer T, err error) {
+		whole, err := e.loadWhole()
+		if err != nil {
+			return answer, err
+		}
+		defer whole.Destroy()
+		return askAbout(whole, ask)
+	})
+}
+
 // inspect asks the plugin about e's code.
 func inspect[T any](e *Executable, op string, ask func(pjrt.Executable) (T, error)) (answer T, err error) {
 	if err := e.enter(op); err != nil {
 		return answer, err
 	}
 	defer e.release()
-	code, err := e.loaded.Executable()
-	if err == nil {
-		defer code.Destroy()
-		answer, err = ask(code)
-	}
+	answer, err = askAbout(e.loaded, ask)
 	return answer, e.client.featureError(op, err)
+}
+
+func askAbout[T any](loaded pjrt.LoadedExecutable, ask func(pjrt.Executable) (T, error)) (answer T, err error) {
+	code, err := loaded.Executable()
+	if err != nil {
+		return answer, err
+	}
+	defer code.Destroy()
+	return ask(code)
 }
 
 // featureError names the operation, and the plugin if that lacks it.
@@ -87,7 +107,7 @@ func (e *Executable) measureCode(code pjrt.Executable) (int64, error) {
 
 // MemoryAnalysis returns the compiler's account of the memory that a run needs.
 func (e *Executable) MemoryAnalysis() (CompiledMemoryStats, error) {
-	return inspect(e, "memory analysis", func(code pjrt.Executable) (CompiledMemoryStats, error) {
+	return analyse(e, "memory analysis", func(code pjrt.Executable) (CompiledMemoryStats, error) {
 		stats, err := code.MemoryStats()
 		if err == nil && stats.GeneratedCodeSizeInBytes == 0 && e.client.platform == "cpu" {
 			stats.GeneratedCodeSizeInBytes, err = e.measureCode(code)
@@ -99,7 +119,7 @@ func (e *Executable) MemoryAnalysis() (CompiledMemoryStats, error) {
 // CostAnalysis returns the compiler's estimates for one run on one device, such as
 // "flops" and "bytes accessed". Their names are the plugin's.
 func (e *Executable) CostAnalysis() (pjrt.NamedValues, error) {
-	return inspect(e, "cost analysis", pjrt.Executable.CostAnalysis)
+	return analyse(e, "cost analysis", pjrt.Executable.CostAnalysis)
 }
 
 // OutputMemoryKinds returns the kind of memory that each result lies in.
@@ -119,7 +139,7 @@ func (e *Executable) OutputMemoryKinds() ([]string, error) {
 // OptimizedProgram returns the program as the compiler left it, for one device, as
 // a serialized HloModuleProto.
 func (e *Executable) OptimizedProgram() ([]byte, error) {
-	return inspect(e, "optimized program", func(code pjrt.Executable) ([]byte, error) {
+	return analyse(e, "optimized program", func(code pjrt.Executable) ([]byte, error) {
 		module, format, err := code.OptimizedProgram()
 		if err != nil {
 			return nil, err

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"goarray/goarray/internal/hlo"
+	"goarray/pjrt"
 )
 
 // A serialized executable is, with little-endian numbers:
@@ -120,15 +121,41 @@ func (c *Client) deserialize(data []byte, devices []*Device) (*Executable, error
 	if err := c.installTargets(s.CustomCalls); err != nil {
 		return nil, err
 	}
-	loaded, err := c.handle.Deserialize(code, options)
+	loaded, hollow, err := c.loadQuickly(code, options, h.Summary != nil)
 	if err != nil {
 		return nil, err
 	}
 	e, err := c.load(loaded, s, h.origin, devices, placed)
 	if err == nil {
-		e.stored, e.features = code, h.Features
+		e.stored, e.features, e.hollow = code, h.Features, hollow
 	}
 	return e, err
+}
+
+// loadQuickly loads the plugin's bytes, hollowed if they allow it. That needs the
+// summary at hand, since the plugin can no longer give one, and a plugin whose
+// loader is known.
+func (c *Client) loadQuickly(code, options []byte, summarized bool) (loaded pjrt.LoadedExecutable, hollow bool, err error) {
+	_, minor := c.plugin.APIVersion()
+	if summarized && c.platform == "cpu" && minor == 81 && c.stableHLO == [3]int{1, 13, 3} {
+		if shell := hlo.Hollow(code); shell != nil {
+			if loaded, err = c.handle.Deserialize(shell, options); err == nil {
+				return loaded, true, nil
+			}
+		}
+	}
+	loaded, err = c.handle.Deserialize(code, options)
+	return loaded, false, err
+}
+
+// loadWhole loads a second copy of a hollow executable, with all of its module. The
+// caller destroys it.
+func (e *Executable) loadWhole() (pjrt.LoadedExecutable, error) {
+	options, err := loadOptions(e.signature, e.origin, deviceIDs(e.devices))
+	if err != nil {
+		return pjrt.LoadedExecutable{}, err
+	}
+	return e.client.handle.Deserialize(e.stored, options)
 }
 
 // loadOptions returns the options under which a plugin loads its own bytes.

@@ -32,6 +32,8 @@ type Summary struct {
 	Independent bool
 	// Collective is true if a device may wait for more than a custom call.
 	Collective bool
+	// Sorts is true if the program has a sort.
+	Sorts bool
 }
 
 // Value is one parameter or result, as one device sees it.
@@ -81,10 +83,16 @@ func Summarize(code []byte, withConfig bool) Summary {
 			outline = outline.bytes(field, child)
 		}
 	}
-	collective, customCall := waits(module)
-	return Summary{
-		Outline: outline, Work: min(work(module), math.MaxFloat64), Independent: !collective && !customCall, Collective: collective,
+	s, customCall := Summary{Outline: outline, Work: min(work(module), math.MaxFloat64)}, false
+	for computation := range module.children(3) {
+		for instruction := range computation.children(2) {
+			opcode := instruction.child(2)
+			s.Collective, s.Sorts = s.Collective || communicates.Match(opcode), s.Sorts || string(opcode) == "sort"
+			customCall = customCall || string(opcode) == "custom-call"
+		}
 	}
+	s.Independent = !s.Collective && !customCall
+	return s
 }
 
 // Module reads the outline. With tupled, the parameters are the elements of the
@@ -161,17 +169,6 @@ func readShardings(protos iter.Seq[message], values []Value) error {
 var tripCount = regexp.MustCompile(`"known_trip_count":\s*\{"n":\s*"?(\d+)`)
 
 var communicates = regexp.MustCompile(`^(all-|collective-|reduce-scatter|ragged-|async-|send|recv|infeed|outfeed)`)
-
-// waits reports which kinds of instruction can make a device wait.
-func waits(module message) (collective, customCall bool) {
-	for computation := range module.children(3) {
-		for instruction := range computation.children(2) {
-			opcode := instruction.child(2)
-			collective, customCall = collective || communicates.Match(opcode), customCall || string(opcode) == "custom-call"
-		}
-	}
-	return collective, customCall
-}
 
 // work counts every instruction as if it lay inside all the module's loops.
 func work(module message) float64 {

@@ -47,3 +47,14 @@ func TestOverridesAreTypedAndSorted(t *testing.T) {
 	_, err := o.Encode()
 	require.ErrorContains(t, err, `"list" is []int{1}`)
 }
+
+func TestOptionsForPartitioning(t *testing.T) {
+	all := encode(t, Options{
+		Replicas: 1, Partitions: 2, DeviceIDs: []int{0, 1}, Tupled: true, OpenParameters: []bool{false, true}, OpenResults: []bool{true},
+		AutoSPMD: true, AutoMeshShape: []int64{1, 2}, AutoMeshIDs: []int64{1, 0},
+	})
+	require.Equal(t, int64(1), all.number(2))
+	for field, want := range map[protowire.Number][]int64{18: {0, 1}, 12: {1}, 7: {1}, 16: {1, 2}, 17: {1, 0}} {
+		require.Equal(t, want, all.child(3).numbers(field), "field %d", field)
+	}
+}
