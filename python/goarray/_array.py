@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from . import _dlpack_export, _extension as ext
 from ._avals import ShapedArray, as_shape, type_string
 from ._device import Device
+from ._operators import Operators
 from ._sharding import Index, Sharding, check_sharding, on_device
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Shard:
     data: Array  # shares the array's memory, and has a lifetime of its own
 
 
-class Array:
+class Array(Operators):
     """An immutable array on one device or spread over many. Its concrete type is ArrayImpl.
 
     Make one with `device_put`, and read it with `np.asarray`, which gives a read-only view

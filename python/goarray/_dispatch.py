@@ -53,7 +53,9 @@ class Cache:
         self._making: dict[object, threading.RLock] = {}
 
     def add(self, key: object, make: Callable[[], ext.native.Plan]) -> ext.native.Plan:
-        """Threads that miss the same key at once make one plan."""
+        """Threads that miss the same key at once make one plan. A call that has no key is not kept."""
+        if key is None:
+            return make()
         with self._making.setdefault(key, threading.RLock()):
             try:
                 if (plan := self.plans.get(key)) is None:

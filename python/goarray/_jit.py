@@ -121,7 +121,7 @@ class _Function:
 
         if key is None:
             self.check_hashable(args, kwargs)
-        return make() if key is None else self.cache.add(key, make)
+        return self.cache.add(key, make)
 
     def check_hashable(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         for where, arg in labelled(args, kwargs):

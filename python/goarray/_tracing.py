@@ -16,6 +16,7 @@ from ._array import Array
 from ._avals import ShapedArray
 from ._dtypes import as_dtype, code_of
 from ._host import _NARROWER, NDArray, as_ndarray, is_number, narrows, to_host
+from ._operators import xp
 from ._sharding import Sharding
 from .stablehlo._builder import user_line
 
@@ -154,6 +155,12 @@ class Tracer(Array):
             "use cond, while_loop or goarray.numpy.where, or name the argument that it comes from in static_argnums",
         )
 
+    def __eq__(self, other: object) -> Any:
+        return xp.equal(self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return xp.not_equal(self, other)
+
     def __copy__(self) -> Array:
         return self
 
@@ -273,11 +280,16 @@ def as_tracer(x: object, op: str = "jit") -> Tracer:
     return Tracer(trace.capture(host.astype(as_dtype(host.dtype))))  # a copy, as the function may yet write to it
 
 
-def apply(operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function of `goarray.stablehlo` with tracers in place of values, in its regions too.
+def apply(operation: Callable[..., hlo.Value], /, *args: Any, **kwargs: Any) -> Tracer:
+    """Call a function of `goarray.stablehlo` with tracers in place of values.
 
-    The results are weakly typed if all operands are.
+    The result is weakly typed if all operands are.
     """
+    return apply_all(lambda *args, **kwargs: [operation(*args, **kwargs)], *args, **kwargs)[0]
+
+
+def apply_all(operation: Callable[..., list[hlo.Value]], /, *args: Any, **kwargs: Any) -> list[Tracer]:
+    """`apply` for a function with a list of results. The functions that write its regions get tracers too."""
     weak: list[bool] = []
 
     def unwrap(arg: Any) -> Any:
@@ -290,9 +302,7 @@ def apply(operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
     made = operation(*map(unwrap, args), **{name: unwrap(arg) for name, arg in kwargs.items()})
     is_weak = bool(weak) and all(weak)
-    if isinstance(made, list):
-        return [Tracer(value, is_weak and value.dtype != bool) for value in made]
-    return Tracer(made, is_weak and made.dtype != bool)
+    return [Tracer(value, is_weak and value.dtype != bool) for value in made]
 
 
 def _in_region(body: Callable[..., Any], *values: hlo.Value) -> list[hlo.Value]:

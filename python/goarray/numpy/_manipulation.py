@@ -1,0 +1,3 @@
+"""Functions that rearrange elements."""
+
+__all__: list[str] = []

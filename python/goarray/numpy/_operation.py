@@ -1,0 +1,132 @@
+"""How an operation that is written once, on tracers, joins a trace or runs at once."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from .. import _extension as ext, _tree
+from .._array import Array
+from .._dispatch import Cache, Roles, labelled
+from .._lowering import Argument, Program
+from .._tracing import Tracer, as_leaf, as_tracer, default_dtype, integer_range, tracing
+from .._transfer import device_get
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+Operand = Array | np.ndarray[Any, Any] | np.generic | bool | int | float | complex
+
+cache = Cache(1024)  # signatures of all operations together
+
+
+def operation(*operands: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Make an operation of a function of tracers.
+
+    The named parameters are its operands: the function gets a tracer for each, or None. A name
+    that starts with `*` takes nested operands. All other arguments are static, and are part of the
+    cache's key. Outside a trace, the function runs only when it meets a new signature, so it must
+    depend on nothing else, apart from enable_x64. In particular, the `number` of a Scalar
+    with a `position` changes from call to call.
+    """
+
+    def wrap(body: Callable[P, R]) -> Callable[P, R]:
+        def dispatch(*args: Any, **kwargs: Any) -> Any:
+            nonlocal dispatch
+            op = _Operation(body, operands)  # only now, so that importing starts nothing
+            dispatch = ext.native.Dispatcher(op.name, op.roles, cache.plans, op.miss, op.join, True, False)
+            return dispatch(*args, **kwargs)
+
+        @functools.wraps(body)
+        def public(*args: P.args, **kwargs: P.kwargs) -> R:
+            return dispatch(*args, **kwargs)  # type: ignore[no-any-return]
+
+        return public
+
+    return wrap
+
+
+class _Operation:
+    def __init__(self, body: Callable[..., Any], operands: Sequence[str]) -> None:
+        self.body, self.name = body, body.__name__.strip("_")
+        names = [name.lstrip("*") for name in operands]
+        parameters = inspect.signature(body).parameters
+        assert set(names) <= set(parameters), (self.name, names)
+        listed = [p.name for p in parameters.values() if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        has_more = any(p.kind == p.VAR_POSITIONAL and p.name in names for p in parameters.values())
+        self.roles = Roles(bytes(name not in names for name in listed), not has_more, True, frozenset(names))
+        nested = {name[1:] for name in operands if name.startswith("*")}
+        self.nested: set[int | str] = {*nested, *(i for i, name in enumerate(listed) if name in nested)}
+
+    def _leaves(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        dynamic = self.roles.dynamic(args, kwargs)
+        for where, arg in dynamic:
+            if where not in self.nested and isinstance(arg, list | tuple | dict):
+                raise TypeError(f"{self.name}: got a {type(arg).__name__}; want an array, such as one from asarray")
+        return _tree.leaves(self.name, [arg for _, arg in dynamic])
+
+    def _call(self, args: Sequence[Any], kwargs: Mapping[str, Any], leaves: list[Any]) -> Any:
+        args, kwargs = self.roles.replace(args, kwargs, (as_tracer(leaf, self.name) for leaf in leaves))
+        plain = {where: _plain(arg) if self.roles.is_static(where) else arg for where, arg in labelled(args, kwargs)}
+        return self.body(*[plain[i] for i in range(len(args))], **{name: plain[name] for name in kwargs})
+
+    def join(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        return self._call(args, kwargs, self._leaves(args, kwargs))
+
+    def miss(self, key: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> ext.native.Plan:
+        leaves = [as_leaf(self.name, leaf) for leaf in self._leaves(args, kwargs)]
+
+        def call(tracers: list[Tracer]) -> Any:
+            rest = iter(tracers)
+            return self._call(args, kwargs, [leaf if _is_huge(leaf) else next(rest) for leaf in leaves])
+
+        def make() -> ext.native.Plan:
+            arguments = [Argument(leaf) for leaf in leaves if not _is_huge(leaf)]
+            program = Program(self.name, self.name, call, arguments, locations=False)
+            return program.plan(program.compile(shared=True))
+
+        return cache.add(key, make)
+
+
+def _is_huge(leaf: object) -> bool:
+    """Whether this is an int that no weakly typed parameter can take. The extension leaves those out too."""
+    if type(leaf) is not int:
+        return False
+    low, high = integer_range(default_dtype(leaf))
+    return not low <= leaf <= high
+
+
+def _plain(static: Any) -> Any:
+    """A static argument with Python's values in place of arrays, as in `axis=x.argmax()`."""
+    if isinstance(static, Array | np.ndarray):
+        return static.tolist() if static.ndim else static.item()
+    return type(static)(map(_plain, static)) if type(static) in (list, tuple) else static
+
+
+def needs_values(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a function whose result has a shape that depends on values. It runs at once, and refuses tracers.
+
+    Write it as an operation that counts, `size_from`, and an operation with that count as a static argument.
+    """
+
+    @functools.wraps(function)
+    def public(*args: P.args, **kwargs: P.kwargs) -> R:
+        name = function.__name__.strip("_")
+        for leaf in _tree.leaves(name, (args, kwargs)):
+            if isinstance(leaf, Tracer):
+                leaf._refuse(
+                    "values", f"{name} needs them for the shape of its result, so use where, or call it outside"
+                )
+        with tracing(None):
+            return function(*args, **kwargs)
+
+    return public
+
+
+def size_from(count: Array) -> int:
+    """Ask the device for a size. Transfer guards take this as explicit."""
+    return int(device_get(count))
