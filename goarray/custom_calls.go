@@ -2,7 +2,10 @@ package goarray
 
 import (
 	"bytes"
+	"context"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"goarray/goarray/ffi"
 	"goarray/goarray/internal/program"
@@ -11,16 +14,38 @@ import (
 // clientCalls is what a client keeps for its programs' custom calls.
 type clientCalls struct {
 	searchPath []string
+	lanes      lanePool
 }
 
 // close runs when the client's last user has gone.
-func (c *clientCalls) close() {}
+func (c *clientCalls) close() { c.lanes.close() }
 
 // customCalls is what an executable keeps for its own.
-type customCalls struct{}
+type customCalls struct {
+	table   atomic.Pointer[HostCallbacks]
+	inLanes sync.Map    // from a *lane to a *laneProgram
+	wanders atomic.Bool // a handler has been called on another thread than the launch's
+
+	studied    sync.Once // sets the rest
+	targets    []*ffi.Target
+	small      bool // it has one device, and its own work is brief
+	mustFinish bool // the plugin aborts if one device stops short of a collective, so a failed handler yields zeros
+}
 
 // close runs when the executable's last run has ended.
-func (c *customCalls) close() {}
+func (c *customCalls) close() {
+	if table := c.table.Swap(nil); table != nil && table.Done != nil {
+		table.Done()
+	}
+	for _, p := range c.inLanes.Range {
+		p.(*laneProgram).loaded.Destroy()
+	}
+}
+
+// staysOnThread reports whether the runs so far suggest that the caller can make the
+// next one itself: it is then in the program only briefly, or else in a handler, where
+// it can be interrupted.
+func (c *customCalls) staysOnThread() bool { return c.small && !c.wanders.Load() }
 
 // customCallsOf returns the targets that p calls once it has been lowered to code.
 func customCallsOf(p *program.Program, code []byte) []string {
@@ -35,6 +60,37 @@ func customCallsOf(p *program.Program, code []byte) []string {
 // installTargets gives the plugin the handlers that a program needs, before it is
 // compiled or loaded.
 func (c *Client) installTargets(names []string) error {
-	_, err := ffi.Install(c.plugin, c.platform, sync.OnceValue(pythonFolders), names)
-	return err
+	folders := sync.OnceValue(func() []string {
+		if len(c.calls.searchPath) == 0 {
+			return pythonFolders()
+		}
+		return slices.Clone(c.calls.searchPath)
+	})
+	return ffi.Install(c.plugin, c.platform, folders, names)
 }
+
+// isSupervised reports whether a run of e under ctx needs a supervisor.
+func (e *Executable) isSupervised(ctx context.Context) bool {
+	calls := &e.calls
+	if len(e.signature.CustomCalls) == 0 && calls.table.Load() == nil {
+		return false
+	}
+	calls.studied.Do(func() {
+		for _, name := range e.signature.CustomCalls {
+			if t := ffi.Installed(name, e.client.platform); t != nil {
+				calls.targets = append(calls.targets, t)
+			}
+		}
+		calls.small = len(e.devices) == 1 && !e.blocking
+		calls.mustFinish = len(calls.targets) > 0 && e.needsIdleDevices && e.origin.Summary.Collective
+	})
+	if !e.client.queuesBehindCallbacks() && calls.table.Load().hasChannels() {
+		return true
+	}
+	return len(calls.targets) > 0 &&
+		(calls.mustFinish || slices.ContainsFunc(calls.targets, (*ffi.Target).Reentrant) || ffi.HasUserData(ctx))
+}
+
+// queuesBehindCallbacks reports whether a program that waits for the host holds up
+// the client's other programs, so that it has to run in a lane.
+func (c *Client) queuesBehindCallbacks() bool { return c.platform == "cpu" }

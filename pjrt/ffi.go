@@ -155,13 +155,37 @@ func (p *Plugin) RegisterType(name string, id int64) error {
 // valueTypeID is the type of user data under which a context holds the key of its Go value.
 var valueTypeID int64 = 0x676f6172726179
 
-// contextValues gives C an integer in place of a Go pointer.
-var contextValues = struct {
-	sync.RWMutex
-	last    uintptr
-	byKey   map[uintptr]any
-	plugins map[*Plugin]bool // those that know valueTypeID
-}{byKey: map[uintptr]any{}, plugins: map[*Plugin]bool{}}
+// valueTypes maps a plugin to a function that registers valueTypeID with it once.
+var valueTypes sync.Map
+
+// valueTable gives C an integer in place of a Go pointer.
+type valueTable struct {
+	mu    sync.RWMutex
+	last  uintptr
+	byKey map[uintptr]any
+}
+
+var values = valueTable{byKey: map[uintptr]any{}}
+
+func (t *valueTable) add(value any) uintptr {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.last++
+	t.byKey[t.last] = value
+	return t.last
+}
+
+func (t *valueTable) get(key uintptr) any {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.byKey[key]
+}
+
+func (t *valueTable) remove(key uintptr) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.byKey, key)
+}
 
 // ExecuteContext carries values from a launch to the handlers that it calls.
 type ExecuteContext struct {
@@ -176,16 +200,12 @@ func (p *Plugin) NewExecuteContext(value any) (ExecuteContext, error) {
 	if err := executeContextCreate.call(p, &args); err != nil {
 		return ExecuteContext{}, err
 	}
-	var err error
-	contextValues.Lock()
-	if !contextValues.plugins[p] {
-		err = p.RegisterType("goarray.value", valueTypeID)
-		contextValues.plugins[p] = err == nil
+	c := ExecuteContext{p, args.context, values.add(value)}
+	register, known := valueTypes.Load(p)
+	if !known {
+		register, _ = valueTypes.LoadOrStore(p, sync.OnceValue(func() error { return p.RegisterType("goarray.value", valueTypeID) }))
 	}
-	contextValues.last++
-	c := ExecuteContext{p, args.context, contextValues.last}
-	contextValues.byKey[c.key] = value
-	contextValues.Unlock()
+	err := register.(func() error)()
 	if err == nil {
 		err = c.AddUserData(valueTypeID, c.key)
 	}
@@ -207,9 +227,7 @@ func (c ExecuteContext) AddUserData(typeID int64, address uintptr) error {
 
 // Destroy frees the context, and lets go of its value.
 func (c ExecuteContext) Destroy() error {
-	contextValues.Lock()
-	delete(contextValues.byKey, c.key)
-	contextValues.Unlock()
+	values.remove(c.key)
 	return executeContextDestroy.call(c.plugin, &executeContextArgs{context: c.handle})
 }
 

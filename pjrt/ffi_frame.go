@@ -188,9 +188,7 @@ func (f *CallFrame) Value() any {
 		callSized(f.api.errorDestroy, &ffiErrorDestroyArgs{error: failure})
 		return nil
 	}
-	contextValues.RLock()
-	defer contextValues.RUnlock()
-	return contextValues.byKey[args.data]
+	return values.get(args.data)
 }
 
 // DeviceOrdinal returns the plugin's number for the device that makes the call.

@@ -111,12 +111,11 @@ func Provide(provider Provider) {
 	registry.providers = append(registry.providers, provider)
 }
 
-// Install gives a plugin the handlers of a program's targets, and returns those
-// targets. On the CPU it fails, with all their names, if some have no handler; other
+// Install gives a plugin the handlers of a program's targets.
+// On the CPU it fails, with all their names, if some have no handler; other
 // plugins have handlers of their own. The runtime calls it for each program, so only
 // one that compiles through package pjrt needs to.
-func Install(plugin *pjrt.Plugin, platform string, searchPath func() []string, names []string) ([]*Target, error) {
-	var targets []*Target
+func Install(plugin *pjrt.Plugin, platform string, searchPath func() []string, names []string) error {
 	var missing, reasons []string
 	var causes []error
 	for _, name := range names {
@@ -131,10 +130,8 @@ func Install(plugin *pjrt.Plugin, platform string, searchPath func() []string, n
 		t, failure := install(plugin, k)
 		switch {
 		case failure != nil:
-			return nil, fmt.Errorf("the custom call %q: %w", name, failure)
-		case t != nil:
-			targets = append(targets, t)
-		case platform == "cpu" || err != nil:
+			return fmt.Errorf("the custom call %q: %w", name, failure)
+		case t == nil && (platform == "cpu" || err != nil):
 			missing = append(missing, fmt.Sprintf("%q", name))
 		}
 	}
@@ -143,9 +140,16 @@ func Install(plugin *pjrt.Plugin, platform string, searchPath func() []string, n
 		if len(reasons) == 0 {
 			reasons = []string{"register each with goarray's ffi package first"}
 		}
-		return nil, &missingError{Errorf(pjrt.NotFound, "%s; %s", message, strings.Join(reasons, "; ")), causes}
+		return &missingError{Errorf(pjrt.NotFound, "%s; %s", message, strings.Join(reasons, "; ")), causes}
 	}
-	return targets, nil
+	return nil
+}
+
+// Installed returns a target that [Install] has given to a plugin of the platform, or nil.
+func Installed(name, platform string) *Target {
+	registry.Lock()
+	defer registry.Unlock()
+	return registry.targets[key{name, platform}]
 }
 
 // missingError has the code NotFound, and wraps the errors of providers too.

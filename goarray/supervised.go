@@ -1,0 +1,282 @@
+package goarray
+
+// A supervised run is one whose handlers need more than the plugin gives them: host
+// callbacks, user data, the freedom to block, or an orderly failure on several devices.
+// The caller waits for it, so that it gets a handler's own error and the effects of its
+// calls keep their order. It takes no place on a device.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"goarray/goarray/ffi"
+	"goarray/pjrt"
+)
+
+// failureGrace is how long a caller waits for a program to end after a handler failed.
+const failureGrace = time.Second
+
+// supervisor is the state of one supervised run.
+type supervisor struct {
+	e      *Executable
+	ctx    context.Context // for the handlers; it ends with the first failure, or the caller's wait
+	cancel context.CancelFunc
+	table  *HostCallbacks
+	lane   *lane     // nil unless on the CPU
+	inputs shardList // references of its own
+	keep   []int64
+	thread int // the one that launches it, if that matters
+
+	mu       sync.Mutex // guards the rest
+	failure  error
+	reported bool // the caller has returned, so nobody reads a later failure
+	pending  map[exchangeKey]*exchange
+}
+
+// Context implements [ffi.Supervisor].
+func (s *supervisor) Context() context.Context { return s.ctx }
+
+// Supervise implements [ffi.Supervisor].
+func (s *supervisor) Supervise(call *ffi.Call, handler ffi.Handler) error {
+	if s.thread != 0 && s.thread != unix.Gettid() {
+		s.e.calls.wanders.Store(true)
+	}
+	err := s.attempt(func() error { return handler(call) })
+	if err != nil && s.e.calls.mustFinish {
+		for _, b := range call.Results {
+			clear(b.Data)
+		}
+		return nil
+	}
+	return err
+}
+
+var errStopped = status(pjrt.Cancelled, "a handler failed, or the caller gave up")
+
+// attempt calls work unless the run has failed or is abandoned, and keeps its error.
+func (s *supervisor) attempt(work func() error) error {
+	err := s.ctx.Err()
+	if err == nil {
+		if err = work(); err == nil {
+			return nil
+		}
+	}
+	s.mu.Lock()
+	first := s.failure == nil && !s.reported
+	if first {
+		s.failure = err
+	}
+	s.mu.Unlock()
+	s.cancel()
+	if !first {
+		discard(err)
+	}
+	return errStopped
+}
+
+// discard tells an error that nobody will see it. One from another language may hold
+// objects that Go's collector cannot weigh.
+func discard(err error) {
+	var holder interface{ Discard() }
+	if errors.As(err, &holder) {
+		holder.Discard()
+	}
+}
+
+// report ends the caller's wait, and returns the first failure of a handler.
+func (s *supervisor) report() error {
+	s.mu.Lock()
+	failure := s.failure
+	s.reported = true
+	s.mu.Unlock()
+	s.cancel()
+	return failure
+}
+
+// executeSupervised executes and finishes a call whose inputs are ready. It returns when
+// the program has ended, or the caller has given up.
+func (c *call) executeSupervised(ctx context.Context) (err error) {
+	e, spent := c.Executable, false // whether a run that was left behind has the donations
+	defer func() { c.finish(err != nil && !spent) }()
+	s := &supervisor{e: e, table: e.calls.table.Load()}
+	if e.client.queuesBehindCallbacks() {
+		if s.lane, err = e.client.takeLane(ctx); err != nil {
+			return err
+		}
+	}
+	s.ctx, s.cancel = context.WithCancel(WithPoll(ctx, nil))
+	for k, i := range c.donors {
+		if !soleUser(c.of(c.inputs, i), c.donations[k].shards) {
+			s.keep = append(s.keep, int64(i))
+		}
+	}
+	for _, input := range c.inputs {
+		s.inputs = append(s.inputs, input.retain())
+	}
+	e.refs.Add(1)
+	var buffers []pjrt.Buffer
+	if s.lane != nil && e.calls.staysOnThread() && e.loadedIn(s.lane) != nil {
+		buffers, err = s.run()
+	} else {
+		buffers, err = s.runInBackground(ctx)
+		spent = s.lane == nil && (err == errStopped || errors.Is(err, errGaveUp))
+	}
+	if failure := s.report(); failure != nil {
+		destroyAll(buffers)
+		if errors.Is(err, errGaveUp) {
+			discard(failure)
+		} else {
+			return fmt.Errorf("run: %w", failure)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return c.takeResults(buffers)
+}
+
+// errGaveUp marks the error with which a caller abandoned its wait.
+var errGaveUp = errors.New("goarray: the caller gave up")
+
+func (s *supervisor) runInBackground(ctx context.Context) ([]pjrt.Buffer, error) {
+	var buffers []pjrt.Buffer
+	ran := background(func() (err error) {
+		buffers, err = s.run()
+		return err
+	})
+	if !ran.spin() {
+		// After a failure the program may go on without its handlers, even for ever.
+		limited, giveUp := context.WithCancel(ctx)
+		defer giveUp()
+		defer context.AfterFunc(s.ctx, func() { time.AfterFunc(failureGrace, giveUp) })()
+		if err := receive(limited, ran.done); err != nil {
+			go func() {
+				<-ran.done
+				destroyAll(buffers)
+			}()
+			if err == context.Canceled && ctx.Err() == nil {
+				return nil, errStopped
+			}
+			return nil, &refusal{errGaveUp, err}
+		}
+	}
+	return buffers, ran.err
+}
+
+func destroyAll(buffers []pjrt.Buffer) {
+	for _, b := range buffers {
+		if b != (pjrt.Buffer{}) {
+			b.Destroy()
+		}
+	}
+}
+
+// run runs the program to its end, and lets go of all that s holds. It returns the
+// results, result-major, as buffers of the user's client.
+func (s *supervisor) run() (results []pjrt.Buffer, err error) {
+	e := s.e
+	defer e.release()
+	defer s.inputs.release()
+	if s.lane == nil {
+		results, err = s.runOnDevices()
+	} else {
+		defer e.client.calls.lanes.put(s.lane)
+		results, err = s.runInLane()
+	}
+	if err != nil {
+		destroyAll(results)
+		return nil, fmt.Errorf("run: %w", restoreCode(err))
+	}
+	return results, nil
+}
+
+func (s *supervisor) runInLane() ([]pjrt.Buffer, error) {
+	e, n := s.e, len(s.e.devices)
+	program, err := e.loadIn(s.lane)
+	if err != nil {
+		return nil, err
+	}
+	borrowed := make([]pjrt.Buffer, len(s.inputs))
+	defer destroyAll(borrowed)
+	for k, input := range s.inputs {
+		if borrowed[k], err = s.lane.borrow(&e.parameters[k/n], input); err != nil {
+			return nil, err
+		}
+		program.launch.SetArgument(k%n, k/n, borrowed[k])
+	}
+	if e.calls.small && !e.calls.wanders.Load() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		s.thread = unix.Gettid()
+	}
+	results, err := s.launch(program.launch, func() error { return program.launch.Execute(nil) })
+	for k := 0; k < len(results) && err == nil; k++ {
+		p := &e.results[k/n]
+		results[k], err = e.client.adoptResult(p, results[k], p.sharding.memories[k%n])
+	}
+	return results, err
+}
+
+func (s *supervisor) runOnDevices() ([]pjrt.Buffer, error) {
+	e, n := s.e, len(s.e.devices)
+	launch := e.loaded.NewLaunch(n, len(e.parameters), len(e.results))
+	for k, input := range s.inputs {
+		launch.SetArgument(k%n, k/n, input.buffer)
+	}
+	defer launch.SetHostTransfers(s.hostTransfers())()
+	return s.launch(launch, func() error {
+		if n > 1 {
+			_ = e.client.ordering.Acquire(context.Background(), 1) // fails only with its context
+			defer e.client.ordering.Release(1)
+		}
+		return launch.Execute(s.keep)
+	})
+}
+
+// launch calls execute under s, and waits for every device.
+func (s *supervisor) launch(l *pjrt.Launch, execute func() error) ([]pjrt.Buffer, error) {
+	passed, err := ffi.NewExecuteContext(s.e.client.plugin, s)
+	if err != nil {
+		return nil, err
+	}
+	defer passed.Destroy()
+	l.SetContext(passed)
+	if err := execute(); err != nil {
+		return nil, err
+	}
+	n := len(s.e.devices)
+	for device := range n {
+		if failure := l.Done(device).Await(); err == nil {
+			err = failure
+		}
+		l.Done(device).Destroy()
+	}
+	results := make([]pjrt.Buffer, n*len(s.e.results))
+	for k := range results {
+		results[k] = l.Result(k%n, k/n)
+	}
+	return results, err
+}
+
+// takeResults gives the outputs their finished buffers, cut to size.
+func (c *call) takeResults(buffers []pjrt.Buffer) (err error) {
+	var padded []paddedShard
+	for k, short := range c.outputs {
+		p, device := &c.results[k/len(c.devices)], k%len(c.devices)
+		if p.even || slices.Equal(p.region(device).Extent, p.layout.Padded) {
+			short.buffer = buffers[k]
+		} else if made, failure := newShard(buffers[k], short.memory, p.dtype, p.layout.Padded, exclusive); failure != nil {
+			err = failure
+		} else {
+			padded = append(padded, paddedShard{p.spec, device, made, short.retain()})
+		}
+	}
+	return unpad(padded, err)
+}

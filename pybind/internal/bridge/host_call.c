@@ -1,0 +1,3 @@
+#include "host_call.h"
+
+ga_python_functions ga_python;
