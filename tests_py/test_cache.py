@@ -37,7 +37,7 @@ def test_a_hit_behaves_as_a_compilation_does(entries):
             (doubling("5xf32"), None),
         ]:
             first, second = (ga.compile(program, devices, client=client) for _ in range(2))
-            for fact in ("parameters", "results", "donate_argnums"):
+            for fact in ("parameters", "results", "donate_argnums", "fingerprint"):
                 assert getattr(first, fact) == getattr(second, fact)
             (a,), (b,) = first(counting(5)), ga.deserialize_executable(second.serialize(), client=client)(counting(5))
             assert (a.committed, a.tolist()) == (second(counting(5))[0].committed, b.tolist())
@@ -50,7 +50,9 @@ def test_options_and_devices_are_part_of_the_key(entries):
     run_once(binary("maximum"), nan, counting(4), compiler_options={"xla_cpu_enable_fast_min_max": True})
     assert np.isnan(run_once(binary("maximum"), nan, counting(4))).all()
     run_once(binary("maximum"), nan, counting(4), num_partitions=2)
-    assert len(entries()) == 3
+    for option in ("parameter_is_tupled_arguments", "allow_spmd_sharding_propagation_to_parameters"):
+        run_once(binary("maximum"), nan, counting(4), num_partitions=2, **{option: True})
+    assert len(entries()) == 5
 
 
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-9], lambda data: data[:-9] + bytes(9)])

@@ -295,7 +295,7 @@ class TestSerialization:
         for bad, message in [
             (b"", "not a serialized"),
             (data[:-1], "truncated or damaged"),
-            (data[:8] + b"\x02" + data[9:], "format version 2"),
+            (data[:8] + b"\x03" + data[9:], "format version 3"),
             (edited(b"StableHLO 1.", b"StableHLO 9."), "compiled for cpu"),
             (
                 edited(b'"Features":["' + data.partition(b'"Features":["')[2][:1], b'"Features":["?'),

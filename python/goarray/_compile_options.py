@@ -69,8 +69,8 @@ def _flags(options: Mapping[str, object], name: str) -> list[bool] | None:
 
 def _integers(options: Mapping[str, object], name: str) -> list[int]:
     value = options.get(name, ())
-    numbers = list(value) if isinstance(value, Iterable) else [None]
-    if not all(isinstance(n, int | np.integer) and abs(n) < 2**31 for n in numbers):
+    numbers: list[Any] = list(value) if isinstance(value, Iterable) else [None]
+    if not all(isinstance(n, int | np.integer) and abs(int(n)) < 2**31 for n in numbers):
         raise TypeError(f"compile: {name} is {value!r}; want a sequence of small integers")
     return [int(n) for n in numbers]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -18,7 +18,6 @@ from ._device import Device, check_devices
 from ._dtypes import dtype_of
 from ._handlers import ResultHandler
 from ._hlo_sharding import HloSharding
-from ._options import OptionValue, as_count, typed_options
 from ._sharding import GSPMDSharding, Sharding, on_device
 
 

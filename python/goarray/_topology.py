@@ -71,7 +71,8 @@ class Topology:
 
 
 def _description(facts: dict[str, Any]) -> DeviceDescription:
-    return DeviceDescription(**facts | {"attributes": named_values(facts["attributes"])})
+    facts["attributes"] = named_values(facts["attributes"])
+    return DeviceDescription(**facts)
 
 
 def describe_device(device: Device) -> DeviceDescription:
