@@ -26,6 +26,8 @@ type Executable struct {
 	inTurn           []pjrt.Device // its devices, if they are launched one by one
 	blocking         bool          // launching may take as long as running
 
+	madeAt *Traceback
+
 	parameters, results []port
 	donors              []int // the donated parameters
 	calls               customCalls
@@ -76,6 +78,10 @@ func (e *Executable) Client() *Client { return e.client }
 // Devices returns the devices that the program runs on, replica-major.
 func (e *Executable) Devices() []*Device { return slices.Clone(e.devices) }
 
+// Traceback returns where the executable was made, or nil unless the client has a
+// [ClientOptions.Traceback].
+func (e *Executable) Traceback() *Traceback { return e.madeAt }
+
 // Parameters describes what the program takes.
 func (e *Executable) Parameters() []Port { return describePorts(e.parameters) }
 
@@ -123,6 +129,7 @@ func (e *Executable) IsDeleted() bool { return e.deleted.Load() }
 
 // register hands e to the client, which deletes it on Close.
 func (c *Client) register(op string, e *Executable) (*Executable, error) {
+	e.madeAt = c.origin()
 	c.mu.Lock()
 	closed := c.closed.Load()
 	if !closed {

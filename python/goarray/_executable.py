@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
+import weakref
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Unpack
@@ -18,7 +20,19 @@ from ._device import Device, check_devices
 from ._dtypes import dtype_of
 from ._handlers import ResultHandler
 from ._hlo_sharding import HloSharding
+from ._memory import traceback_of
 from ._sharding import GSPMDSharding, Sharding, on_device
+
+if TYPE_CHECKING:
+    from traceback import StackSummary
+
+_live: weakref.WeakValueDictionary[int, Executable] = weakref.WeakValueDictionary()
+_serial = itertools.count()
+
+
+def live_executables(client: Client) -> list[Executable]:
+    alive = (reference() for reference in _live.valuerefs())  # a copy, since other threads may compile
+    return [e for e in alive if e and e.client is client and not e.is_deleted()]
 
 
 class Executable:
@@ -71,6 +85,7 @@ class Executable:
         self._plain = self._caller(self.results, None, None)
         self._handled = self._plain if handlers is None else self._resolve(handlers)
         setattr(self, "__call__", self._handled)  # noqa: B010
+        _live[next(_serial)] = self
         return self
 
     def _caller(self, results: Sequence[ShapeDtypeStruct], outputs: object, finish: object) -> ext.native.Caller:
@@ -101,6 +116,11 @@ class Executable:
     def devices(self) -> list[Device]:
         """The devices that the program runs on, replica-major."""
         return list(self._devices)
+
+    @property
+    def traceback(self) -> StackSummary | None:
+        """The stack that made the executable, outermost frame first, or None if `config.tracebacks` was off."""
+        return traceback_of(self._handle)
 
     def device_assignment(self) -> list[list[Device]]:
         """The device of each partition, for each replica."""
