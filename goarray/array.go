@@ -21,6 +21,7 @@ const (
 // Its type, shape and sharding stay readable after it is deleted.
 type Array struct {
 	spec
+	order      axisOrder
 	committed  bool
 	origin     *Traceback
 	prev, next *Array // guarded by the client's mu
@@ -93,12 +94,17 @@ func (c *Client) forget(a *Array) {
 // build makes an array from the shards that fill puts in the list. If fill
 // fails, those that it has put there are freed.
 func build(op string, s spec, committed bool, fill func(shardList) error) (*Array, error) {
+	return buildInOrder(op, s, nil, committed, fill)
+}
+
+// buildInOrder is build for shards that need not be row-major.
+func buildInOrder(op string, s spec, order axisOrder, committed bool, fill func(shardList) error) (*Array, error) {
 	c := s.client()
 	if err := c.enter(op); err != nil {
 		return nil, err
 	}
 	defer c.release()
-	a := new(Array).blank(s, committed)
+	a := (&Array{order: order}).blank(s, committed)
 	if err := fill(a.shards); err != nil {
 		a.shards.release()
 		return nil, c.explain(err)
@@ -134,7 +140,7 @@ func (a *Array) Committed() bool { return a.committed }
 // String gives the type and the place, not the values.
 func (a *Array) String() string { return fmt.Sprintf("Array(%s on %s)", a.typeString(), a.sharding) }
 
-// acquire appends a reference to each shard to a list, which the caller releases.
+// acquire appends a reference to each row-major shard to a list, which the caller releases.
 func (a *Array) acquire(op string, to shardList) (shardList, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -142,6 +148,25 @@ func (a *Array) acquire(op string, to shardList) (shardList, error) {
 }
 
 func (a *Array) acquireLocked(op string, to shardList) (shardList, error) {
+	if a.order == nil || a.state != stateLive {
+		return a.acquireStoredLocked(op, to)
+	}
+	copies := make(shardList, len(a.shards))
+	if err := a.reorder(a.shards, a.order, nil, copies); err != nil {
+		copies.release()
+		return to, err
+	}
+	return append(to, copies...), nil
+}
+
+// acquireStored is acquire for the shards as they are, in the array's own order.
+func (a *Array) acquireStored(op string, to shardList) (shardList, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.acquireStoredLocked(op, to)
+}
+
+func (a *Array) acquireStoredLocked(op string, to shardList) (shardList, error) {
 	if a.state != stateLive {
 		return to, a.goneLocked(op)
 	}
@@ -234,8 +259,8 @@ func (a *Array) Wait(ctx context.Context) error {
 // Clone returns an array with the same values and a lifetime of its own. It
 // shares the memory, so donating either one copies while the other lives.
 func (a *Array) Clone() (*Array, error) {
-	return build("clone", a.spec, a.committed, func(shards shardList) error {
-		_, err := a.acquire("clone", shards[:0])
+	return buildInOrder("clone", a.spec, a.order, a.committed, func(shards shardList) error {
+		_, err := a.acquireStored("clone", shards[:0])
 		return err
 	})
 }
@@ -267,7 +292,7 @@ func (a *Array) UnsafePointer(ctx context.Context) (address uintptr, err error) 
 
 // eachBuffer visits the shards once they have buffers.
 func (a *Array) eachBuffer(ctx context.Context, op string, visit func(*storage) error) error {
-	shards, err := a.acquire(op, nil)
+	shards, err := a.acquireStored(op, nil)
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ func (a *Array) Shard(position int) (Shard, error) {
 	if err != nil {
 		return Shard{}, err
 	}
-	data, err := build(op, part, a.committed, func(shards shardList) error {
+	data, err := buildInOrder(op, part, a.order, a.committed, func(shards shardList) error {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		if a.state != stateLive {
@@ -124,8 +124,8 @@ func (s spec) take(op string, part *Array, at map[*Memory]int, shards shardList,
 }
 
 // ReplaceWith makes a an alias of other, which must have the same type, shape,
-// placement and commitment. It is the one call that changes an array's values;
-// views taken earlier keep the old ones.
+// placement and commitment. Only it and [Array.WriteRaw] change an array's
+// values; views taken earlier keep the old ones.
 func (a *Array) ReplaceWith(other *Array) error {
 	const op = "replace"
 	switch {
@@ -137,10 +137,12 @@ func (a *Array) ReplaceWith(other *Array) error {
 		return refuse(ErrInvalid, "%s: the arrays belong to different clients", op)
 	case !a.identical(other.spec):
 		return refuse(ErrInvalid, "%s: cannot replace an array on %s with one on %s; want the same sharding", op, a.sharding, other.sharding)
+	case !slices.Equal(a.order, other.order):
+		return refuse(ErrInvalid, "%s: the layouts are %s and %s; want the same", op, a.Layout(), other.Layout())
 	case a.committed != other.committed:
 		return refuse(ErrInvalid, "%s: only one of the arrays is committed; want both or neither", op)
 	}
-	shards, err := other.acquire(op, nil)
+	shards, err := other.acquireStored(op, nil)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package goarray
 import (
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"sync"
@@ -66,9 +67,11 @@ type Client struct {
 	users  atomic.Int64
 	closed atomic.Bool
 
-	mu          sync.Mutex // guards the two below, and the setting of closed
+	mu          sync.Mutex // guards the fields below, and the setting of closed
 	arrays      *Array     // the live ones, linked through next
 	executables map[*Executable]struct{}
+	mappings    map[*DMAMapping]struct{}
+	owned       map[io.Closer]struct{} // closed with the client
 }
 
 // NewClient starts a plugin. The caller closes the client.
@@ -122,7 +125,7 @@ func startClient(at pjrt.Location, cpuDevices int, o ClientOptions) (*Client, er
 	c := &Client{
 		plugin: plugin, handle: handle, library: libraryIdentity(plugin.Path()), traceback: o.Traceback,
 		uploads: newTickets(maxUploads), helperTurn: newTickets(1), ordering: semaphore.NewWeighted(1),
-		executables: map[*Executable]struct{}{},
+		executables: map[*Executable]struct{}{}, mappings: map[*DMAMapping]struct{}{}, owned: map[io.Closer]struct{}{},
 	}
 	c.users.Store(1)
 	c.calls.searchPath = slices.Clone(o.SearchPath)
@@ -208,8 +211,8 @@ func (c *Client) Close() error {
 	for a := c.arrays; a != nil; a = a.next {
 		arrays = append(arrays, a)
 	}
-	executables := c.executables
-	c.executables = nil
+	executables, owned := c.executables, c.owned
+	c.executables, c.owned = nil, nil
 	c.mu.Unlock()
 
 	for _, a := range arrays {
@@ -218,9 +221,29 @@ func (c *Client) Close() error {
 	for e := range executables {
 		e.Delete()
 	}
+	for o := range owned {
+		o.Close()
+	}
 	c.helpers.clear()
 	c.release()
 	return nil
+}
+
+// adopt makes Close close o too, unless it has been disowned by then.
+func (c *Client) adopt(op string, o io.Closer) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed.Load() {
+		return errClosed(op)
+	}
+	c.owned[o] = struct{}{}
+	return nil
+}
+
+func (c *Client) disown(o io.Closer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.owned, o)
 }
 
 // enter keeps the plugin's client alive for an operation, until release.

@@ -82,6 +82,27 @@ func (p promise) keepLater(source shardList, ready func(context.Context) error, 
 	}()
 }
 
+// forward keeps the promise with references of its own to values, as soon as they
+// have buffers and the given work has ended well.
+func (p promise) forward(values shardList, work ...Completion) {
+	values = values.retained()
+	if len(work) == 0 && values.isLaunched() {
+		p.keep(values, nil)
+		return
+	}
+	p.keepLater(values, func(ctx context.Context) error {
+		for _, w := range work {
+			if err := w.Wait(ctx); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, func(_ context.Context, backings shardList) error {
+		copy(backings, values.retained())
+		return nil
+	})
+}
+
 // isHeld reports whether any shard still waits for the user.
 func (l shardList) isHeld() bool {
 	return slices.ContainsFunc(l, func(s *storage) bool { return !s.launched.isDone() && s.launched.held })
@@ -129,28 +150,19 @@ func NewErrorArray(cause error, d DType, shape []int64, to Placement) (*Array, e
 // if any of that work does.
 func (a *Array) DonateAfter(ctx context.Context, work ...Completion) (*Array, error) {
 	const op = "donate_after"
-	work = slices.Clone(work)
 	source := make(shardList, len(a.sharding.memories))
-	if err := a.reshardInto(ctx, op, a.spec, source, Copy); err != nil { // copies only what the user lent
-		source.release()
+	defer source.release()
+	var err error
+	if a.order != nil {
+		_, err = a.acquireStored(op, source[:0])
+	} else {
+		err = a.reshardInto(ctx, op, a.spec, source, Copy) // copies only what the user lent
+	}
+	if err != nil {
 		return nil, err
 	}
-	defer source.release()
-	held := source.isHeld() || slices.ContainsFunc(work, Completion.isHeld)
-	later, err := build(op, a.spec, a.committed, func(shards shardList) error {
-		p := a.spec.standIns(shards, held)
-		kept := source.retained()
-		p.keepLater(kept, func(ctx context.Context) error {
-			for _, w := range work {
-				if err := w.Wait(ctx); err != nil {
-					return err
-				}
-			}
-			return nil
-		}, func(_ context.Context, backings shardList) error {
-			copy(backings, kept.retained())
-			return nil
-		})
+	later, err := buildInOrder(op, a.spec, a.order, a.committed, func(shards shardList) error {
+		a.standIns(shards, source.isHeld() || slices.ContainsFunc(work, Completion.isHeld)).forward(source, slices.Clone(work)...)
 		return nil
 	})
 	if err == nil {

@@ -25,6 +25,9 @@ func (a *Array) Pin(ctx context.Context) (*Pin, error) {
 	if a.dtype.Packed() || a.dtype == dtype.Token {
 		return nil, refuse(ErrCannotShare, "%s: the elements of %s have no addresses", op, a.typeString())
 	}
+	if a.order != nil {
+		return nil, refuse(ErrCannotShare, "%s: the array has the layout %s; want a row-major one", op, a.Layout())
+	}
 	shard, data, err := a.viewShard(ctx, op)
 	if err != nil {
 		return nil, err
@@ -70,7 +73,7 @@ func Import(ctx context.Context, m DeviceMemory, on *Device, mode Mode) (*Array,
 	if elements(m.Shape) == 0 {
 		return putHost(ctx, op, &Host{DType: m.DType, Shape: m.Shape}, want.sharding, true, nil)
 	}
-	order, err := m.axisOrder(op)
+	order, err := m.storedOrder(op)
 	if err != nil {
 		return nil, err
 	}
@@ -78,11 +81,7 @@ func Import(ctx context.Context, m DeviceMemory, on *Device, mode Mode) (*Array,
 	if mode == Share && !rowMajor {
 		return nil, refuse(ErrCannotShare, "%s: sharing takes row-major memory, and the strides are %v", op, m.Strides)
 	}
-	stored := make([]int64, len(order))
-	for i, axis := range order {
-		stored[i] = m.Shape[axis]
-	}
-	have, err := newSpec(op, m.DType, stored, want.sharding)
+	have, err := newSpec(op, m.DType, axisOrder(order).stored(m.Shape), want.sharding)
 	if err != nil {
 		return nil, err
 	}
@@ -106,8 +105,8 @@ func Import(ctx context.Context, m DeviceMemory, on *Device, mode Mode) (*Array,
 	})
 }
 
-// axisOrder lists the axes from the slowest in memory to the fastest.
-func (m DeviceMemory) axisOrder(op string) ([]int64, error) {
+// storedOrder lists the axes from the slowest in memory to the fastest.
+func (m DeviceMemory) storedOrder(op string) ([]int64, error) {
 	switch {
 	case m.Address == 0:
 		return nil, refuse(ErrInvalid, "%s: the address is null, and %s is not empty", op, typeString(m.DType, m.Shape))

@@ -78,33 +78,40 @@ func reuse(have spec, source shardList, want spec, shards shardList, mode Mode) 
 
 // copyTiles has the plugin copy whole tiles, between specs with one grid, to the
 // shards that are still nil. Replicas take turns as the source.
-func copyTiles(ctx context.Context, have spec, source shardList, want spec, shards shardList) error {
-	c := want.client()
+func copyTiles(ctx context.Context, have spec, source shardList, want spec, shards shardList) (err error) {
 	for i, memory := range want.sharding.memories {
 		if shards[i] != nil {
 			continue
 		}
 		holders := have.layout.Holders[want.layout.TileOf[i]]
 		from := source[holders[want.layout.ReplicaOf[i]%len(holders)]]
-		if err := from.launched.wait(ctx); err != nil {
-			return err
-		}
-		c.transfer(deviceToDevice, from.size)
-		buffer, err := from.buffer.CopyToMemory(memory.handle)
-		if err != nil {
-			return err
-		}
-		shard, err := newShard(buffer, memory, want.dtype, want.region(i).Extent, exclusive)
-		if err != nil {
-			return err
-		}
-		read := cmp.Or(from.backing, from)
-		read.copies.Add(1)
-		if shards[i], err = shard.track(func() { read.copies.Add(-1) }); err != nil {
+		if shards[i], err = from.copyTo(ctx, memory, want.dtype, want.region(i).Extent); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// copyTo has the plugin copy a shard, of that type and shape, to another memory.
+func (s *storage) copyTo(ctx context.Context, m *Memory, d DType, shape []int64) (*storage, error) {
+	if err := s.launched.wait(ctx); err != nil {
+		return nil, err
+	}
+	if err := m.checkRoom(s.size); err != nil {
+		return nil, err
+	}
+	m.device.client.transfer(deviceToDevice, s.size)
+	buffer, err := s.buffer.CopyToMemory(m.handle)
+	if err != nil {
+		return nil, err
+	}
+	shard, err := newShard(buffer, m, d, shape, exclusive)
+	if err != nil {
+		return nil, err
+	}
+	read := cmp.Or(s.backing, s)
+	read.copies.Add(1)
+	return shard.track(func() { read.copies.Add(-1) })
 }
 
 // moveOverlaps makes the shards that are still nil by copying, in host memory,

@@ -3,6 +3,7 @@ package goarray
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 )
 
@@ -22,6 +23,9 @@ const (
 	Donate
 	// Share is Alias, and fails with [ErrCannotShare] where that would copy.
 	Share
+	// CopyLater is Copy, and returns before it has read host memory. The caller
+	// must not write to that until the array is ready or Done is called.
+	CopyLater
 )
 
 func (m Mode) shares() bool { return m == Alias || m == Share }
@@ -33,7 +37,7 @@ type Transfer struct {
 	To   Placement
 	Mode Mode
 	// Done, if set, is called exactly once, when the runtime has finished with
-	// a Host's memory, even if the transfer fails. Under Alias or Share that may be much
+	// a Host's memory, even if the transfer fails. Under Alias, Share or CopyLater that may be much
 	// later, on a thread of the plugin, so it must not block.
 	Done func()
 }
@@ -79,14 +83,14 @@ func PutAll(ctx context.Context, transfers ...Transfer) ([]*Array, error) {
 func put(ctx context.Context, t *Transfer) (*Array, error) {
 	const op = "device_put"
 	var lent *loan
-	if t.Mode.shares() {
+	if t.Mode.shares() || t.Mode == CopyLater {
 		lent = newLoan(t.Done)
-		lent.required = t.Mode == Share
+		lent.required, lent.briefly = t.Mode == Share, t.Mode == CopyLater
 		defer lent.release()
 	} else if t.Done != nil {
 		defer t.Done()
 	}
-	if t.Mode > Share {
+	if t.Mode > CopyLater {
 		return nil, refuse(ErrInvalid, "%s: %d is not a Mode", op, t.Mode)
 	}
 	to, committed := resolve(t.To)
@@ -118,8 +122,25 @@ func putHost(ctx context.Context, op string, h *Host, to *Sharding, committed bo
 		return nil, fmt.Errorf("%s: %w", op, err)
 	}
 	return build(op, want, committed, func(shards shardList) error {
+		if lent != nil && lent.briefly {
+			return scatterLater(*h, want, shards, lent)
+		}
 		return scatter(ctx, h, want, shards, lent)
 	})
+}
+
+func scatterLater(h Host, want spec, shards shardList, lent *loan) error {
+	p, err := want.promised(shards, false)
+	if err != nil {
+		return err
+	}
+	h.Shape, h.Strides = want.layout.Shape, slices.Clone(h.Strides)
+	lent.refs.Add(1)
+	p.keepLater(nil, func(context.Context) error { return nil }, func(ctx context.Context, backings shardList) error {
+		defer lent.release()
+		return scatter(ctx, &h, want, backings, nil)
+	})
+	return nil
 }
 
 func putArray(ctx context.Context, op string, a *Array, to *Sharding, committed bool, mode Mode) (*Array, error) {
@@ -161,6 +182,7 @@ func (a *Array) reshardInto(ctx context.Context, op string, want spec, shards sh
 type loan struct {
 	refs     atomic.Int32
 	required bool // a copy will not do
+	briefly  bool // only until it has been copied
 	done     func()
 }
 

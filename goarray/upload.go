@@ -1,6 +1,7 @@
 package goarray
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"slices"
@@ -25,6 +26,8 @@ func scatter(ctx context.Context, h *Host, want spec, shards shardList, lent *lo
 		if done, err := scatterInPlace(source, want, shards, lent); done || err != nil {
 			return err
 		}
+	} else if err := scatterMapped(source, want, shards); err != nil {
+		return err
 	}
 	if lent != nil && lent.required && elements(h.Shape) > 0 {
 		return refuse(ErrCannotShare, "sharing takes a CPU device, and dense row-major shards aligned to %d bytes; got %s with the strides %v at %#x, for %s",
@@ -69,6 +72,31 @@ func scatterInPlace(source window, want spec, shards shardList, lent *loan) (don
 		}
 	}
 	return done, nil
+}
+
+// scatterMapped makes the shards that lie whole in DMA-mapped memory, which the plugin
+// copies faster than the runtime could stage it. They have been read when it returns.
+func scatterMapped(source window, want spec, shards shardList) (err error) {
+	c := want.client()
+	var reads []*future
+	defer func() { err = cmp.Or(err, finishAll(reads)) }()
+	for i := range shards {
+		if want.region(i).Size() == 0 {
+			continue
+		}
+		if data, dense := source.contiguous(want.region(i)); dense && c.IsDMAMapped(data) {
+			shard, done, err := want.fromHost(i, data, exclusive, pjrt.ImmutableUntilTransferCompletes)
+			if err != nil {
+				return err
+			}
+			c.transfer(hostToDevice, int64(len(data)))
+			reads = append(reads, c.watchFuture(done, nil))
+			if shards[i], err = shard.track(func() {}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // stage makes the shards that are still nil. fill writes their row-major values

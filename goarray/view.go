@@ -40,8 +40,9 @@ func (v *View) Release() {
 }
 
 // ViewsInPlace reports whether View returns the device's own memory: it does for
-// a CPU array that one device holds whole, unless its type is narrower than a byte.
-func (a *Array) ViewsInPlace() bool { return a.direct() && len(a.layout.Tiles) == 1 }
+// a CPU array that one device holds whole, row-major, unless its type is narrower
+// than a byte.
+func (a *Array) ViewsInPlace() bool { return a.direct() && len(a.layout.Tiles) == 1 && a.order == nil }
 
 // View waits for the array and returns its values. Unless it views in place, the
 // first call makes a host copy, which the array keeps for all readers.
@@ -175,9 +176,12 @@ func (a *Array) claimHostCopy(op string) (*hostCopy, shardList, error) {
 		if err != nil {
 			return nil, nil, err
 		}
+		if shards, err = a.acquireLocked(op, make(shardList, 0, len(a.shards))); err != nil {
+			block.Release()
+			return nil, nil, err
+		}
 		block.Retain()
 		a.host = &hostCopy{block: block, done: newFuture()}
-		shards, _ = a.acquireLocked(op, make(shardList, 0, len(a.shards)))
 	}
 	a.host.block.Retain()
 	return a.host, shards, nil

@@ -56,6 +56,13 @@ func (e entry[T]) invoke(p *Plugin, args *T) uintptr {
 	return result
 }
 
+// Has reports whether the plugin's table has a function, named as in "Client_DmaMap".
+// One that it has may still answer [Unimplemented].
+func (p *Plugin) Has(function string) bool {
+	slot := slices.Index(slotNames, function)
+	return slot >= 0 && p.has(slot)
+}
+
 func (p *Plugin) has(slot int) bool { return slot < len(p.table) && p.table[slot] != 0 }
 
 // goString copies a string that the plugin owns.

@@ -22,7 +22,7 @@ enum {
   GA_FLOAT16, GA_FLOAT32, GA_FLOAT64, GA_BFLOAT16, GA_COMPLEX64, GA_COMPLEX128,
   GA_DTYPE_LIMIT = 64,
 };
-enum { GA_COPY, GA_FORCE_COPY, GA_ALIAS, GA_DONATE, GA_SHARE };
+enum { GA_COPY, GA_FORCE_COPY, GA_ALIAS, GA_DONATE, GA_SHARE, GA_COPY_LATER };
 enum { GA_EXACT = GA_DTYPE_LIMIT }; // added to a mode, or as what is wanted: an ndarray keeps its dtype whatever enable_x64 says
 
 // module.c

@@ -67,7 +67,7 @@ static int put_all(PyObject *const *leaves, Py_ssize_t count, PyObject *const *t
   if (status == 0) status = ga_batch_seal(&batch);
   if (status == 0) {
     for (ga_value *value = batch.values; value < batch.values + count; value++)
-      if (!value->array && (value->mode == GA_ALIAS || value->mode == GA_SHARE))
+      if (!value->array && (value->mode == GA_ALIAS || value->mode == GA_SHARE || value->mode == GA_COPY_LATER))
         value->owner = Py_NewRef(batch.sources[value - batch.values]);
     status = GA_CROSS_FROM_HERE(ga_put(batch.values, count, batch.results));
   }

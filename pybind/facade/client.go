@@ -54,6 +54,11 @@ func DescribeClient(client int64) string {
 	})
 }
 
+// Capabilities returns what supplies each of a client's features.
+func Capabilities(client int64) string {
+	return reply(func() (any, error) { return bridge.Get[*goarray.Client](client).Capabilities() })
+}
+
 // CloseClient closes a client.
 func CloseClient(client int64) bool {
 	return act(func() error { return bridge.Get[*goarray.Client](client).Close() })

@@ -44,3 +44,8 @@ func SetGuards(in, out, between int64) bool {
 	bridge.SetGuards([3]goarray.GuardLevel{goarray.GuardLevel(in), goarray.GuardLevel(out), goarray.GuardLevel(between)})
 	return true
 }
+
+// Defragment makes the free memory of a client's devices contiguous.
+func Defragment(client int64) bool {
+	return act(func() error { return bridge.Get[*goarray.Client](client).Defragment(bridge.Context) })
+}

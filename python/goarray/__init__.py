@@ -12,6 +12,8 @@ from ._config import config as config
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from . import profiler as profiler, stablehlo as stablehlo
+    from ._analysis import CompiledMemoryStats as CompiledMemoryStats
     from ._array import Array as Array, Shard as Shard
     from ._assembly import (
         make_array_from_callback as make_array_from_callback,
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
         trim_host_pool as trim_host_pool,
     )
     from ._cuda import from_cuda_array_interface as from_cuda_array_interface
+    from ._deferred import TransferManager as TransferManager, donate_after as donate_after, error_array as error_array
     from ._device import Device as Device, Memory as Memory
     from ._dlpack_import import from_dlpack as from_dlpack
     from ._drawing import visualize_sharding as visualize_sharding
@@ -40,17 +43,29 @@ if TYPE_CHECKING:
         deserialize_executable as deserialize_executable,
     )
     from ._files import load as load, save as save
+    from ._guards import (
+        transfer_guard as transfer_guard,
+        transfer_guard_device_to_device as transfer_guard_device_to_device,
+        transfer_guard_device_to_host as transfer_guard_device_to_host,
+        transfer_guard_host_to_device as transfer_guard_host_to_device,
+    )
     from ._handlers import ResultHandler as ResultHandler, array_result_handler as array_result_handler
     from ._hlo_sharding import HloSharding as HloSharding
+    from ._jit import jit as jit
+    from ._layout import Format as Format, Layout as Layout
+    from ._memory import live_arrays as live_arrays
     from ._mesh import Mesh as Mesh, P as P, PartitionSpec as PartitionSpec, make_mesh as make_mesh
     from ._native import ArrayImpl as ArrayImpl
+    from ._raw import DmaMapping as DmaMapping, RawBuffer as RawBuffer, from_device_pointer as from_device_pointer
     from ._sharding import (
         GSPMDSharding as GSPMDSharding,
         NamedSharding as NamedSharding,
         Sharding as Sharding,
         SingleDeviceSharding as SingleDeviceSharding,
     )
+    from ._topology import DeviceDescription as DeviceDescription, Topology as Topology
     from ._transfer import (
+        HostBufferSemantics as HostBufferSemantics,
         block_until_ready as block_until_ready,
         copy_to_host_async as copy_to_host_async,
         device_get as device_get,
@@ -58,9 +73,10 @@ if TYPE_CHECKING:
     )
 else:
     _NAMES = {
+        "_analysis": ["CompiledMemoryStats"],
         "_array": ["Array", "Shard"],
         "_assembly": ["make_array_from_callback", "make_array_from_single_device_arrays"],
-        "_avals": ["ShapedArray", "ShapeDtypeStruct"],
+        "_avals": ["ShapeDtypeStruct", "ShapedArray"],
         "_client": [
             "Client",
             "default_client",
@@ -70,31 +86,35 @@ else:
             "local_devices",
             "trim_host_pool",
         ],
+        "_control_flow": ["cond", "scan", "while_loop"],
         "_cuda": ["from_cuda_array_interface"],
+        "_deferred": ["TransferManager", "donate_after", "error_array"],
         "_device": ["Device", "Memory"],
         "_dlpack_import": ["from_dlpack"],
         "_drawing": ["visualize_sharding"],
         "_errors": ["XlaRuntimeError"],
         "_executable": ["Executable", "ExecuteResults", "RunToken", "compile", "deserialize_executable"],
         "_exported": ["Exported", "load_exported"],
-        "_host_callbacks": ["io_callback", "pure_callback"],
-        "_jit": ["jit"],
-        "_control_flow": ["cond", "scan", "while_loop"],
-        "_process_arrays": ["make_array_from_process_local_data"],
+        "_files": ["load", "save"],
         "_guards": [
             "transfer_guard",
             "transfer_guard_device_to_device",
             "transfer_guard_device_to_host",
             "transfer_guard_host_to_device",
         ],
-        "_memory": ["live_arrays"],
-        "_files": ["load", "save"],
         "_handlers": ["ResultHandler", "array_result_handler"],
         "_hlo_sharding": ["HloSharding"],
+        "_host_callbacks": ["io_callback", "pure_callback"],
+        "_jit": ["jit"],
+        "_layout": ["Format", "Layout"],
+        "_memory": ["live_arrays"],
         "_mesh": ["Mesh", "P", "PartitionSpec", "make_mesh"],
         "_native": ["ArrayImpl"],
+        "_process_arrays": ["make_array_from_process_local_data"],
+        "_raw": ["DmaMapping", "RawBuffer", "from_device_pointer"],
         "_sharding": ["GSPMDSharding", "NamedSharding", "Sharding", "SingleDeviceSharding"],
-        "_transfer": ["block_until_ready", "copy_to_host_async", "device_get", "device_put"],
+        "_topology": ["DeviceDescription", "Topology"],
+        "_transfer": ["HostBufferSemantics", "block_until_ready", "copy_to_host_async", "device_get", "device_put"],
     }
     _HOMES = {name: module for module, names in _NAMES.items() for name in names}
     _MODULES = ["computation", "distributed", "ffi", "numpy", "profiler", "shared", "stablehlo"]

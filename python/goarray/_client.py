@@ -6,17 +6,23 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from . import _extension as ext
-from ._device import Device
+from . import _extension as ext, _topology
+from ._device import Device, Memory
 from ._memory import live_arrays
 from ._options import OptionValue, as_count, typed_options
 
 if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
     from ._array import Array
+    from ._executable import Executable
+    from ._layout import Layout
+    from ._raw import DmaMapping
     from ._sharding import Sharding
+    from ._transfer import HostBufferSemantics
 
 _open_clients: weakref.WeakValueDictionary[str, Client] = weakref.WeakValueDictionary()
 
@@ -68,6 +74,8 @@ class Client:
         self.stablehlo_version: tuple[int, ...] = tuple(facts["stablehlo_version"])
         self.host_fast_paths: bool = facts["host_fast_paths"]
         self._devices = {d["id"]: Device(self, place, d) for place, d in enumerate(facts["devices"])}
+        # The programs of goarray.numpy's cached operations, by their text. They are not counted.
+        self._operations: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
         self._token = os.urandom(16).hex()  # lets a pickle find this client again
         _open_clients[self._token] = self
 
@@ -81,6 +89,37 @@ class Client:
     def device_count(self) -> int:
         return len(self._devices)
 
+    def lookup_device(self, id: int) -> Device:
+        """The device with that id."""
+        return _topology.lookup("lookup_device", self.devices(), "id", id)
+
+    def device_from_local_hardware_id(self, local_hardware_id: int) -> Device:
+        """The device of this process that the driver knows by that number."""
+        op = "device_from_local_hardware_id"
+        return _topology.lookup(op, self.local_devices(), "local_hardware_id", local_hardware_id)
+
+    def get_default_device_assignment(self, num_replicas: int, num_partitions: int = 1) -> list[list[Device]]:
+        """The devices that the plugin would choose, as `compile` takes them for its `device_assignment`."""
+        return _topology.default_assignment(self, num_replicas, num_partitions)
+
+    def plugin_attributes(self) -> dict[str, Any]:
+        """What the plugin says of itself, such as "stablehlo_minimum_version"."""
+        return _topology.plugin_attributes(self)
+
+    def topology(self) -> _topology.Topology:
+        """The topology of the client's devices."""
+        return _topology.own_topology(self)
+
+    def create_topology(
+        self, name: str = "", *, options: Mapping[str, OptionValue] | None = None
+    ) -> _topology.Topology:
+        """Describe other devices of this platform. The CPU has no names, and the option "cpu_device_count"."""
+        return _topology.create_topology(self, name, options)
+
+    def deserialize_topology(self, serialized: bytes) -> _topology.Topology:
+        """Read what `Topology.serialize` returned."""
+        return _topology.deserialize_topology(self, serialized)
+
     def stats(self) -> dict[str, int]:
         """Count what the client holds, and the bytes that it has copied each way.
 
@@ -88,6 +127,7 @@ class Client:
         `bytes` adds up their sizes.
         """
         counts = ext.decode(ext.native.facade_ClientStats(self._handle))
+        counts["Executables"] = max(counts["Executables"] - len(self._operations), 0)
         return {name: counts[name.title().replace("_", "")] for name in _STATS}
 
     def live_arrays(self) -> list[Array]:
@@ -97,6 +137,54 @@ class Client:
     def heap_profile(self) -> bytes:
         """What the client holds, by the Python lines that made it, as a gzipped pprof profile."""
         return ext.native.blob_bytes(ext.native.Handle(ext.native.facade_HeapProfile(self._handle)))
+
+    def live_executables(self) -> list[Executable]:
+        """The client's executables that have not been deleted, oldest first."""
+        from ._executable import live_executables
+
+        return live_executables(self)
+
+    def defragment(self) -> None:
+        """Make a GPU's free memory contiguous, by moving arrays through the host. A CPU trims the host pool."""
+        ext.native.facade_Defragment(self._handle)
+
+    def capabilities(self) -> dict[str, str | None]:
+        """What supplies each feature that differs between plugins: "plugin", "runtime", or None for nothing."""
+        return {name: by or None for name, by in ext.decode(ext.native.facade_Capabilities(self._handle)).items()}
+
+    def get_default_layout(self, dtype: DTypeLike, shape: Sequence[int]) -> Layout:
+        """The layout that the plugin gives to an array of that dtype and shape."""
+        from ._layout import default_layout
+
+        return default_layout(self, dtype, shape)
+
+    def buffer_from_pyval(
+        self,
+        argument: Any,
+        device: Device | Memory | Sharding | None = None,
+        force_copy: bool = False,
+        host_buffer_semantics: HostBufferSemantics | None = None,
+    ) -> Array:
+        """`device_put` of one value, whose dtype it keeps, with a say in how long its memory is used.
+
+        By default that is only during the call. `force_copy` rules out sharing it.
+        """
+        from ._transfer import HostBufferSemantics, put_on_client
+
+        semantics = host_buffer_semantics or HostBufferSemantics.IMMUTABLE_ONLY_DURING_CALL
+        return put_on_client(self, argument, device, force_copy, semantics)
+
+    def dma_map(self, memory: Any, /) -> DmaMapping:
+        """Let the devices reach a contiguous ndarray or buffer directly, until the result is unmapped or dropped."""
+        from ._raw import DmaMapping
+
+        return DmaMapping(self, memory)
+
+    def is_dma_mapped(self, memory: Any, /) -> bool:
+        """Whether all of a contiguous ndarray or buffer lies within one mapping."""
+        from ._raw import is_dma_mapped
+
+        return is_dma_mapped(self, memory)
 
     @property
     def closed(self) -> bool:

@@ -26,7 +26,7 @@ class _Setting(Generic[T]):
         self._name = name
 
     def __get__(self, config: "Config", owner: type | None = None) -> T:
-        return self if config is None else config._changed.get(self._name, self._choices[0])  # type: ignore[return-value, no-any-return]
+        return self if config is None else config._changed.get(self._name, self._choices[0])  # type: ignore[no-any-return]
 
     def __set__(self, config: "Config", value: T) -> None:
         check_choice(f"config.{self._name}", value, self._choices)

@@ -15,7 +15,8 @@ from ._avals import as_shape
 from ._client import default_client
 from ._device import Device
 from ._dlpack_export import pin
-from ._dtypes import code_of, is_token
+from ._dtypes import is_token
+from ._raw import import_pointer
 from ._sharding import Sharding
 from ._transfer import ALIAS, SHARE, as_target, sharding_of, sharing_mode
 
@@ -115,13 +116,7 @@ def import_memory(
         raise ValueError(f"{op}: the memory is on GPU {ordinal}, which {client} does not have")
     if memory.stream is not None:
         _cuda_driver.synchronize(ordinal, memory.stream)
-    request = ext.encode(
-        {"DType": code_of(memory.dtype), "Shape": memory.shape, "Address": memory.address, "Strides": memory.strides}
-    )
-    native = ext.native
-    made = native.wrap(
-        native.facade_Import(client._handle, home._place, request, mode, native.lend(owner)), home._sharding, False
-    )
+    made = import_pointer(home, memory.address, memory.dtype, memory.shape, memory.strides, owner, mode)
     if target is None or target is home:
         return made
-    return native.put_leaves((made,), (target,), bytes([SHARE if mode == SHARE else ALIAS]))[0].block_until_ready()
+    return ext.native.put_leaves((made,), (target,), bytes([SHARE if mode == SHARE else ALIAS]))[0].block_until_ready()

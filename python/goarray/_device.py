@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ._array import Array
     from ._client import Client
     from ._sharding import SingleDeviceSharding
+    from ._topology import DeviceDescription
 
 
 class Device:
@@ -35,6 +36,13 @@ class Device:
     def platform(self) -> str:
         """Either "cpu", "gpu", or the name of another plugin's platform."""
         return "gpu" if self.client.platform in ("cuda", "rocm", "oneapi") else self.client.platform
+
+    @cached_property
+    def description(self) -> DeviceDescription:
+        """The plugin's names for the device, and its attributes, such as a GPU's "compute_capability"."""
+        from ._topology import describe_device
+
+        return describe_device(self)
 
     def addressable_memories(self) -> list[Memory]:
         return list(self._memories.values())
@@ -91,6 +99,13 @@ class Memory:
 
     device: Device
     kind: str
+
+    @property
+    def id(self) -> int:
+        """A number that is unique among the client's memories."""
+        from ._topology import memory_id
+
+        return memory_id(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _pickling.reduce("Memory", self.device, self.kind)

@@ -37,6 +37,8 @@ def _builders() -> dict[str, Callable[..., object]]:
         "SingleDeviceSharding": lambda device, kind: api.SingleDeviceSharding(device, memory_kind=kind),
         "NamedSharding": lambda mesh, spec, kind: api.NamedSharding(mesh, spec, memory_kind=kind),
         "GSPMDSharding": lambda devices, tiling, kind: api.GSPMDSharding(devices, tiling, memory_kind=kind),
+        "Layout": api.Layout,
+        "Format": api.Format,
         "ShapedArray": api.ShapedArray,
         "ShapeDtypeStruct": lambda shape, dtype, sharding, weak: api.ShapeDtypeStruct(
             shape, dtype, sharding=sharding, weak_type=weak

@@ -1,17 +1,21 @@
 """Moving values to devices and back. Each function takes nested containers as one batch."""
 
+import enum
 from typing import Any, TypeVar
+
+import numpy as np
 
 from . import _extension as ext, _strings, _tree
 from ._array import Array
-from ._client import defaults
+from ._client import Client, defaults
 from ._device import Device, Memory
+from ._layout import Format, with_layout
 from ._sharding import Sharding, on_device
 
 T = TypeVar("T")
 
 # goarray.Mode in Go.
-COPY, FORCE_COPY, ALIAS, DONATE, SHARE = range(5)
+COPY, FORCE_COPY, ALIAS, DONATE, SHARE, COPY_LATER = range(6)
 _EXACT = 64  # GA_EXACT in the extension
 
 
@@ -24,8 +28,8 @@ def device_put(
         x: An Array, a NumPy array, a Python number, an object with `__array__` or the buffer
             protocol, or nested lists, tuples and dicts of these.
         device_or_sharding: A Device, Memory or Sharding, which commits the result to that
-            place. None leaves an Array where it is, and puts anything else on the default
-            device, uncommitted.
+            place, or a Format, which adds a layout. None leaves an Array where it is, and puts
+            anything else on the default device, uncommitted.
         device: JAX's name for the same argument.
         donate: Whether to delete a source Array once the transfer has succeeded.
         may_alias: True shares the memory of a host value where it can, after which it must
@@ -43,9 +47,38 @@ def device_put(
         return done
     op = "device_put"
     leaves = _tree.leaves(op, x)
-    targets = [as_target(op, place) for place in _tree.spread(op, "device", device, x)]
-    modes = map(_mode, _tree.spread(op, "donate", donate, x), _tree.spread(op, "may_alias", may_alias, x))
-    return _tree.rebuild(x, iter(_put(leaves, targets, bytes(modes))))
+    places = _tree.spread(op, "device", device, x)
+    targets = [as_target(op, place.sharding if isinstance(place, Format) else place) for place in places]
+    modes = bytes(map(_mode, _tree.spread(op, "donate", donate, x), _tree.spread(op, "may_alias", may_alias, x)))
+    layouts = {i: place.layout for i, place in enumerate(places) if isinstance(place, Format) and place.layout}
+    for i, layout in layouts.items():  # before anything is donated
+        if len(layout.major_to_minor) != (rank := np.ndim(leaves[i])):
+            raise ValueError(f"{op}: the layout is {layout}, and the array has {rank} axes")
+    made = _put(leaves, targets, modes)
+    for i, layout in layouts.items():
+        made[i] = with_layout(made[i], layout)
+    return _tree.rebuild(x, iter(made))
+
+
+class HostBufferSemantics(enum.Enum):
+    """How long `Client.buffer_from_pyval` may use host memory, which must not be written meanwhile."""
+
+    __module__ = "goarray"
+
+    IMMUTABLE_ONLY_DURING_CALL = COPY
+    IMMUTABLE_UNTIL_TRANSFER_COMPLETES = COPY_LATER  # that is, until the array is ready
+    ZERO_COPY = ALIAS  # for as long as the array lives
+
+
+def put_on_client(client: Client, value: Any, device: Any, force_copy: bool, semantics: HostBufferSemantics) -> Array:
+    op = "buffer_from_pyval"
+    if not isinstance(semantics, HostBufferSemantics):
+        raise TypeError(f"{op}: the semantics are {semantics!r}; want a HostBufferSemantics")
+    target = as_target(op, device) or client.devices()[0]
+    if sharding_of(target)._devices[0].client is not client:
+        raise ValueError(f"{op}: {target} belongs to another client than {client}")
+    copies = force_copy and (semantics is HostBufferSemantics.ZERO_COPY or isinstance(value, Array))
+    return put_exactly(value, target, FORCE_COPY if copies else semantics.value)
 
 
 def _put(leaves: list[Any], targets: list[Device | Sharding | None], modes: bytes) -> list[Array]:

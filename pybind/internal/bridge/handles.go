@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"io"
 	"sync"
 
 	"goarray/goarray"
@@ -66,13 +67,11 @@ func release(handle int64) {
 		object.Delete()
 	case *goarray.View:
 		object.Release()
-	case *goarray.File:
-		object.Close()
 	case *goarray.Executable:
 		object.Delete()
-	case *goarray.Client:
-		object.Close()
 	case interface{ Release() }:
 		object.Release()
+	case io.Closer:
+		object.Close()
 	}
 }
