@@ -12,7 +12,7 @@ from ._config import config as config
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from . import profiler as profiler, stablehlo as stablehlo
+    from . import numpy as numpy, profiler as profiler, stablehlo as stablehlo
     from ._analysis import CompiledMemoryStats as CompiledMemoryStats
     from ._array import Array as Array, Shard as Shard
     from ._assembly import (

@@ -25,7 +25,7 @@ def restore(version: int, kind: str, *state: object) -> object:
 def _builders() -> dict[str, Callable[..., object]]:
     import goarray as api
 
-    from . import _array_pickling, _client
+    from . import _array_pickling, _client, _export_file
 
     return {
         "Array": _array_pickling.restore,
@@ -37,6 +37,7 @@ def _builders() -> dict[str, Callable[..., object]]:
         "SingleDeviceSharding": lambda device, kind: api.SingleDeviceSharding(device, memory_kind=kind),
         "NamedSharding": lambda mesh, spec, kind: api.NamedSharding(mesh, spec, memory_kind=kind),
         "GSPMDSharding": lambda devices, tiling, kind: api.GSPMDSharding(devices, tiling, memory_kind=kind),
+        "Record": _export_file.restore_record,
         "Layout": api.Layout,
         "Format": api.Format,
         "ShapedArray": api.ShapedArray,
