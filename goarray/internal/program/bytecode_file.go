@@ -185,6 +185,11 @@ func (f *file) encode() []byte {
 		stringSection: f.encodeStrings(), dialectSection: f.encodeDialects(),
 		entrySizeSection: sizes, entrySection: entries, propertiesSection: f.encodeProperties(),
 	}
+	return f.encodeWith(tables)
+}
+
+// encodeWith replaces the given sections, and copies the others.
+func (f *file) encodeWith(tables map[byte][]byte) []byte {
 	out := slices.Clone(f.header)
 	for _, s := range f.sections {
 		if data, ok := tables[s.id]; ok {

@@ -17,6 +17,18 @@ type operation struct {
 	depth                  int // 0 for the module
 	parts                  byte
 	attributes, properties uint64
+
+	nameIndex   uint64
+	body        []byte // the encoding from its location to its successors
+	results     uint64
+	firstResult uint64  // its type
+	operands    decoder // at their count
+}
+
+// blockHeader is all of a block that comes before its operations.
+type blockHeader struct {
+	operations, arguments uint64
+	encodedArguments      []byte // nil if there are none
 }
 
 // walk visits each operation before those that it contains.
@@ -26,30 +38,40 @@ func (f *file) walk(visit func(operation)) {
 }
 
 func (f *file) walkBlock(d *decoder, depth int, visit func(operation)) {
-	if depth > maxNesting {
-		f.stop(unsupported("operations nest more than %d deep", maxNesting))
-		return
-	}
-	operations, hasArguments := d.flagged()
-	if hasArguments {
-		arguments := d.varint()
-		for range d.times(arguments) {
-			if _, located := d.flagged(); located || f.version < withElidedLocations {
-				d.varint()
-			}
-		}
-		if f.version >= withUseLists && d.byte() != 0 {
-			skipUseLists(d, arguments)
-		}
-	}
-	for range d.times(operations) {
+	for range d.times(f.readBlockHeader(d, depth).operations) {
 		f.walkOperation(d, depth, visit)
 	}
 }
 
-func (f *file) walkOperation(d *decoder, depth int, visit func(operation)) {
-	name, _ := item(f, f.names, d.varint(), "operation name")
-	op := operation{name: name.full, depth: depth, parts: d.byte()}
+func (f *file) readBlockHeader(d *decoder, depth int) (h blockHeader) {
+	if depth > maxNesting {
+		f.stop(unsupported("operations nest more than %d deep", maxNesting))
+		return h
+	}
+	var hasArguments bool
+	if h.operations, hasArguments = d.flagged(); !hasArguments {
+		return h
+	}
+	start := d.data
+	h.arguments = d.varint()
+	for range d.times(h.arguments) {
+		if _, located := d.flagged(); located || f.version < withElidedLocations {
+			d.varint()
+		}
+	}
+	h.encodedArguments = start[:len(start)-len(d.data)]
+	if f.version >= withUseLists && d.byte() != 0 {
+		skipUseLists(d, h.arguments)
+	}
+	return h
+}
+
+// readOperation reads all of an operation but its regions.
+func (f *file) readOperation(d *decoder, depth int) operation {
+	op := operation{depth: depth, nameIndex: d.varint(), parts: d.byte()}
+	name, _ := item(f, f.names, op.nameIndex, "operation name")
+	op.name = name.full
+	start := d.data
 	d.varint() // the location
 	if op.parts&hasAttributes != 0 {
 		op.attributes = d.varint()
@@ -57,19 +79,28 @@ func (f *file) walkOperation(d *decoder, depth int, visit func(operation)) {
 	if op.parts&hasProperties != 0 {
 		op.properties = d.varint()
 	}
-	var results uint64
-	for _, list := range [...]byte{hasResults, hasOperands, hasSuccessors} {
-		if op.parts&list == 0 {
-			continue
-		}
-		n := d.varint()
-		if skipVarints(d, n); list == hasResults {
-			results = n
+	if op.parts&hasResults != 0 {
+		if op.results = d.varint(); op.results > 0 {
+			op.firstResult = d.varint()
+			skipVarints(d, op.results-1)
 		}
 	}
+	if op.parts&hasOperands != 0 {
+		op.operands = *d
+		skipVarints(d, d.varint())
+	}
+	if op.parts&hasSuccessors != 0 {
+		skipVarints(d, d.varint())
+	}
+	op.body = start[:len(start)-len(d.data)]
 	if op.parts&hasUseLists != 0 {
-		skipUseLists(d, results)
+		skipUseLists(d, op.results)
 	}
+	return op
+}
+
+func (f *file) walkOperation(d *decoder, depth int, visit func(operation)) {
+	op := f.readOperation(d, depth)
 	if f.err != nil {
 		return
 	}
@@ -117,10 +148,11 @@ func skipUseLists(d *decoder, n uint64) {
 // order of their encoding. A "?" marks one that may be absent. Newer versions
 // add properties at the end, except for no_inline.
 var layouts = map[string][]string{
-	"builtin.module": {"?sym_name"},
-	"sdy.mesh":       {"mesh", "sym_name"},
-	"vhlo.func_v1":   {"arg_attrs", "function_type", "res_attrs", "sym_name"},
-	"func.func":      {"?arg_attrs", "function_type", "?no_inline", "?res_attrs", "sym_name"},
+	"builtin.module":   {"?sym_name"},
+	"vhlo.constant_v1": {"value"},
+	"sdy.mesh":         {"mesh", "sym_name"},
+	"vhlo.func_v1":     {"arg_attrs", "function_type", "res_attrs", "sym_name"},
+	"func.func":        {"?arg_attrs", "function_type", "?no_inline", "?res_attrs", "sym_name"},
 
 	"vhlo.custom_call_v1":   {"api_version", "backend_config", targetAttribute},
 	"vhlo.custom_call_v2":   {"api_version", "backend_config", targetAttribute},

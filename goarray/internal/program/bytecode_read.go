@@ -60,7 +60,8 @@ func (p *Program) readBytecode() error {
 	if f.err != nil {
 		return f.err
 	}
-	return p.setSignature(parameters, results)
+	p.setSignature(parameters, results)
+	return nil
 }
 
 func (f *file) required(named map[string]uint64, name string) uint64 {

@@ -5,6 +5,7 @@
 // serialized HloModuleProto. It does not verify operations: that is left to
 // the plugin. [Program.Lower] replaces the forms that a given StableHLO version
 // lacks with older ones of the same meaning, and refuses those that have none.
+// [KeepPlatform] drops from a multi-platform export the code for other platforms.
 //
 // Invariants:
 //   - Input is untrusted. No input panics, recursion has a fixed bound, and a

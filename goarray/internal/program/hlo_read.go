@@ -95,7 +95,8 @@ func (p *Program) readHLO() error {
 	if module.err != nil {
 		return module.err
 	}
-	return p.setSignature(parameters, []declared{result})
+	p.setSignature(parameters, []declared{result})
+	return nil
 }
 
 func hasShardyAttribute(attributes message) bool {

@@ -66,6 +66,8 @@ type Program struct {
 	// Parameters and Results are main's signature, before any partitioning.
 	// A sole result that is a tuple is replaced by its elements.
 	Parameters, Results []Type
+	// Unfit says why they cannot be given, which only Peek lets pass.
+	Unfit error
 	// Donated tells, for each parameter, whether a call may consume it.
 	Donated []bool
 	// ShardedResults lists the results on which an MLIR main declares a sharding.
@@ -85,6 +87,18 @@ type Program struct {
 
 // Read recognises the format of code and reads its declarations.
 func Read(code []byte) (*Program, error) {
+	p, err := Peek(code)
+	if err == nil {
+		err = p.Unfit
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Peek is Read, but also describes a program whose signature cannot be called.
+func Peek(code []byte) (*Program, error) {
 	format, err := recognise(code)
 	if err != nil {
 		return nil, err

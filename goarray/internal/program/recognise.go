@@ -29,14 +29,43 @@ func recognise(code []byte) (Format, error) {
 	case looksLikeUTF16(code):
 		return 0, invalid("this is UTF-16 text; save it as UTF-8")
 	case looksLikeFlatBuffer(code):
-		return 0, invalid("this is a FlatBuffer, as from jax.export's Exported.serialize(); pass exported.mlir_module_serialized")
+		return 0, invalid("this is a FlatBuffer, as from jax.export's Exported.serialize(); " +
+			"open it with load_exported or Go's package exported, or pass exported.mlir_module_serialized")
 	}
-	for _, other := range otherFiles {
-		if bytes.HasPrefix(code, []byte(other.magic)) {
-			return 0, invalid("this is %s; want %s", other.name, formats)
-		}
+	if name := otherFile(code); name != "" {
+		return 0, invalid("this is %s; want %s", name, formats)
 	}
 	return 0, invalid("it starts with the bytes % x; want %s", code[:min(len(code), 8)], formats)
+}
+
+// Identify says what kind of file code is, in words that follow "this is", and
+// whether that is a program. The name is empty for a FlatBuffer, and for what is
+// not known.
+func Identify(code []byte) (name string, isProgram bool) {
+	format, err := recognise(code)
+	switch {
+	case len(code) == 0:
+		return "empty", false
+	case err == nil && format != Text, err == nil && bytes.Contains(code, []byte("func.func")):
+		return "a program as " + format.String(), true
+	case err == nil && len(code) >= 4:
+		return "text", false
+	case looksLikeFlatBuffer(code):
+		return "", false
+	}
+	return otherFile(code), false
+}
+
+func otherFile(code []byte) string {
+	for _, other := range otherFiles {
+		if bytes.HasPrefix(code, []byte(other.magic)) {
+			return other.name
+		}
+	}
+	if len(code) > 8 && bytes.HasPrefix(code[8:], []byte(`{"`)) {
+		return "a safetensors file"
+	}
+	return ""
 }
 
 var otherFiles = []struct{ magic, name string }{

@@ -92,15 +92,13 @@ func (t Type) count() (int64, bool) {
 }
 
 // setSignature checks main's types and stores them.
-func (p *Program) setSignature(parameters, results []declared) (err error) {
+func (p *Program) setSignature(parameters, results []declared) {
 	if len(results) == 1 && results[0].flaw == flawTuple {
 		results = results[0].elements
 	}
-	if p.Parameters, err = checkTypes("parameter", parameters); err != nil {
-		return err
+	if p.Parameters, p.Unfit = checkTypes("parameter", parameters); p.Unfit == nil {
+		p.Results, p.Unfit = checkTypes("result", results)
 	}
-	p.Results, err = checkTypes("result", results)
-	return err
 }
 
 func checkTypes(role string, all []declared) ([]Type, error) {

@@ -43,7 +43,8 @@ func (p *Program) readText() error {
 	p.ShardedResults = s.main.shardedResults
 	p.Shardy = textHasShardy(p.Code)
 	p.CustomCalls = o.customCalls()
-	return p.setSignature(s.main.parameters, s.main.results)
+	p.setSignature(s.main.parameters, s.main.results)
+	return nil
 }
 
 func readOutline(code []byte) (*outline, error) {

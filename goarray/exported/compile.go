@@ -1,0 +1,156 @@
+package exported
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"goarray/goarray"
+	"goarray/goarray/dtype"
+	"goarray/goarray/internal/program"
+	"goarray/pjrt"
+)
+
+// Options says where and how an export runs.
+type Options struct {
+	// Devices are as many as it was exported for, in the order of its mesh. By
+	// default they are the client's first.
+	Devices []*goarray.Device
+	// Overrides sets XLA's flags, as in [goarray.CompileOptions].
+	Overrides map[string]any
+}
+
+// Load reads a file and compiles it. The caller deletes the result, or closes the client.
+func Load(ctx context.Context, c *goarray.Client, path string, o Options) (*Function, error) {
+	e, err := ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return e.Compile(ctx, c, o)
+}
+
+// Compile compiles the export for a client's platform. The caller deletes the
+// result, or closes the client.
+func (e *Export) Compile(ctx context.Context, c *goarray.Client, o Options) (*Function, error) {
+	f := &Function{export: e}
+	index, err := e.checkFor(c, o)
+	if err != nil {
+		return nil, err
+	}
+	code := e.Module
+	if len(e.Platforms) > 1 {
+		if code, err = program.KeepPlatform(code, index); err != nil {
+			return nil, invalid("%s: %v", e.Name, err)
+		}
+	}
+	if f.executable, err = c.Compile(ctx, code, goarray.CompileOptions{Devices: o.Devices, Overrides: o.Overrides}); err != nil {
+		return nil, e.explainSkew(c, code, err)
+	}
+	if err := f.bind(index); err != nil {
+		f.Delete()
+		return nil, err
+	}
+	return f, nil
+}
+
+// checkFor refuses what cannot run on the client, and returns its platform's index.
+func (e *Export) checkFor(c *goarray.Client, o Options) (int, error) {
+	if names := e.Variables(); names != nil {
+		in := e.Inputs[slices.IndexFunc(e.Inputs, func(l Leaf) bool { return l.Symbols != nil })]
+		return 0, invalid("%s has symbolic shapes (%s is %s), and plugins compile only fixed ones; "+
+			"where JAX is installed, run: python -m goarray convert FILE NEW_FILE --size %s=N",
+			e.Name, in.Path, in, strings.Join(names, "=N --size "))
+	}
+	platform := c.Platform()
+	index, ok := e.PlatformIndex(platform)
+	if !ok {
+		return 0, invalid("%s was exported for %s, and the client's platform is %s; use a client of that platform, "+
+			"or export it again with platforms=[%q]", e.Name, strings.Join(e.Platforms, " and "), platform, platform)
+	}
+	switch have := len(c.Devices()); {
+	case o.Devices != nil && len(o.Devices) != e.Devices:
+		return 0, invalid("%s was exported for %s, and got %d; pass that many, or export it again for %[3]d",
+			e.Name, devices(e.Devices), len(o.Devices))
+	case o.Devices == nil && have < e.Devices:
+		return 0, invalid("%s was exported for %s, and the client has %d; on the CPU, set the client's device count or "+
+			"GOARRAY_CPU_DEVICES=%d, or export it again for fewer", e.Name, devices(e.Devices), have, e.Devices)
+	}
+	return index, nil
+}
+
+func devices(n int) string {
+	if n == 1 {
+		return "1 device"
+	}
+	return fmt.Sprint(n, " devices")
+}
+
+// explainSkew adds the remedies to a failure that may come from the plugin's age.
+func (e *Export) explainSkew(c *goarray.Client, code []byte, err error) error {
+	var status pjrt.Code
+	// A missing handler, for one, has another code and nothing to do with versions.
+	if !errors.As(err, &status) || !slices.Contains([]pjrt.Code{pjrt.Unimplemented, pjrt.InvalidArgument, pjrt.Unknown, pjrt.Internal}, status) {
+		return err
+	}
+	p, unread := program.Read(code)
+	have := program.Version(c.StableHLOVersion())
+	if unread != nil || have == (program.Version{}) || slices.Compare(p.Version[:], have[:]) <= 0 {
+		return err
+	}
+	// Most exports are newer than the plugin, so ask that it be their reading that failed.
+	if _, unlowered := p.Lower(have); unlowered == nil && !failedToParse(err) {
+		return err
+	}
+	return fmt.Errorf("%s was exported as StableHLO %v, and the plugin reads up to %v; where JAX is installed, run: "+
+		"python -m goarray convert FILE NEW_FILE --stablehlo %[3]v, or pass the path of a newer plugin as the client's platform: %w",
+		e.Name, p.Version, have, err)
+}
+
+// failedToParse goes by the text, since a plugin has no code for it.
+func failedToParse(err error) bool {
+	text := strings.ToLower(err.Error())
+	return slices.ContainsFunc([]string{"deserialize", "parse", "vhlo", "bytecode"}, func(word string) bool { return strings.Contains(text, word) })
+}
+
+// bind matches the program's signature with the file's, which nothing else ties together.
+func (f *Function) bind(platformIndex int) error {
+	e := f.export
+	parameters, results := f.executable.Parameters(), f.executable.Results()
+	var want []Leaf
+	if len(e.Platforms) > 1 {
+		index := goarray.Scalar(int32(platformIndex))
+		if len(parameters) > 0 && parameters[0].DType == dtype.Int64 {
+			index = goarray.Scalar(int64(platformIndex))
+		}
+		f.prefix, want = append(f.prefix, index), append(want, Leaf{Path: "the platform index", DType: index.DType})
+	}
+	tokens := slices.Repeat([]Leaf{{Path: "an effect's token", DType: dtype.Token}}, len(e.OrderedEffects))
+	for range tokens {
+		f.prefix = append(f.prefix, goarray.Token())
+	}
+	want = append(want, tokens...)
+	for _, in := range e.Inputs {
+		if !in.Unused {
+			want = append(want, in)
+		}
+	}
+	f.parameters = parameters
+	for _, leaf := range want {
+		f.paths = append(f.paths, leaf.Path)
+	}
+	return errors.Join(agree("parameter", want, parameters), agree("result", slices.Concat(tokens, e.Outputs), results))
+}
+
+func agree(role string, leaves []Leaf, ports []goarray.Port) error {
+	if len(leaves) != len(ports) {
+		return invalid("the export is damaged: it describes %d %ss, and its program has %d; export it again", len(leaves), role, len(ports))
+	}
+	for i, l := range leaves {
+		if p := ports[i]; p.DType != l.DType || p.DType != dtype.Token && !slices.Equal(p.Shape, l.Shape) {
+			return invalid("the export is damaged: %s is %s, and its program has %s; export it again", l.Path, l, Leaf{DType: p.DType, Shape: p.Shape})
+		}
+	}
+	return nil
+}

@@ -1,0 +1,77 @@
+package facade
+
+import (
+	"fmt"
+
+	"goarray/goarray"
+	"goarray/goarray/exported"
+	"goarray/pybind/internal/bridge"
+)
+
+func exportOf(export int64) *exported.Export { return bridge.Get[*exported.Export](export) }
+
+// IsExport tells an export in a blob from a bare program.
+func IsExport(blob int64) bool {
+	return bridge.Guard(func() (bool, error) { return exported.Is(bridge.Get[[]byte](blob)), nil })
+}
+
+// ReadExport reads the export in a blob, or in the file whose path that is.
+func ReadExport(op string, blob int64, isPath bool) int64 {
+	return handle(func() (e any, err error) {
+		if isPath {
+			e, err = exported.ReadFile(pathOf(blob))
+		} else {
+			e, err = exported.Read(bridge.Get[[]byte](blob))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", op, err)
+		}
+		return e, nil
+	})
+}
+
+// DescribeExport returns all of an export but its module.
+func DescribeExport(export int64) string {
+	return reply(func() (any, error) {
+		e := *exportOf(export)
+		e.Module = nil
+		return struct {
+			exported.Export
+			Variables []string
+		}{e, e.Variables()}, nil
+	})
+}
+
+// SummarizeProgram describes an export's module, or the program in a blob.
+func SummarizeProgram(source int64) string {
+	return reply(func() (any, error) {
+		if e, ok := bridge.Get[any](source).(*exported.Export); ok {
+			return exported.Summarize(e.Module)
+		}
+		return exported.Summarize(bridge.Get[[]byte](source))
+	})
+}
+
+// CompileExport compiles an export, and returns its executable.
+func CompileExport(client, export int64, request string) int64 {
+	return handle(func() (any, error) {
+		r := decode[struct {
+			Devices   []int
+			Overrides map[string]option
+		}](request)
+		c := bridge.Get[*goarray.Client](client)
+		f, err := exportOf(export).Compile(bridge.Context, c, exported.Options{Devices: devicesAt(c, r.Devices), Overrides: options(r.Overrides)})
+		if err != nil {
+			return nil, fmt.Errorf("load_exported: %w", err)
+		}
+		return f.Executable(), nil
+	})
+}
+
+// ExportPlatformIndex returns the place of a client's platform among an export's.
+func ExportPlatformIndex(client, export int64) int64 {
+	return bridge.Guard(func() (int64, error) {
+		index, _ := exportOf(export).PlatformIndex(bridge.Get[*goarray.Client](client).Platform())
+		return int64(index), nil
+	})
+}
