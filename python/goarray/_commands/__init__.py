@@ -1,0 +1,1 @@
+"""The commands of `python -m goarray`. A `main` may return an exit status."""

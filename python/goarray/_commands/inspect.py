@@ -1,0 +1,91 @@
+"""`python -m goarray inspect`: what a file says of itself. It needs no plugin."""
+
+import argparse
+from collections.abc import Iterable
+from typing import Any
+
+from goarray import _extension as ext
+from goarray._avals import type_string
+from goarray._dtypes import dtype_of, is_token
+from goarray._export_file import ExportFile, Leaf, is_export
+
+# JAX did not record these versions, and their files look alike.
+_FORMATS = {9: "9 or older", 10: "10 or 11"}
+
+
+def main(options: argparse.Namespace) -> None:
+    code = options.program.read_bytes()
+    file = ExportFile("inspect", options.program) if is_export(code) else None
+    program = ext.decode(ext.native.facade_SummarizeProgram(file.handle if file else ext.native.blob(code)))
+    facts, inputs, outputs = _export(file, program) if file else _program(program)
+    if any(version := program["StableHLOVersion"]):
+        facts["StableHLO"] = ".".join(map(str, version))
+    facts["custom calls"] = ", ".join(program["CustomCalls"] or ["none"])
+    _table(facts.items(), "")
+    for title, rows in (("arguments", inputs), ("results", outputs)):
+        if rows is not None:
+            print(f"\n{title}:{'' if rows else ' none'}")
+            _table(rows, "  ")
+
+
+Rows = list[tuple[str, str]] | None
+
+
+def _table(rows: Iterable[tuple[str, object]], indent: str) -> None:
+    rows = list(rows)
+    width = max((len(name) for name, _ in rows), default=0)
+    for name, value in rows:
+        line = f"{indent}{name:{width}}  {value}"
+        print(line if line.isprintable() else ascii(line))  # a name could hold a terminal's commands
+
+
+def _export(file: ExportFile, program: dict[str, Any]) -> tuple[dict[str, object], Rows, Rows]:
+    given = file.facts
+    version = given["FormatVersion"]
+    facts = {
+        "function": file.name,
+        "platforms": ", ".join(file.platforms) + ", or any other" * given["AnyPlatform"],
+        "devices": given["Devices"],
+        "symbolic sizes": ", ".join(file.variables),
+        "ordered effects": ", ".join(given["OrderedEffects"] or ()),
+        "unordered effects": ", ".join(given["UnorderedEffects"] or ()),
+        "JAX": given["JAXVersion"],
+        "export format": _FORMATS.get(version, version),
+        "calling convention": given["CallingConvention"],
+    }
+    hidden = (len(file.platforms) > 1) + len(given["OrderedEffects"] or ())
+    donated = iter((program["Donated"] or [])[hidden:])
+    inputs = [(leaf.path, _leaf(leaf, not leaf.unused and next(donated, False))) for leaf in file.inputs]
+    outputs = [(leaf.path, _leaf(leaf, False)) for leaf in file.outputs]
+    return {name: fact for name, fact in facts.items() if fact != ""}, inputs, outputs
+
+
+def _leaf(leaf: Leaf, donated: bool) -> str:
+    notes = [f"the data of {leaf.extended}"] * bool(leaf.extended) + ["donated"] * donated + ["unused"] * leaf.unused
+    if sharding := leaf.sharding:
+        spec = ", ".join("+".join(axes or ["None"]) for axes in sharding["Spec"] or ())
+        mesh = ", ".join(f"{n}={size}" for n, size in zip(sharding["AxisNames"], sharding["AxisSizes"], strict=True))
+        notes.append(f"P({spec}) on the mesh ({mesh})")
+        if sharding["MemoryKind"] not in ("", "device"):
+            notes.append(f"in {sharding['MemoryKind']}")
+    return ", ".join([type_string(leaf.dtype, leaf.shape), *notes])
+
+
+def _program(program: dict[str, Any]) -> tuple[dict[str, object], Rows, Rows]:
+    facts = {
+        "module": program["Name"],
+        "format": program["Format"],
+        "replicas": program["Replicas"],
+        "partitions": program["Partitions"],
+        "signature": program["Obstacle"],
+    }
+    inputs, outputs = (
+        None if program["Obstacle"] else [(str(i), _port(port)) for i, port in enumerate(program[role] or ())]
+        for role in ("Parameters", "Results")
+    )
+    return {name: fact for name, fact in facts.items() if fact}, inputs, outputs
+
+
+def _port(port: dict[str, Any]) -> str:
+    spelling = "token" if is_token(port["DType"]) else type_string(dtype_of(port["DType"]), port["Shape"] or ())
+    return spelling + (", donated" if port["Donated"] else "")

@@ -1,0 +1,87 @@
+"""`python -m goarray run`: a program or an export, on arrays in files."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import goarray as ga
+from goarray._export_file import ExportFile, Kind, Tree, is_export
+from goarray._export_nesting import nested
+
+
+def main(options: argparse.Namespace) -> None:
+    code = options.program.read_bytes()
+    if is_export(code):
+        results = _run_export(options.program, options.arguments)
+    else:
+        arrays = [_one_array(path, ga.load(path)) for path in options.arguments]
+        results = [("", result) for result in ga.compile(code)(*arrays)]
+    ga.block_until_ready(results)
+    if options.output:
+        options.output.mkdir(parents=True, exist_ok=True)
+    for i, (label, result) in enumerate(results):
+        if options.output:
+            ga.save(options.output / f"{i}.npy", result)
+        else:
+            print(f"{label}{result!r}")
+
+
+def _one_array(path: Path, content: object) -> ga.Array:
+    if not isinstance(content, ga.Array):
+        raise ValueError(f"{path} holds named arrays; want a .npy file for this argument")
+    return content
+
+
+def _run_export(program: Path, paths: list[Path]) -> list[tuple[str, ga.Array]]:
+    file = ExportFile("run", program)
+    function = ga.load_exported(program)
+    args, kwargs = nested(_inputs(file, paths), file.arguments, file.keywords)
+    results = _leaves(file.result, function(*args, **kwargs))
+    labels = ["" if leaf.path == "result" else f"{leaf.path} = " for leaf in file.outputs]
+    return list(zip(labels, results, strict=True))
+
+
+def _leaves(tree: Tree, value: Any) -> Iterator[ga.Array]:
+    if tree.kind == Kind.ARRAY:
+        yield value
+    elif tree.children:
+        for child, item in zip(tree.children, value.values() if tree.is_mapping else value, strict=True):
+            yield from _leaves(child, item)
+
+
+def _names(tree: Tree, name: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """The keys and indices that lead to each leaf."""
+    if tree.kind == Kind.ARRAY:
+        yield name
+    for i, child in enumerate(tree.children):
+        yield from _names(child, (*name, tree.keys[i] if tree.keys else str(i)))
+
+
+def _inputs(file: ExportFile, paths: list[Path]) -> list[Any]:
+    """A .npy file gives the next array, and a file of named ones the next whole argument."""
+    starts: dict[int, list[tuple[str, ...]]] = {}
+    position = 0
+    for argument in file.arguments.children + file.keywords.children:
+        starts[position] = list(_names(argument))
+        position += len(starts[position])
+    leaves: list[Any] = []
+    for path in paths:
+        content = ga.load(path)
+        if len(leaves) == len(file.inputs):
+            raise TypeError(f"{file.name} takes {len(file.inputs)} arrays, and {path} is one file too many")
+        names = starts.get(len(leaves), [()])
+        if isinstance(content, ga.Array) or names == [()]:
+            leaves.append(_one_array(path, content))
+            continue
+        for name in names:
+            found, leaf = content.get(".".join(name), content.get("/".join(name))), file.inputs[len(leaves)]
+            if found is None and not leaf.unused:
+                raise ValueError(f"{path} has no array named {'.'.join(name)!r}, for {leaf.path}")
+            leaves.append(found)
+    if len(leaves) < len(file.inputs):
+        raise TypeError(
+            f"{file.name} takes {len(file.inputs)} arrays, and got {len(leaves)}; "
+            f"pass a file for {file.inputs[len(leaves)].path} next"
+        )
+    return leaves
