@@ -57,6 +57,8 @@ const (
 
 	aliasParameter = 2
 	donorParameter = 1
+	aliasElement   = 3
+	donorElement   = 2
 
 	// The only field of each message that wraps a list or a map, and those of a map's entry.
 	listItems  = 1

@@ -80,23 +80,34 @@ func (p *Program) readHLO() error {
 	}
 	result := declaredShape(signature.get(signatureResult).message, 0)
 
+	aliased, donor := protowire.Number(aliasParameter), protowire.Number(donorParameter)
+	if p.Tupled = len(parameters) == 1 && parameters[0].flaw == flawTuple; p.Tupled {
+		parameters, aliased, donor = parameters[0].elements, aliasElement, donorElement
+	}
 	p.Donated = make([]bool, len(parameters))
 	donate := func(list, parameter protowire.Number) {
 		for entry := range module.get(list).all(listItems) {
-			if i := entry.get(parameter).integer; i < uint64(len(parameters)) {
+			if i := firstOrZero(entry.ints(parameter)); i >= 0 && i < int64(len(parameters)) {
 				p.Donated[i] = true
 			} else {
 				module.fail("it donates parameter %d, and has %d", i, len(parameters))
 			}
 		}
 	}
-	donate(moduleAliases, aliasParameter)
-	donate(moduleDonors, donorParameter)
+	donate(moduleAliases, aliased)
+	donate(moduleDonors, donor)
 	if module.err != nil {
 		return module.err
 	}
 	p.setSignature(parameters, []declared{result})
 	return nil
+}
+
+func firstOrZero(numbers []int64) int64 {
+	if len(numbers) == 0 {
+		return 0
+	}
+	return numbers[0]
 }
 
 func hasShardyAttribute(attributes message) bool {

@@ -80,7 +80,7 @@ func TestUnsupportedHLOSignatures(t *testing.T) {
 		"tensor<?xf32>":        appendInts(slices.Clone(vector), shapeIsDynamic, 1),
 		"primitive type 35":    appendInts(nil, shapeElementType, 35),
 	} {
-		_, err := Read(hloModule(shape, vector, nil))
+		_, err := Read(hloModule(hloTuple(shape), vector, nil))
 		assertRefused(t, err, ErrUnsupported, "parameter 0", spelling)
 		_, err = Read(hloModule(vector, hloTuple(shape), nil))
 		assertRefused(t, err, ErrUnsupported, "result 0", spelling)

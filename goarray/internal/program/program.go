@@ -68,6 +68,9 @@ type Program struct {
 	Parameters, Results []Type
 	// Unfit says why they cannot be given, which only Peek lets pass.
 	Unfit error
+	// Tupled tells whether an HLO module has one parameter, a tuple, which
+	// Parameters replaces by its elements.
+	Tupled bool
 	// Donated tells, for each parameter, whether a call may consume it.
 	Donated []bool
 	// ShardedResults lists the results on which an MLIR main declares a sharding.
