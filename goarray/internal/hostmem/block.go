@@ -15,11 +15,12 @@ var shared = sync.OnceValue(func() *pool { return newPool(measureSystem()) })
 
 // Block is a reference-counted run of memory. Go's collector never frees it; only Release does.
 type Block struct {
-	ptr  unsafe.Pointer
-	size int64
-	span *span
-	refs atomic.Int32
-	slot uint16
+	ptr    unsafe.Pointer
+	size   int64
+	span   *span
+	refs   atomic.Int32
+	slot   uint16
+	zeroed bool
 }
 
 // Alloc returns a block with one reference and undefined contents, aligned to at least 64 bytes.
@@ -32,6 +33,10 @@ func (b *Block) Bytes() []byte { return unsafe.Slice((*byte)(b.ptr), b.size) }
 
 // Pointer returns the address of the first byte, which is valid until the last Release.
 func (b *Block) Pointer() unsafe.Pointer { return b.ptr }
+
+// Zeroed reports whether the block was known to hold only zeros when it was handed out. Not
+// clearing such a block leaves its pages untouched.
+func (b *Block) Zeroed() bool { return b.zeroed }
 
 // Retain adds a reference. It does not revive a block whose last reference has gone.
 func (b *Block) Retain() { b.count(+1) }

@@ -12,6 +12,9 @@
 // A span with no live block is cached. Free slots beside a live block are reused first, but are
 // not counted as cached and cannot be trimmed.
 //
+// A span can be pinned for a device ([Pins]). It stays so while it is cached, and is no longer
+// split or joined.
+//
 // # Invariants
 //
 //   - Rounding adds less than 6% to a block over 1 MiB, reckoned on what it occupies.

@@ -127,12 +127,17 @@ func (p *pool) mapSpan(c *class, direct bool) (*span, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mmap: %w", err)
 	}
-	return newSpan(c, ptr, from), nil
+	s := newSpan(c, ptr, from)
+	s.fresh = from == nil
+	return s, nil
 }
 
 // discard returns spans to the system. The caller must not hold mu.
 func (p *pool) discard(spans []*span) {
 	for _, s := range spans {
+		if pins := s.pins.Load(); pins != nil {
+			pins.drop(s)
+		}
 		if s.chunk != nil {
 			p.arena.give(s.ptr, s.chunk)
 		} else {
@@ -168,7 +173,7 @@ func (p *pool) takeSlotLocked(s *span, size int64) *Block {
 	}
 	b := &p.headers[0]
 	p.headers = p.headers[1:]
-	*b = Block{ptr: unsafe.Add(s.ptr, int64(slot)*c.size), size: size, span: s, slot: slot}
+	*b = Block{ptr: unsafe.Add(s.ptr, int64(slot)*c.size), size: size, span: s, slot: slot, zeroed: s.fresh}
 	b.refs.Store(1)
 	return b
 }
@@ -182,6 +187,7 @@ func (p *pool) release(b *Block) {
 		c.partial.push(&s.inClass)
 	}
 	s.free = append(s.free, b.slot)
+	s.fresh = false
 	s.live--
 	c.live--
 	c.lastUsed = p.epoch

@@ -1,6 +1,9 @@
 package hostmem
 
-import "unsafe"
+import (
+	"sync/atomic"
+	"unsafe"
+)
 
 // span is a run of pages divided into slots of its class's size.
 type span struct {
@@ -12,6 +15,9 @@ type span struct {
 	free     []uint16 // a stack of slots
 	live     int
 	cachedAt int64 // an epoch
+	fresh    bool  // in a new mapping of its own, and no block has been freed in it
+
+	pins atomic.Pointer[Pins] // the last to pin it, or nil
 
 	inClass, inCache link
 }
@@ -29,8 +35,13 @@ func newSpan(c *class, ptr unsafe.Pointer, from *chunk) *span {
 func (s *span) start() uintptr { return uintptr(s.ptr) }
 func (s *span) end() uintptr   { return uintptr(s.ptr) + uintptr(s.size) }
 
-// divisible reports whether s is made of whole huge pages, and so may be split and joined.
-func (s *span) divisible() bool { return s.chunk == nil && s.size%hugePage == 0 }
+func (s *span) bytes() []byte { return unsafe.Slice((*byte)(s.ptr), s.size) }
+
+// divisible reports whether s may be split and joined: it is made of whole huge pages, and no
+// driver has been told its bounds.
+func (s *span) divisible() bool {
+	return s.chunk == nil && s.size%hugePage == 0 && s.pins.Load() == nil
+}
 
 // link is a span's place in one list.
 type link struct {

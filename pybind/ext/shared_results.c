@@ -1,0 +1,172 @@
+// Has NumPy make its results in shared memory: its data allocator (NEP 49) is ours for
+// the length of a call, and the plain arrays that come out are given our type.
+#include "shared.h"
+
+static void *handler_malloc(void *context, size_t size) { return ga_shared_alloc(size, 0); }
+static void *handler_realloc(void *context, void *data, size_t size) { return ga_shared_realloc(data, size); }
+static void handler_free(void *context, void *data, size_t size) { ga_shared_free(data); }
+
+static void *handler_calloc(void *context, size_t count, size_t each) {
+  size_t size;
+  return __builtin_mul_overflow(count, each, &size) ? NULL : ga_shared_alloc(size, 1);
+}
+
+static PyDataMem_Handler handler = {"goarray.shared", 1, {NULL, handler_malloc, handler_calloc, handler_realloc, handler_free}};
+PyObject *ga_shared_handler;
+static PyObject *name_call, *name_out, *name_subok;
+
+int ga_shared_results_ready(void) {
+  return (ga_shared_handler = PyCapsule_New(&handler, "mem_handler", NULL)) &&
+                 (name_call = PyUnicode_InternFromString("__call__")) && (name_out = PyUnicode_InternFromString("out")) &&
+                 (name_subok = PyUnicode_InternFromString("subok"))
+             ? 0
+             : -1;
+}
+
+// Returns the allocator that was NumPy's in this context, for leave.
+static PyObject *enter(void) { return ga_shared_follow_client() < 0 ? NULL : PyDataMem_SetHandler(ga_shared_handler); }
+
+// Takes over both references, and returns the result, which is null after a failure.
+static PyObject *leave(PyObject *outer, PyObject *result) {
+  if (!result) ga_shared_explain();
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  PyObject *ours = PyDataMem_SetHandler(outer);
+  Py_DECREF(outer);
+  if (type) PyErr_Restore(type, value, traceback);
+  if (!ours) Py_CLEAR(result);
+  Py_XDECREF(ours);
+  return result;
+}
+
+// Returns a numpy.ndarray like array, on its memory, which base keeps alive.
+PyObject *ga_plain_view(PyArrayObject *array, PyObject *base) {
+  PyObject *view = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(PyArray_DESCR(array)), PyArray_NDIM(array),
+                                        PyArray_DIMS(array), PyArray_STRIDES(array), PyArray_DATA(array), PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE, NULL);
+  if (view && PyArray_SetBaseObject((PyArrayObject *)view, Py_NewRef(base)) < 0) Py_CLEAR(view);
+  return view;
+}
+
+// Gives our type to the new arrays in a result, if they lie in shared memory. What anyone
+// else refers to is not new, and is left alone. The two types have one layout.
+static void adopt(PyObject *result) {
+  if (Py_REFCNT(result) != 1) return;
+  if (PyArray_CheckExact(result)) {
+    PyArrayObject *array = (PyArrayObject *)result;
+    if (!PyDataType_REFCHK(PyArray_DESCR(array)) && ga_shared_holds(PyArray_DATA(array))) Py_SET_TYPE(result, ga_shared_type);
+  } else if (PyTuple_Check(result) || PyList_CheckExact(result)) {
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(result); i++) {
+      PyObject *item = PySequence_Fast_GET_ITEM(result, i);
+      if (!PyList_Check(item)) adopt(item); // a nest of lists may be of any depth
+    }
+  }
+}
+
+// shared_call(function, args, kwargs) calls it with NumPy allocating from shared memory.
+PyObject *ga_py_shared_call(PyObject *module, PyObject *args) {
+  PyObject *function, *positional, *keywords;
+  if (!PyArg_ParseTuple(args, "OO!O!", &function, &PyTuple_Type, &positional, &PyDict_Type, &keywords)) return NULL;
+  PyObject *outer = enter();
+  PyObject *result = outer ? leave(outer, PyObject_Call(function, positional, keywords)) : NULL;
+  if (result && ga_shared_type && PyDict_GetItem(keywords, name_subok) != Py_False) adopt(result);
+  return result;
+}
+
+static int selects_a_view(PyObject *key) {
+  return PyLong_CheckExact(key) || PySlice_Check(key) || key == Py_None || key == Py_Ellipsis;
+}
+
+PyObject *ga_shared_subscript(PyObject *self, PyObject *key) {
+  int basic = PyTuple_CheckExact(key) || selects_a_view(key);
+  for (Py_ssize_t i = 0; basic && PyTuple_CheckExact(key) && i < PyTuple_GET_SIZE(key); i++) basic = selects_a_view(PyTuple_GET_ITEM(key, i));
+  binaryfunc subscript = PyArray_Type.tp_as_mapping->mp_subscript;
+  if (basic) return subscript(self, key);
+  PyObject *outer = enter();
+  return outer ? leave(outer, subscript(self, key)) : NULL;
+}
+
+// Returns an operand with plain views in place of shared arrays, so that NumPy does not call back.
+static PyObject *plain(PyObject *operand) {
+  return ga_is_shared_array(operand) ? ga_plain_view((PyArrayObject *)operand, operand) : Py_NewRef(operand);
+}
+
+static PyObject *plain_outputs(PyObject *out) {
+  if (!PyTuple_CheckExact(out)) return plain(out);
+  PyObject *views = PyTuple_New(PyTuple_GET_SIZE(out));
+  for (Py_ssize_t i = 0; views && i < PyTuple_GET_SIZE(out); i++) {
+    PyObject *view = plain(PyTuple_GET_ITEM(out, i));
+    if (view) PyTuple_SET_ITEM(views, i, view);
+    else Py_CLEAR(views);
+  }
+  return views;
+}
+
+// The arguments of a ufunc as they were given, and as NumPy got them.
+typedef struct {
+  PyObject *self;
+  PyObject *const *given;
+  PyObject **passed;
+  Py_ssize_t count;
+  int subok;
+} operands;
+
+// Returns the caller's object for one output of a ufunc, and takes over the reference.
+static PyObject *finish_output(operands *call, PyObject *output) {
+  for (Py_ssize_t i = 0; i < call->count; i++) {
+    PyObject *const *given = &call->given[i], *const *passed = &call->passed[i];
+    Py_ssize_t items = 1;
+    if (*given != *passed && PyTuple_CheckExact(*passed)) {
+      items = PyTuple_GET_SIZE(*passed);
+      given = PySequence_Fast_ITEMS(*given);
+      passed = PySequence_Fast_ITEMS(*passed);
+    }
+    for (Py_ssize_t j = 0; j < items; j++)
+      if (passed[j] == output) {
+        Py_SETREF(output, Py_NewRef(given[j]));
+        return output;
+      }
+  }
+  if (call->subok && PyArray_CheckExact(output)) {
+    adopt(output);
+    if (!Py_IS_TYPE(call->self, ga_shared_type) && Py_IS_TYPE(output, ga_shared_type))
+      Py_SETREF(output, PyObject_CallMethod(call->self, "__array_wrap__", "O", output));
+  }
+  return output;
+}
+
+static PyObject *finish(operands *call, PyObject *result) {
+  if (!PyTuple_CheckExact(result) || Py_REFCNT(result) != 1) return finish_output(call, result);
+  for (Py_ssize_t i = 0; result && i < PyTuple_GET_SIZE(result); i++) {
+    PyObject *output = PyTuple_GET_ITEM(result, i);
+    PyTuple_SET_ITEM(result, i, NULL);
+    if ((output = finish_output(call, output))) PyTuple_SET_ITEM(result, i, output);
+    else Py_CLEAR(result);
+  }
+  return result;
+}
+
+static int is_name(PyObject *text, PyObject *name) { return text == name || PyUnicode_Compare(text, name) == 0; }
+
+// ndarray.__array_ufunc__(self, ufunc, method, *inputs, **kwargs)
+PyObject *ga_shared_ufunc(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
+  if (count < 2 || !PyUnicode_Check(args[1]))
+    return PyErr_Format(PyExc_TypeError, "__array_ufunc__: want a ufunc, the name of a method, and its arguments");
+  Py_ssize_t inputs = count - 2, total = inputs + (names ? PyTuple_GET_SIZE(names) : 0);
+  PyObject *room[8];
+  operands call = {self, args + 2, total > (Py_ssize_t)Py_ARRAY_LENGTH(room) ? PyMem_New(PyObject *, total) : room, 0, 1};
+  if (!call.passed) return PyErr_NoMemory();
+  for (Py_ssize_t i = 0; i < total; call.count = ++i) {
+    PyObject *name = i < inputs ? NULL : PyTuple_GET_ITEM(names, i - inputs);
+    if (name && is_name(name, name_subok)) call.subok = call.given[i] != Py_False;
+    if (!(call.passed[i] = name && is_name(name, name_out) ? plain_outputs(call.given[i]) : plain(call.given[i]))) break;
+  }
+  PyObject *function = NULL, *outer = NULL, *result = NULL;
+  if (call.count == total) function = is_name(args[1], name_call) ? Py_NewRef(args[0]) : PyObject_GetAttr(args[0], args[1]);
+  if (function) outer = enter();
+  if (outer) result = leave(outer, PyObject_Vectorcall(function, call.passed, inputs, names));
+  if (result) result = finish(&call, result);
+  Py_XDECREF(function);
+  for (Py_ssize_t i = 0; i < call.count; i++) Py_DECREF(call.passed[i]);
+  if (call.passed != room) PyMem_Free(call.passed);
+  return result;
+}

@@ -1,0 +1,18 @@
+// The call into Go behind the allocator of goarray.shared.
+#ifndef GOARRAY_SHARED_BLOCK_H
+#define GOARRAY_SHARED_BLOCK_H
+
+#include "bridge.h"
+
+typedef struct {
+  ga_handle handle; // releasing it frees the memory
+  void *data;
+  int32_t zeroed;
+} ga_shared_block;
+
+// Releases the freed blocks, then allocates for the device that facade.SetSharedDevice
+// named. It waits for no other work, so the caller may keep the GIL. If there is no
+// such device or its client is closed, the handle is zero and no failure is set.
+void ga_shared_block_new(int64_t size, ga_handle *freed, int64_t count, ga_shared_block *block);
+
+#endif

@@ -1,0 +1,1 @@
+"""Teaches Numba about goarray.Array and goarray.shared. Only `_numba_plugin` imports it first."""
