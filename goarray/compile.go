@@ -24,7 +24,7 @@ type CompileOptions struct {
 	// Overrides sets XLA's flags by name, to a string, bool, int or float64.
 	Overrides map[string]any
 	// TupledArguments compiles the parameters as the elements of one tuple. A call
-	// still passes them one by one. An HLO module must declare that tuple itself.
+	// still passes them one by one. An HLO module says so itself, by having that tuple.
 	TupledArguments bool
 	// PropagateToParameters and PropagateToResults tell, for each or with one entry
 	// for all, whether the compiler may choose its sharding in a partitioned

@@ -14,11 +14,11 @@ func tupled(p *program.Program, o CompileOptions) (bool, error) {
 	if p.Format != program.HLO {
 		return o.TupledArguments && len(p.Parameters) > 0, nil
 	}
-	if o.TupledArguments {
+	if o.TupledArguments && !p.Tupled {
 		return false, refuse(ErrInvalid, "asked for tupled arguments, but the HLO module has %d plain parameters; want one tuple",
 			len(p.Parameters))
 	}
-	return false, nil
+	return p.Tupled, nil
 }
 
 // choosePartitioning sets which shardings are the compiler's to choose.

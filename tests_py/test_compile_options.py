@@ -43,6 +43,28 @@ def test_tupled_arguments_may_be_one_or_none():
     assert ga.compile(WHERE, parameter_is_tupled_arguments=True)()[0].item() == 0
 
 
+def test_an_hlo_module_declares_its_own_tuple(client):
+    from jaxlib import xla_client
+
+    def module(text):
+        return xla_client.hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
+
+    run = ga.compile(
+        module("""HloModule m, input_output_alias={ {}: (0, {1}, may-alias) }
+        ENTRY main {
+          t = (f32[4], f32[4]) parameter(0)
+          a = f32[4] get-tuple-element(t), index=0
+          b = f32[4] get-tuple-element(t), index=1
+          ROOT c = f32[4] subtract(a, b)
+        }""")
+    )
+    assert run.donate_argnums == (1,)
+    assert_same(run(3 * counting(4), ga.device_put(counting(4)))[0], 2 * counting(4))
+    plain = module("HloModule m ENTRY main { ROOT a = f32[4] parameter(0) }")
+    with pytest.raises(ValueError, match="1 plain parameters"):
+        ga.compile(plain, parameter_is_tupled_arguments=True)
+
+
 @pytest.mark.parametrize(("allow", "expected"), [(None, [4, 2]), (False, [4, 4]), ([False, True], [4, 2])])
 def test_propagation_to_results(allow, expected):
     t = "tensor<4xf32>"
