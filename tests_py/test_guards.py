@@ -17,7 +17,7 @@ def transfers():
     return {
         "host_to_device": ([lambda: run(host)], [lambda: ga.device_put(host), lambda: ga.device_put({"a": 1})]),
         "device_to_host": (
-            [lambda: np.asarray(x), lambda: float(scalar), x.tolist, lambda: repr(x), lambda: np.sum(np.array(x))],
+            [lambda: np.asarray(x), lambda: float(scalar), x.tolist, lambda: np.sum(np.array(x))],
             [lambda: ga.device_get(x), lambda: ga.RawBuffer(x).read()],
         ),
         "device_to_device": ([lambda: run(x)], [lambda: ga.device_put(x, second)]),

@@ -26,7 +26,7 @@ func ReadRegion(array int64, origin, extent string) int64 {
 	return handle(func() (any, error) {
 		a, r := arrayOf(array), sharding.Region{Origin: decode[[]int64](origin), Extent: decode[[]int64](extent)}
 		data := make([]byte, r.Size()*int64(a.DType().Size()))
-		return data, a.ReadRegion(bridge.Implicit, r, data)
+		return data, a.ReadRegion(bridge.Context, r, data)
 	})
 }
 

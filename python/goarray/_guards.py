@@ -20,7 +20,7 @@ OWN_FILES = os.path.join(os.path.dirname(__file__), "")  # left out of traceback
 def transfer_guard(level: str, /) -> AbstractContextManager[None]:
     """Set what this thread does about transfers, within a `with` block.
 
-    `device_put` and `device_get` are explicit. Implicit are a host value or a misplaced array
+    `device_put`, `device_get` and printing are explicit. Implicit are a host value or a misplaced array
     given to a program, and reading an array in any other way, such as `np.asarray` or `float`.
 
     Args:

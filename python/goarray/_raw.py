@@ -13,6 +13,7 @@ from ._array import Array
 from ._avals import as_shape
 from ._device import Device, Memory
 from ._dtypes import as_dtype, code_of
+from ._layout import layout_of
 from ._transfer import sharing_mode
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class RawBuffer:
             raise ValueError(f"RawBuffer: the array lies on {len(devices)} devices; want one, such as a shard")
         self.array: Array = x
         self.memory: Memory = devices[0].memory(x.sharding.memory_kind)
-        self.nbytes = (x.size * (x.layout.sub_byte_element_size_in_bits or 8 * x.itemsize) + 7) // 8
+        self.nbytes = (x.size * (layout_of(x).sub_byte_element_size_in_bits or 8 * x.itemsize) + 7) // 8
 
     def read(self, offset: int = 0, size: int | None = None) -> bytes:
         """Wait for the array, and return that many bytes, or all from the offset on."""
