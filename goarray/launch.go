@@ -19,6 +19,7 @@ type call struct {
 	inlets     []inlet    // by parameter
 	unlisted   shardList  // without references
 	keep       []int64    // donated parameters whose memory the program must not take
+	supervised bool       // see supervised.go
 	admitted   bool       // whether it holds places on its devices
 	backlogged bool       // whether it holds a ticket of the first one's backlog
 	running    int        // how many of the last devices may still be running it
@@ -50,6 +51,7 @@ func (e *Executable) start(ctx context.Context, args []Value, queue bool) ([]*Ar
 		return nil, Completion{}, err
 	}
 	c := e.newCall()
+	c.supervised = e.isSupervised(ctx)
 	var results []*Array
 	if err = c.prepare(ctx, args, queue); err == nil {
 		results, err = c.blankResults(committed || e.placed)
@@ -59,7 +61,9 @@ func (e *Executable) start(ctx context.Context, args []Value, queue bool) ([]*Ar
 		return nil, Completion{}, e.client.explain(err)
 	}
 	var ran *future
-	if e.blocking || e.uneven || !c.admitted {
+	if c.supervised {
+		err = c.executeSupervised(ctx)
+	} else if e.blocking || e.uneven || !c.admitted {
 		ran, err = c.executeInBackground(results)
 	} else {
 		ran, err = c.execute()
@@ -85,7 +89,7 @@ func (c *call) prepare(ctx context.Context, args []Value, queue bool) error {
 		if err := p.guard(ctx, arg); err != nil {
 			return argumentError(i, err)
 		}
-		if h, ok := arg.(*Host); ok && p.inlet {
+		if h, ok := arg.(*Host); ok && p.inlet && !c.supervised {
 			if shards[0] = c.inlets[i].fill(p, h); shards[0] != nil {
 				continue
 			}
@@ -94,7 +98,11 @@ func (c *call) prepare(ctx context.Context, args []Value, queue bool) error {
 			return argumentError(i, err)
 		}
 	}
-	if !c.tryAdmission() {
+	if c.supervised {
+		if err := c.inputs.wait(ctx); err != nil {
+			return err
+		}
+	} else if !c.tryAdmission() {
 		if err := c.failedInput(); err != nil {
 			return err
 		}

@@ -59,7 +59,7 @@ func fail(err error) {
 	var status pjrt.Code
 	var errno syscall.Errno
 	switch {
-	case errors.Is(err, errRaised):
+	case errors.Is(err, errRaised), raiseAgain(err):
 		kind = C.GA_RAISED
 	case errors.Is(err, goarray.ErrCannotShare):
 		kind = C.GA_BUFFER_ERROR

@@ -19,7 +19,7 @@ type Output struct {
 }
 
 func (p *Program) start(args []goarray.Value) ([]*goarray.Array, goarray.Completion, error) {
-	results, completion, err := p.Executable.Start(Context, args...)
+	results, completion, err := p.Executable.Start(RunContext(), args...)
 	for i := 0; i < len(p.Outputs) && err == nil; i++ {
 		var rewrapped *goarray.Array
 		if rewrapped, err = results[i].Rewrap(p.Outputs[i].Shape, p.Outputs[i].To); err == nil {
