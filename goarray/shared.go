@@ -1,10 +1,20 @@
 package goarray
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
 
 	"goarray/goarray/internal/hostmem"
+	"goarray/pjrt"
 )
+
+// sharedKind labels shared blocks in the ledger and the heap profile.
+const sharedKind = "shared"
 
 // SharedBlock is host memory that a client's devices can reach: the CPU reads it
 // in place, and for any other plugin it is pinned and DMA-mapped. It stays valid
@@ -33,7 +43,7 @@ func (d *Device) AllocShared(size int64) (*SharedBlock, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", op, err)
 	}
-	account, err := d.sharedMemory().Account("shared", size)
+	account, err := d.sharedMemory().Account(sharedKind, size)
 	if err != nil {
 		block.Release()
 		return nil, fmt.Errorf("%s: %w", op, err)
@@ -60,4 +70,55 @@ func (b *SharedBlock) Zeroed() bool { return b.block.Zeroed() }
 func (b *SharedBlock) Release() {
 	b.account.Release()
 	b.block.Release()
+}
+
+// sharedPins is the part of the pool that is DMA-mapped for a client, until it closes.
+type sharedPins struct {
+	once sync.Once
+	set  *hostmem.Pins
+	err  error
+}
+
+// add maps a block. Where the plugin cannot, it stays ordinary memory, which is
+// only slower to upload.
+func (p *sharedPins) add(c *Client, op string, block *hostmem.Block) error {
+	p.once.Do(func() {
+		p.set = hostmem.NewPins(func(pages []byte) (io.Closer, error) { return c.DMAMap(pages) })
+		p.err = c.adopt(op, p.set)
+	})
+	if p.err != nil {
+		return p.err
+	}
+	if err := p.set.Add(block); !errors.Is(err, pjrt.Unimplemented) {
+		return err
+	}
+	return nil
+}
+
+// largestShared lists the client's largest shared blocks, for an error for lack of memory.
+func (c *Client) largestShared() string {
+	type block struct {
+		size   int64
+		origin *Traceback
+	}
+	var blocks []block
+	for _, d := range c.devices {
+		l := &d.sharedMemory().ledger
+		l.mu.Lock()
+		for e := l.first; e != nil; e = e.next {
+			if e.kind == sharedKind {
+				blocks = append(blocks, block{e.size, e.origin.Load()})
+			}
+		}
+		l.mu.Unlock()
+	}
+	slices.SortStableFunc(blocks, func(a, b block) int { return cmp.Compare(b.size, a.size) })
+	var text strings.Builder
+	for i, b := range blocks[:min(len(blocks), maxExplained)] {
+		if i == 0 {
+			fmt.Fprintf(&text, "\nThe largest of %d blocks of shared memory:", len(blocks))
+		}
+		fmt.Fprintf(&text, "\n%12s  made at %s", byteString(b.size), b.origin)
+	}
+	return text.String()
 }
