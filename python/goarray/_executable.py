@@ -26,6 +26,8 @@ from ._sharding import GSPMDSharding, Sharding, on_device
 if TYPE_CHECKING:
     from traceback import StackSummary
 
+    from ._callback_table import HostCallback
+
 _live: weakref.WeakValueDictionary[int, Executable] = weakref.WeakValueDictionary()
 _serial = itertools.count()
 
@@ -56,8 +58,19 @@ class Executable:
     def __init__(self) -> None:
         raise TypeError("make an Executable with compile or deserialize_executable")
 
-    def _own(self, client: Client, handle: int, handlers: Sequence[ResultHandler] | None) -> Executable:
+    def _own(
+        self,
+        client: Client,
+        handle: int,
+        handlers: Sequence[ResultHandler] | None,
+        host_callbacks: Sequence[HostCallback] = (),
+    ) -> Executable:
         self._handle = ext.native.Handle(handle)
+        self._owner: object = self._handle  # what a Caller keeps alive
+        if host_callbacks:
+            from ._callback_table import attach
+
+            self._owner = (self._handle, attach(self._handle, host_callbacks))
         facts = ext.decode(ext.native.facade_DescribeExecutable(self._handle))
         self.client = client
         self.name: str = facts["name"]
@@ -94,7 +107,7 @@ class Executable:
             ext.native.prototype(code, result.shape, result.sharding, result.weak_type)
             for code, result in zip(self._result_codes, results, strict=True)
         )
-        return ext.native.Caller(program, self._handle, self._parameter_codes, prototypes, finish)
+        return ext.native.Caller(program, self._owner, self._parameter_codes, prototypes, finish)
 
     def _resolve(self, handlers: Sequence[ResultHandler]) -> ext.native.Caller:
         """Turn handlers into native descriptions of the results, checked once, here."""
@@ -304,6 +317,7 @@ def compile(
     client: Client | None = None,
     device_assignment: Sequence[Sequence[Device]] | None = None,
     result_handlers: Sequence[ResultHandler] | None = None,
+    host_callbacks: Sequence[HostCallback] = (),
     **options: Unpack[CompileOptions],
 ) -> Executable:
     """Compile StableHLO text or bytecode, a serialized HLO module, or the file at a path.
@@ -325,6 +339,7 @@ def compile(
         use_auto_spmd_partitioning: Have the compiler search for shardings, on the mesh that
             `auto_spmd_partitioning_mesh_shape` and `auto_spmd_partitioning_mesh_ids` may give.
         result_handlers: One for each result, to give it another aval or sharding, or wrap it.
+        host_callbacks: The functions that the program calls by index, and those of its channels.
     """
     code = program_code(program)
     if device_assignment is not None:
@@ -334,7 +349,7 @@ def compile(
     client, places = _places("compile", devices, client)
     request = compile_request(options) | {"Places": places}
     handle = ext.native.facade_Compile(client._handle, ext.native.blob(code), ext.encode(request))
-    return object.__new__(Executable)._own(client, handle, result_handlers)
+    return object.__new__(Executable)._own(client, handle, result_handlers, host_callbacks)
 
 
 def deserialize_executable(
@@ -343,11 +358,12 @@ def deserialize_executable(
     *,
     client: Client | None = None,
     result_handlers: Sequence[ResultHandler] | None = None,
+    host_callbacks: Sequence[HostCallback] = (),
 ) -> Executable:
     """Load what `Executable.serialize` returned, onto `devices` or those with the ids that it had.
 
-    It holds machine code, so load only what you trust.
+    It holds machine code, so load only what you trust. It does not hold its `host_callbacks`.
     """
     client, places = _places("deserialize_executable", devices, client)
     handle = ext.native.facade_Deserialize(client._handle, ext.native.blob(serialized), ext.encode(places))
-    return object.__new__(Executable)._own(client, handle, result_handlers)
+    return object.__new__(Executable)._own(client, handle, result_handlers, host_callbacks)
