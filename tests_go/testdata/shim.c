@@ -137,6 +137,10 @@ static long outputs(PJRT_LoadedExecutable_Execute_Args* args) {
   X(LoadedExecutable_Execute, args->num_devices*(1 + outputs(args)))  \
   X(LoadedExecutable_Destroy, -1)                                     \
   X(Client_CreateViewOfDeviceBuffer, 1)                               \
+  X(Client_CreateBuffersForAsyncHostToDevice, 1)                      \
+  X(AsyncHostToDeviceTransferManager_RetrieveBuffer, 1)               \
+  X(AsyncHostToDeviceTransferManager_TransferData, 1)                 \
+  X(AsyncHostToDeviceTransferManager_Destroy, -1)                     \
   X(Buffer_CopyToMemory, 1)                                           \
   X(Buffer_ReadyEvent, 1)                                             \
   X(Buffer_ToHostBuffer, 1)                                           \
