@@ -59,6 +59,7 @@ type Client struct {
 	ordering   *semaphore.Weighted // one launch across devices at a time, so that all see one order
 	helperTurn tickets
 	helpers    programCache
+	pins       sharedPins
 	counters   counters
 	calls      clientCalls
 

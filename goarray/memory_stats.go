@@ -137,7 +137,7 @@ func (c *Client) explain(err error) error {
 			fmt.Fprintf(&text, ", made at %s", h.origin)
 		}
 	}
-	return &explained{err, text.String()}
+	return &explained{err, text.String() + c.largestShared()}
 }
 
 func byteString(n int64) string {

@@ -43,7 +43,7 @@ int ga_batch_set(ga_batch *batch, Py_ssize_t i, PyObject *object, int wanted) {
       return array->weak_type;
     }
   }
-  if (PyArray_CheckExact(object)) {
+  if (PyArray_CheckExact(object) || Py_IS_TYPE(object, ga_shared_type)) {
     if (!(value->dtype = ga_dtype_code(PyArray_DESCR((PyArrayObject *)object)))) return -1;
     if (ga_x64 || !is_64_bit(value->dtype) || value->dtype == wanted || wanted == GA_EXACT) {
       batch->sources[i] = Py_NewRef(object);

@@ -107,6 +107,7 @@ PyThreadState *ga_enter(void) {
                     "do not survive a fork; use multiprocessing's 'spawn' or 'forkserver' start method");
     return NULL;
   }
+  ga_shared_settle();
   if (dropped_count) release_dropped();
   atomic_fetch_add(&threads_in_go, 1);
   return PyEval_SaveThread();

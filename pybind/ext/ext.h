@@ -121,5 +121,7 @@ extern PyTypeObject ga_caller_type;
 int ga_ffi_ready(PyObject *module);
 int ga_jit_ready(PyObject *module);
 int ga_shared_ready(PyObject *module);
+void ga_shared_settle(void); // tells Go of the shared memory that has been freed
+extern PyTypeObject *ga_shared_type; // shared.ndarray, or null before its first use
 
 #endif

@@ -86,7 +86,7 @@ static PyObject *put_tuple(PyObject *leaves, PyObject *const *targets, const cha
 // Strings take the way through Python.
 static int is_array(PyObject *object) {
   if (GA_IS_ARRAY(object)) return !((ga_array *)object)->strings;
-  return PyArray_CheckExact(object) && PyArray_TYPE((PyArrayObject *)object) != NPY_VSTRING;
+  return (PyArray_CheckExact(object) || Py_IS_TYPE(object, ga_shared_type)) && PyArray_TYPE((PyArrayObject *)object) != NPY_VSTRING;
 }
 
 // put(x, target, donate, may_alias) returns NotImplemented unless it is a simple case.

@@ -4,6 +4,7 @@ Every object pickles as `restore(VERSION, kind, *state)`. This module's name, th
 function's, and the state of each kind in a released version never change.
 """
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -29,6 +30,7 @@ def _builders() -> dict[str, Callable[..., object]]:
 
     return {
         "Array": _array_pickling.restore,
+        "shared.ndarray": lambda *state: importlib.import_module("goarray.shared._ndarray").restore(*state),
         "Device": _client.find_device,
         "Memory": api.Device.memory,
         "HloSharding": api.HloSharding.from_string,
