@@ -8,9 +8,15 @@ from . import (
     _indexing,
     _inspection,
     _linear_algebra,
+    _logic,
     _manipulation,
+    _power,
     _searching,
+    _sets,
+    _sorting,
     _statistics,
+    _transcendental,
+    _utility,
 )
 from ._creation import *
 from ._data_types import *
@@ -18,9 +24,15 @@ from ._elementwise import *
 from ._indexing import *
 from ._inspection import *
 from ._linear_algebra import *
+from ._logic import *
 from ._manipulation import *
+from ._power import *
 from ._searching import *
+from ._sets import *
+from ._sorting import *
 from ._statistics import *
+from ._transcendental import *
+from ._utility import *
 
 __all__: list[str] = []
 __all__ += _creation.__all__
@@ -29,6 +41,12 @@ __all__ += _elementwise.__all__
 __all__ += _indexing.__all__
 __all__ += _inspection.__all__
 __all__ += _linear_algebra.__all__
+__all__ += _logic.__all__
 __all__ += _manipulation.__all__
+__all__ += _power.__all__
 __all__ += _searching.__all__
+__all__ += _sets.__all__
+__all__ += _sorting.__all__
 __all__ += _statistics.__all__
+__all__ += _transcendental.__all__
+__all__ += _utility.__all__

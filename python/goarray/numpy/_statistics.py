@@ -1,22 +1,140 @@
-"""Sums, extremes and moments."""
+"""Sums, products, extremes and moments. Floats narrower than float32 are accumulated in float32."""
+
+import numbers
+import operator
 
 from numpy.typing import DTypeLike
 
 from .. import stablehlo as hlo
 from .._array import Array
-from .._tracing import apply_all, canonical
-from ._operation import operation
-from ._promotion import INEXACT, check_dtype, convert, kind
-from ._shapes import Axes, check_axes, constant, reshaped
+from .._tracing import Tracer, apply, canonical, integer_range
+from ._complex import by_parts, parts
+from ._floats import NAN, widened
+from ._operation import Operand, operation
+from ._ordering import from_key, to_key
+from ._promotion import BOOL, INEXACT, REAL, check_dtype, convert, kind, promote, real_dtype, strong
+from ._reduction import Combine, count_along, fold, require_elements, running
+from ._shapes import Axes, Shape, check_axes, check_axis, constant, reshaped
 
-__all__ = ["sum"]
+__all__ = ["cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "std", "sum", "var"]
+
+
+def _terms(op: str, x: Operand, dtype: DTypeLike | None) -> Tracer:
+    """`x` in the dtype of its sum or product."""
+    z = strong(x)
+    if dtype is None:
+        default = canonical("uint64" if kind(z.dtype) == "u" else "int64")
+        return z if kind(z.dtype) in INEXACT or z.dtype.itemsize > default.itemsize else convert(z, default)
+    wanted = check_dtype(op, dtype)
+    if kind(z.dtype) == "c" and kind(wanted) not in "bc":
+        raise TypeError(f"{op}: {wanted} cannot hold {z.dtype}; take real(x), imag(x) or abs(x) first")
+    return convert(z, wanted)
+
+
+def _folded(op: str, x: Tracer, axis: Axes, identity: int, combine: Combine, keepdims: bool) -> Array:
+    axes = check_axes(op, axis, x.ndim)
+    return widened(lambda z: fold(z, axes, identity, combine, keepdims), x)
 
 
 @operation("x")
-def sum(x: Array, /, *, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
-    axes = check_axes("sum", axis, x.ndim)
-    if dtype is None:
-        dtype = x.dtype if kind(x.dtype) in INEXACT else canonical("uint64" if kind(x.dtype) == "u" else "int64")
-    x = convert(x, check_dtype("sum", dtype))
-    (total,) = apply_all(hlo.reduce, [x], [constant(0, x.dtype)], axes, lambda a, b: a + b)
-    return reshaped(total, [1 if i in axes else n for i, n in enumerate(x.shape)]) if keepdims else total
+def sum(x: Operand, /, *, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
+    """The sum along those axes, by default all. Without `dtype`, bools and integers widen to the default width."""
+    return _folded("sum", _terms("sum", x, dtype), axis, 0, operator.add, keepdims)
+
+
+@operation("x")
+def prod(x: Operand, /, *, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
+    """The product along those axes, by default all. Its dtype is that of `sum`."""
+    return _folded("prod", _terms("prod", x, dtype), axis, 1, operator.mul, keepdims)
+
+
+def _cumulative(op: str, x: Tracer, axis: int | None, identity: int, combine: Combine, include_initial: bool) -> Array:
+    if axis is None and x.ndim > 1:
+        raise ValueError(f"{op}: the shape is {x.shape} and the axis is None; with more than one axis, want an integer")
+    x = reshaped(x, x.shape or (1,))
+    along = check_axis(op, 0 if axis is None else axis, x.ndim)
+    made = widened(lambda z: running(z, along, identity, combine), x)
+    if not include_initial:
+        return made
+    before = [int(i == along) for i in range(x.ndim)]
+    return apply(hlo.pad, made, constant(identity, x.dtype), before, [0] * x.ndim)
+
+
+@operation("x")
+def cumulative_sum(
+    x: Operand, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
+) -> Array:
+    """The running `sum` along an axis, which only a vector may leave out. `include_initial` puts 0 first."""
+    return _cumulative("cumulative_sum", _terms("cumulative_sum", x, dtype), axis, 0, operator.add, include_initial)
+
+
+@operation("x")
+def cumulative_prod(
+    x: Operand, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
+) -> Array:
+    """The running `prod` along an axis, which only a vector may leave out. `include_initial` puts 1 first."""
+    return _cumulative("cumulative_prod", _terms("cumulative_prod", x, dtype), axis, 1, operator.mul, include_initial)
+
+
+def _extreme(op: str, x: Operand, axis: Axes, keepdims: bool) -> Array:
+    (z,) = promote(op, x, kinds=BOOL + REAL)
+    axes = check_axes(op, axis, z.ndim)
+    require_elements(op, z, axes)
+    key = to_key(z, nan_is_least=op == "min", zeros_differ=True)
+    low, high = integer_range(key.dtype)
+    identity, pick = (high, hlo.minimum) if op == "min" else (low, hlo.maximum)
+    return from_key(fold(key, axes, identity, lambda a, b: apply(pick, a, b), keepdims), z.dtype)
+
+
+@operation("x")
+def max(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The greatest element along those axes, by default all, or NaN if any is."""
+    return _extreme("max", x, axis, keepdims)
+
+
+@operation("x")
+def min(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The least element along those axes, by default all, or NaN if any is."""
+    return _extreme("min", x, axis, keepdims)
+
+
+def _mean(x: Array, axes: Shape, keepdims: bool) -> Array:
+    total, count = fold(x, axes, 0, operator.add, keepdims), float(count_along(x, axes))
+    return by_parts(lambda a, b: (a / count, b / count), total) if kind(x.dtype) == "c" else total / count
+
+
+@operation("x")
+def mean(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The mean along those axes, by default all. Of integers it is the default float, and of nothing NaN."""
+    (z,) = promote("mean", strong(x), inexact=True)
+    axes = check_axes("mean", axis, z.ndim)
+    return widened(lambda wide: _mean(wide, axes, keepdims), z)
+
+
+def _spread(op: str, x: Operand, axis: Axes, correction: float, keepdims: bool) -> Array:
+    if not isinstance(correction, numbers.Real):
+        raise TypeError(f"{op}: the correction is {correction!r}; want a real number, such as 1 for a sample")
+    (z,) = promote(op, strong(x), inexact=True)
+    axes = check_axes(op, axis, z.ndim)
+    freedom = count_along(z, axes) - float(correction)
+
+    def measure(wide: Array) -> Array:
+        gap = wide - _mean(wide, axes, True)
+        squares = [part * part for part in (parts(gap) if kind(gap.dtype) == "c" else [gap])]
+        total = fold(squares[0] + squares[1] if squares[1:] else squares[0], axes, 0, operator.add, keepdims)
+        variance = total / freedom if freedom > 0 else constant(NAN, real_dtype(wide.dtype), total.shape)
+        return apply(hlo.sqrt, variance) if op == "std" else variance
+
+    return widened(measure, z)
+
+
+@operation("x")
+def var(x: Operand, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Array:
+    """The sum of squared distances from the mean over `N - correction`, or NaN unless that is positive."""
+    return _spread("var", x, axis, correction, keepdims)
+
+
+@operation("x")
+def std(x: Operand, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Array:
+    """The square root of `var`."""
+    return _spread("std", x, axis, correction, keepdims)

@@ -1,0 +1,125 @@
+"""Real floating-point arithmetic that StableHLO lacks, for use inside operations.
+
+Operands are float32 or float64 tracers of one shape and dtype: `widened` makes them of narrower floats.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .. import stablehlo as hlo
+from .._array import Array
+from .._tracing import Tracer, apply, as_tracer
+from ._operation import Operand
+from ._promotion import DType, bitcast, convert, kind
+from ._shapes import constant
+
+INF, NAN = math.inf, math.nan
+
+
+def working_dtype(dtype: DType) -> DType:
+    """float32 for a narrower float, whose format may lack infinities or a sign bit. Any other is its own."""
+    return np.dtype(np.float32) if kind(dtype) == "f" and dtype.itemsize < 4 else dtype
+
+
+def widened(function: Callable[..., Array], *operands: Tracer) -> Tracer:
+    """Call a function in the operands' working dtype, and round its result once. It keeps their weak type."""
+    dtype = operands[0].dtype
+    made = function(*(convert(x, working_dtype(dtype)) for x in operands))
+    is_weak = all(x.weak_type for x in operands)
+    return convert(made, dtype if made.dtype == working_dtype(dtype) else made.dtype, weak_type=is_weak)
+
+
+def select(condition: Array, chosen: Operand, other: Operand) -> Tracer:
+    """`where` without promotion. One of the choices may be a Python number."""
+    dtype = next(x.dtype for x in (chosen, other) if isinstance(x, Array))
+    choices = (x if isinstance(x, Array) else constant(x, dtype, condition.shape) for x in (chosen, other))
+    return apply(hlo.select, condition, *choices)
+
+
+def magnitude(x: Array) -> Tracer:
+    return apply(hlo.abs, x)
+
+
+def is_nan(x: Array) -> Tracer:
+    return apply(hlo.compare, x, x, "NE")
+
+
+def is_inf(x: Array) -> Tracer:
+    return apply(hlo.compare, magnitude(x), constant(INF, x.dtype, x.shape), "EQ")
+
+
+def is_finite(x: Array) -> Tracer:
+    return apply(hlo.is_finite, x)
+
+
+def bits_of(x: Array) -> Tracer:
+    return bitcast(x, f"i{x.dtype.itemsize}")
+
+
+def has_sign(x: Array) -> Array:
+    return bits_of(x) < 0
+
+
+def with_sign(x: Array | float, model: Array) -> Tracer:
+    """The magnitude of `x` with the sign bit of `model`."""
+    sign = -(1 << (8 * model.dtype.itemsize - 1))
+    size = x if isinstance(x, Array) else constant(x, model.dtype, model.shape)
+    return bitcast((bits_of(size) & ~sign) | (bits_of(model) & sign), model.dtype)
+
+
+def quotient(x: Array, y: Array) -> Tracer:
+    """`x / y`, correctly rounded.
+
+    XLA multiplies by the reciprocal of a divisor that is a constant or is broadcast, which makes 49 / 49
+    less than 1. It cannot do so when the divisor seems to depend on `x`.
+    """
+    return apply(hlo.divide, x, select(is_nan(x), x, y))
+
+
+def scale_for_squares(largest: Array) -> Tracer:
+    """An even power of two that brings a magnitude to where its square neither overflows nor underflows."""
+    limit, scale = (2.0**500, 2.0**600) if largest.dtype.itemsize == 8 else (2.0**40, 2.0**90)
+    one = constant(1, largest.dtype, largest.shape)
+    return select(largest > limit, 1 / scale, select(largest < 1 / limit, scale, one))
+
+
+def hypot(x: Array, y: Array) -> Tracer:
+    scale = scale_for_squares(apply(hlo.maximum, magnitude(x), magnitude(y)))
+    a, b = x * scale, y * scale
+    return select(is_inf(x) | is_inf(y), INF, apply(hlo.sqrt, a * a + b * b) / scale)
+
+
+def logarithm(x: Array, base: int) -> Tracer:
+    """The logarithm to the base 2 or 10. Taking the exponent out first makes it exact at the base's powers."""
+    digits = np.finfo(x.dtype).nmant
+    exponent = (bits_of(x) - int(np.asarray(math.sqrt(0.5), x.dtype).view(f"i{x.dtype.itemsize}"))) >> digits
+    exponent = select(is_finite(x) & (x > 0), exponent, 0)
+    rest = apply(hlo.log, bitcast(bits_of(x) - (exponent << digits), x.dtype)) * (1 / math.log(base))
+    count = convert(exponent, x.dtype)
+    if base == 2:
+        return as_tracer(count + rest)
+    # log10(2) in two parts, of which the first has so few digits that its multiples are exact.
+    return as_tracer(count * (1233 / 4096) + (count * 4.605038981195214e-06 + rest))
+
+
+def log_add_exp(x: Array, y: Array) -> Tracer:
+    gap = select(x == y, 0, -magnitude(x - y))  # equal infinities have no difference
+    return as_tracer(apply(hlo.maximum, x, y) + apply(hlo.log_plus_one, apply(hlo.exponential, gap)))
+
+
+def remainder(x: Array, y: Array) -> Tracer:
+    """Python's `%`: the result has the sign of `y`."""
+    rest = apply(hlo.remainder, x, y)
+    return select(rest == 0, with_sign(0, y), select((rest < 0) != (y < 0), rest + y, rest))
+
+
+def floor_quotient(x: Array, y: Array) -> Tracer:
+    """Python's `//`, but with an infinity or a zero divisor it is `x / y`, as the standard prefers."""
+    rest, plain = apply(hlo.remainder, x, y), x / y
+    near = (x - rest) / y  # an integer, but for rounding
+    near = select((rest != 0) & ((rest < 0) != (y < 0)), near - 1, near)
+    below = apply(hlo.floor, near)
+    whole = with_sign(select(near - below > 0.5, below + 1, below), plain)
+    return select(is_inf(x) | is_inf(y) | (y == 0), plain, whole)

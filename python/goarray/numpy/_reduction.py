@@ -1,0 +1,85 @@
+"""Reductions, running totals and moves along one axis, for use inside operations."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .. import stablehlo as hlo
+from .._array import Array
+from .._tracing import Tracer, apply, apply_all
+from ._promotion import DType
+from ._shapes import Shape, constant, reshaped
+
+Combine = Callable[[Array, Array], Array]
+
+
+def count_along(x: Array, axes: Shape) -> int:
+    return math.prod(x.shape[axis] for axis in axes)
+
+
+def require_elements(op: str, x: Array, axes: Shape) -> None:
+    if not count_along(x, axes):
+        raise ValueError(f"{op}: the shape {x.shape} has no elements along the axes {axes}; want at least one")
+
+
+def kept(result: Array, x: Array, axes: Shape, keepdims: bool) -> Tracer:
+    """A reduction of `x`, with or without the axes that it reduced."""
+    return reshaped(result, [1 if i in axes else n for i, n in enumerate(x.shape)] if keepdims else result.shape)
+
+
+def fold(x: Array, axes: Shape, identity: float, combine: Combine, keepdims: bool = False) -> Tracer:
+    (made,) = apply_all(hlo.reduce, [x], [constant(identity, x.dtype)], sorted(axes), combine)
+    return kept(made, x, axes, keepdims)
+
+
+def running(x: Array, axis: int, identity: float, combine: Combine) -> Tracer:
+    """Each element combined with all before it. XLA turns this form of window into a scan."""
+    if not x.size:
+        return constant(identity, x.dtype, x.shape)
+    window = [n if i == axis else 1 for i, n in enumerate(x.shape)]
+    padding = [(n - 1, 0) for n in window]
+    return apply_all(hlo.reduce_window, [x], [constant(identity, x.dtype)], window, combine, padding=padding)[0]
+
+
+def position_dtype(count: int) -> DType:
+    """The cheapest dtype for positions up to `count`, and for sums of two."""
+    return np.dtype(np.int32 if count < 1 << 30 else np.int64)
+
+
+def flat(x: Array) -> Tracer:
+    return reshaped(x, [x.size])
+
+
+def cut(x: Array, axis: int, start: int, stop: int) -> Tracer:
+    starts = [start if i == axis else 0 for i in range(x.ndim)]
+    return apply(hlo.slice, x, starts, [stop if i == axis else n for i, n in enumerate(x.shape)])
+
+
+def picked(vector: Array, positions: Array) -> Tracer:
+    """`vector[positions]`, in which a position out of range is the nearest in it."""
+    return apply(
+        hlo.gather,
+        vector,
+        positions,
+        offset_dims=(),
+        collapsed_slice_dims=[0],
+        start_index_map=[0],
+        index_vector_dim=positions.ndim,
+        slice_sizes=[1],
+    )
+
+
+def binned(weights: Array, bins: Array, count: int) -> Tracer:
+    """The sum of the weights in each of `count` bins. Both are vectors, and every bin must be in range."""
+    return apply_all(
+        hlo.scatter,
+        [constant(0, weights.dtype, [count])],
+        bins,
+        [weights],
+        lambda a, b: a + b,
+        update_window_dims=(),
+        inserted_window_dims=[0],
+        scatter_dims_to_operand_dims=[0],
+        index_vector_dim=1,
+    )[0]

@@ -1,0 +1,58 @@
+"""Tests of many elements, and differences."""
+
+import operator
+
+from .. import stablehlo as hlo
+from .._array import Array
+from .._tracing import apply, as_tracer
+from ._logic import truth
+from ._operation import Operand, operation
+from ._promotion import promote
+from ._reduction import cut, fold
+from ._shapes import Axes, as_int, check_axes, check_axis, stretch
+
+__all__ = ["all", "any", "diff"]
+
+
+@operation("x")
+def all(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """Whether no element along those axes, by default all, is false or zero."""
+    z = truth(x)
+    return fold(z, check_axes("all", axis, z.ndim), True, operator.and_, keepdims)
+
+
+@operation("x")
+def any(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """Whether some element along those axes, by default all, is true or not zero."""
+    z = truth(x)
+    return fold(z, check_axes("any", axis, z.ndim), False, operator.or_, keepdims)
+
+
+@operation("x", "prepend", "append")
+def diff(
+    x: Operand, /, *, axis: int = -1, n: int = 1, prepend: Operand | None = None, append: Operand | None = None
+) -> Array:
+    """Each element less the one before it, `n` times over. Of bools, whether they differ.
+
+    `prepend` and `append` are joined to `x` first. Each is one value, or has the shape of `x` but for the axis.
+    """
+    shape = as_tracer(x).shape
+    along, times = check_axis("diff", axis, len(shape)), as_int("diff", "n", n)
+    if times < 0:
+        raise ValueError(f"diff: n is {times}; want 0 or more")
+    edge = (*shape[:along], 1, *shape[along + 1 :])
+    pieces = promote("diff", *(piece for piece in (prepend, x, append) if piece is not None))
+    pieces = [piece if piece.ndim else stretch(piece, edge) for piece in pieces]
+    for piece in pieces:
+        if piece.ndim != len(shape) or (*piece.shape[:along], 1, *piece.shape[along + 1 :]) != edge:
+            raise ValueError(
+                f"diff: cannot join the shape {piece.shape} to {shape}; want the same sizes but for the axis {along}"
+            )
+    made: Array = apply(hlo.concatenate, pieces, along) if pieces[1:] else pieces[0]
+    if times >= made.shape[along]:
+        return cut(made, along, 0, 0)
+    for _ in range(times):
+        size = made.shape[along]
+        later, earlier = cut(made, along, 1, size), cut(made, along, 0, size - 1)
+        made = later != earlier if made.dtype == bool else later - earlier
+    return made
