@@ -1,0 +1,88 @@
+package lapack
+
+import (
+	"debug/elf"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/ebitengine/purego"
+)
+
+const remedy = "pip install 'goarray[linalg]'"
+
+// maxCallers bounds the threads that are in OpenBLAS at once. It has a fixed number of
+// buffers for them and its own threads, and prints and then exits when they run out.
+const maxCallers = 32
+
+// library is OpenBLAS.
+type library struct {
+	path       string
+	handle     uintptr
+	numThreads uintptr
+	callers    chan struct{} // holds a value for each
+}
+
+var loaded struct {
+	sync.Mutex
+	*library
+}
+
+// load returns the process's library, which is the first that was found. A failure is
+// not remembered, so the package may be installed while the process runs.
+func load(folders []string) (_ *library, err error) {
+	loaded.Lock()
+	defer loaded.Unlock()
+	if loaded.library == nil {
+		loaded.library, err = find(folders)
+	}
+	return loaded.library, err
+}
+
+func find(folders []string) (*library, error) {
+	for _, folder := range folders {
+		path := filepath.Join(folder, "scipy_openblas32", "lib", "libscipy_openblas.so")
+		if _, err := os.Stat(path); err != nil {
+			continue
+		}
+		lib, err := open(path)
+		if err != nil {
+			return nil, fmt.Errorf("cannot load OpenBLAS from %s: %w; uninstall scipy-openblas32, then %s", path, err, remedy)
+		}
+		return lib, nil
+	}
+	return nil, fmt.Errorf("linear algebra needs the package scipy-openblas32, which is not in %q; install the linalg extra: %s", folders, remedy)
+}
+
+func open(path string) (*library, error) {
+	// The dynamic loader dies of a file that was cut short. This reads the table at its end.
+	file, err := elf.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("it is not a whole shared library: %w", err)
+	}
+	file.Close()
+	lib := &library{path: path, callers: make(chan struct{}, maxCallers)}
+	if lib.handle, err = purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL); err != nil {
+		return nil, err
+	}
+	if lib.numThreads, err = purego.Dlsym(lib.handle, "scipy_openblas_get_num_threads"); err != nil {
+		return nil, err
+	}
+	return lib, nil
+}
+
+// routine returns the address of a Fortran routine, such as "sgetrf".
+func (l *library) routine(name string) (uintptr, error) {
+	address, err := purego.Dlsym(l.handle, "scipy_"+name+"_")
+	if err != nil {
+		return 0, fmt.Errorf("%s has no routine %s; uninstall scipy-openblas32, then %s", l.path, name, remedy)
+	}
+	return address, nil
+}
+
+// threads returns how many threads the user lets OpenBLAS use.
+func (l *library) threads() int {
+	n, _, _ := purego.SyscallN(l.numThreads)
+	return int(int32(n))
+}
