@@ -133,7 +133,7 @@ func (p *port) bind(ctx context.Context, arg Value, shards shardList) error {
 		err = scatter(ctx, v, p.spec, shards, nil)
 	case *Array:
 		if v.identical(p.spec) {
-			_, err = v.acquire("use", shards[:0])
+			_, err = v.acquireLocal("use", shards[:0])
 		} else {
 			err = v.reshardInto(ctx, "use", p.spec, shards, Alias)
 		}

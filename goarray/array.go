@@ -37,7 +37,7 @@ type Array struct {
 // blank sets up a new array, whose shards the caller fills before it publishes it.
 func (a *Array) blank(s spec, committed bool) *Array {
 	a.spec, a.committed = s, committed
-	if n := len(s.sharding.memories); n == 1 {
+	if n := len(s.sharding.addressable()); n == 1 {
 		a.shards = a.single[:]
 	} else {
 		a.shards = make(shardList, n)
@@ -94,11 +94,17 @@ func (c *Client) forget(a *Array) {
 // build makes an array from the shards that fill puts in the list. If fill
 // fails, those that it has put there are freed.
 func build(op string, s spec, committed bool, fill func(shardList) error) (*Array, error) {
+	if s.sharding.local != nil {
+		return nil, s.sharding.errNotAddressable(op)
+	}
 	return buildInOrder(op, s, nil, committed, fill)
 }
 
-// buildInOrder is build for shards that need not be row-major.
+// buildInOrder is build for shards that need not be row-major, or are only this process's.
 func buildInOrder(op string, s spec, order axisOrder, committed bool, fill func(shardList) error) (*Array, error) {
+	if s.sharding.local != nil && order != nil {
+		return nil, s.sharding.errNotAddressable(op)
+	}
 	c := s.client()
 	if err := c.enter(op); err != nil {
 		return nil, err
@@ -148,6 +154,9 @@ func (a *Array) acquire(op string, to shardList) (shardList, error) {
 }
 
 func (a *Array) acquireLocked(op string, to shardList) (shardList, error) {
+	if a.sharding.local != nil && a.state == stateLive {
+		return a.acquireReplicasLocked(op, to)
+	}
 	if a.order == nil || a.state != stateLive {
 		return a.acquireStoredLocked(op, to)
 	}
@@ -281,6 +290,8 @@ func (a *Array) UnsafePointer(ctx context.Context) (address uintptr, err error) 
 	const op = "unsafe_buffer_pointer"
 	if n := len(a.sharding.memories); n != 1 {
 		return 0, refuse(ErrInvalid, "%s: the array lies on %d devices; want one, such as a shard", op, n)
+	} else if a.sharding.local != nil {
+		return 0, a.sharding.errNotAddressable(op)
 	}
 	err = a.eachBuffer(ctx, op, func(s *storage) error {
 		pointer, err := s.buffer.Pointer()

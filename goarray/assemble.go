@@ -22,6 +22,9 @@ func (a *Array) Shard(position int) (Shard, error) {
 	if n := len(a.sharding.memories); position < 0 || position >= n {
 		return Shard{}, refuse(ErrInvalid, "%s: the position is %d; want 0 to %d", op, position, n-1)
 	}
+	if d := a.sharding.memories[position].device; d.remote {
+		return Shard{}, d.errRemote(op)
+	}
 	region := a.region(position)
 	part, err := newSpec(op, a.dtype, region.Extent, a.sharding.memories[position].whole)
 	if err != nil {
@@ -33,7 +36,7 @@ func (a *Array) Shard(position int) (Shard, error) {
 		if a.state != stateLive {
 			return a.goneLocked(op)
 		}
-		shards[0] = a.shards[position].retain()
+		shards[0] = a.shards[a.sharding.index(position)].retain()
 		return nil
 	})
 	if err != nil {
@@ -43,8 +46,8 @@ func (a *Array) Shard(position int) (Shard, error) {
 	return Shard{Region: region, Replica: a.layout.ReplicaOf[position], Data: data}, nil
 }
 
-// Assemble makes one array of parts, one on each device of the placement, in any
-// order. It shares their memory, and does not check that replicas agree.
+// Assemble makes one array of parts, one on each addressable device of the placement,
+// in any order. It shares their memory, and does not check that replicas agree.
 func Assemble(d DType, shape []int64, to Placement, parts ...*Array) (*Array, error) {
 	const op = "assemble"
 	for i, part := range parts {
@@ -69,17 +72,17 @@ func (a *Array) Rewrap(shape []int64, to Placement) (*Array, error) {
 
 // regroup gives each device of a placement the shard that parts have on it.
 func regroup(op string, d DType, shape []int64, to Placement, parts []*Array, fits func(have, want []int64) bool) (*Array, error) {
-	want, committed, err := placedSpec(op, d, shape, to)
+	want, committed, err := anySpec(op, d, shape, to)
 	if err != nil {
 		return nil, err
 	}
-	return build(op, want, committed, func(shards shardList) error {
+	return buildLocal(op, want, committed, func(shards shardList) error {
 		at, count := want.sharding.positions(), 0
 		for _, part := range parts {
-			count += len(part.sharding.memories)
+			count += len(part.sharding.addressable())
 		}
 		if count != len(shards) {
-			return refuse(ErrInvalid, "%s: got %d shards; want %d, one for each device of %s", op, count, len(shards), want.sharding)
+			return refuse(ErrInvalid, "%s: got %d shards; want %d, one for each addressable device of %s", op, count, len(shards), want.sharding)
 		}
 		for _, part := range parts {
 			if err := want.take(op, part, at, shards, fits); err != nil {
@@ -101,7 +104,7 @@ func (s spec) take(op string, part *Array, at map[*Memory]int, shards shardList,
 	if have, want := part.sharding.MemoryKind(), s.sharding.MemoryKind(); have != want {
 		return refuse(ErrInvalid, "%s: a shard has the memory kind %q, but the sharding has %q", op, have, want)
 	}
-	source, err := part.acquire(op, nil)
+	source, err := part.acquireLocal(op, nil)
 	if err != nil {
 		return err
 	}
@@ -109,16 +112,17 @@ func (s spec) take(op string, part *Array, at map[*Memory]int, shards shardList,
 	for j, shard := range source {
 		device := shard.memory.device
 		i, found := at[shard.memory]
+		j = part.sharding.position(j)
 		switch {
 		case !found:
 			return refuse(ErrInvalid, "%s: a shard is on %s, which is not a device of %s", op, device, s.sharding)
-		case shards[i] != nil:
+		case shards[s.sharding.index(i)] != nil:
 			return refuse(ErrInvalid, "%s: two shards are on %s; want distinct devices", op, device)
 		case !fits(part.region(j).Extent, s.region(i).Extent):
 			return refuse(ErrInvalid, "%s: the shard on %s has the shape %v; want %v, its part of %v",
 				op, device, part.region(j).Extent, s.region(i).Extent, s.layout.Shape)
 		}
-		shards[i] = shard.retain()
+		shards[s.sharding.index(i)] = shard.retain()
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"goarray/goarray/group"
 	"goarray/goarray/internal/cache"
 	"goarray/goarray/internal/cenv"
 	"goarray/goarray/internal/program"
@@ -40,6 +41,11 @@ type ClientOptions struct {
 	// goroutine. Errors and the heap profile then say where arrays came from. A Go
 	// program passes [CallerTraceback].
 	Traceback func() *Traceback
+	// Group gives the client the devices of other processes too. Each member makes
+	// its clients in one order, and NewClient waits for the others.
+	Group group.Member
+
+	start func(pjrt.Location, int, pjrt.NamedValues) (*pjrt.Plugin, pjrt.Client, error) // in place of startPlugin
 }
 
 // Client is one instance of a plugin, with its devices. Several may live at once.
@@ -49,7 +55,8 @@ type Client struct {
 	platform        string
 	platformVersion string
 	stableHLO       program.Version
-	devices         []*Device
+	devices         []*Device // of this process
+	team            *team     // or nil
 	hostAddressable bool
 	cache           *cache.Cache // or nil
 	traceback       func() *Traceback
@@ -77,6 +84,9 @@ type Client struct {
 
 // NewClient starts a plugin. The caller closes the client.
 func NewClient(ctx context.Context, o ClientOptions) (*Client, error) {
+	if o.Group != nil {
+		return newGroupClient(ctx, o)
+	}
 	cpuDevices, err := o.cpuDevices()
 	if err != nil {
 		return nil, err
@@ -119,7 +129,10 @@ func (o ClientOptions) cpuDevices() (int, error) {
 }
 
 func startClient(at pjrt.Location, cpuDevices int, o ClientOptions) (*Client, error) {
-	plugin, handle, err := startPlugin(at, cpuDevices, o.Options)
+	if o.start == nil {
+		o.start = startPlugin
+	}
+	plugin, handle, err := o.start(at, cpuDevices, o.Options)
 	if err != nil {
 		return nil, fmt.Errorf("client: %w", err)
 	}
@@ -193,8 +206,14 @@ func (c *Client) StableHLOVersion() [3]int { return c.stableHLO }
 // memory directly, as it does on the CPU.
 func (c *Client) HostAddressable() bool { return c.hostAddressable }
 
-// Devices returns the client's devices. The first is the default.
-func (c *Client) Devices() []*Device { return slices.Clone(c.devices) }
+// Devices returns the client's devices, in a group those of every process. The
+// first addressable one is the default.
+func (c *Client) Devices() []*Device {
+	if c.team != nil {
+		return slices.Clone(c.team.devices)
+	}
+	return slices.Clone(c.devices)
+}
 
 // IsClosed reports whether Close has been called.
 func (c *Client) IsClosed() bool { return c.closed.Load() }

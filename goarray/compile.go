@@ -214,13 +214,13 @@ func (c *Client) assign(s signature, given []*Device) ([]*Device, error) {
 		return nil, refuse(ErrInvalid, "the program needs %d devices (%d replicas of %d partitions), but %d were given",
 			need, s.Replicas, s.Partitions, len(given))
 	}
-	return given, nil
+	return given, c.checkProcesses(given)
 }
 
 func deviceIDs(devices []*Device) []int {
 	ids := make([]int, len(devices))
 	for i, d := range devices {
-		ids[i] = d.ID()
+		ids[i] = d.info.ID // the plugin's own
 	}
 	return ids
 }

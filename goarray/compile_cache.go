@@ -53,7 +53,8 @@ func libraryIdentity(path string) string {
 // compileThroughCache is compileNow, unless the cache has the result.
 func (c *Client) compileThroughCache(code []byte, o CompileOptions) (*Executable, error) {
 	source := c.sourceDigest(code, o)
-	if c.cache == nil || o.Devices != nil && checkDevices("", o.Devices) != nil {
+	if c.cache == nil || o.Devices != nil && checkDevices("", o.Devices) != nil ||
+		slices.ContainsFunc(o.Devices, isRemote) { // a process that found it would leave the others to autotune alone
 		return c.compileNow(code, o, source)
 	}
 	key := c.cacheKey(source, o.Devices)

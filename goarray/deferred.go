@@ -150,6 +150,9 @@ func NewErrorArray(cause error, d DType, shape []int64, to Placement) (*Array, e
 // if any of that work does.
 func (a *Array) DonateAfter(ctx context.Context, work ...Completion) (*Array, error) {
 	const op = "donate_after"
+	if a.sharding.local != nil {
+		return nil, a.sharding.errNotAddressable(op)
+	}
 	source := make(shardList, len(a.sharding.memories))
 	defer source.release()
 	var err error

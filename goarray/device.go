@@ -15,6 +15,8 @@ type Device struct {
 	client   *Client
 	handle   pjrt.Device
 	info     pjrt.DeviceInfo
+	idShift  int  // from the plugin's id to the one in a group
+	remote   bool // it is another process's, and has no handle
 	memories []*Memory
 	standard *Memory
 	places   *semaphore.Weighted // for the calls that the plugin has
@@ -65,7 +67,7 @@ func newDevice(c *Client, handle pjrt.Device) (*Device, error) {
 func (d *Device) Client() *Client { return d.client }
 
 // ID returns a number that is unique within the client.
-func (d *Device) ID() int { return d.info.ID }
+func (d *Device) ID() int { return d.info.ID + d.idShift }
 
 // Kind returns the vendor's name for the model.
 func (d *Device) Kind() string { return d.info.Kind }
@@ -77,7 +79,7 @@ func (d *Device) ProcessIndex() int { return d.info.ProcessIndex }
 func (d *Device) LocalHardwareID() int { return d.info.LocalHardwareID }
 
 // String returns a name such as "cpu:0".
-func (d *Device) String() string { return fmt.Sprintf("%s:%d", d.client.platform, d.info.ID) }
+func (d *Device) String() string { return fmt.Sprintf("%s:%d", d.client.platform, d.ID()) }
 
 // Memories returns the memory spaces that the device can address.
 func (d *Device) Memories() []*Memory { return slices.Clone(d.memories) }

@@ -14,7 +14,8 @@ type Executable struct {
 	loaded           pjrt.LoadedExecutable
 	signature        signature
 	origin           origin
-	devices          []*Device
+	devices          []*Device // those of this process
+	everywhere       []*Device // and those of the others
 	maximal          bool      // some parameter or result lies on one of several devices
 	placed           bool      // the user chose the devices, so results are committed
 	uneven           bool      // some result has padding to trim
@@ -76,7 +77,7 @@ func (e *Executable) Name() string { return e.signature.Name }
 func (e *Executable) Client() *Client { return e.client }
 
 // Devices returns the devices that the program runs on, replica-major.
-func (e *Executable) Devices() []*Device { return slices.Clone(e.devices) }
+func (e *Executable) Devices() []*Device { return slices.Clone(e.everywhere) }
 
 // Traceback returns where the executable was made, or nil unless the client has a
 // [ClientOptions.Traceback].

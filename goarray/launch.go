@@ -102,6 +102,10 @@ func (c *call) prepare(ctx context.Context, args []Value, queue bool) error {
 		if err := c.inputs.wait(ctx); err != nil {
 			return err
 		}
+	} else if c.spans() {
+		if err := c.admitInOrder(ctx); err != nil {
+			return err
+		}
 	} else if !c.tryAdmission() {
 		if err := c.failedInput(); err != nil {
 			return err
@@ -171,7 +175,7 @@ func (c *call) blankResults(committed bool) ([]*Array, error) {
 	records := make([]storage, len(c.outputs))
 	for i := range c.results {
 		p, outputs := &c.results[i], c.of(c.outputs, i)
-		for device, memory := range p.sharding.memories {
+		for device, memory := range p.sharding.addressable() {
 			outputs[device] = records[i*len(outputs)+device].init(memory, p.dtype, p.region(device).Extent, exclusive)
 			if err := outputs[device].list(); err != nil {
 				return nil, fmt.Errorf("run: result %d: %w", i, err)

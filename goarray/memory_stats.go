@@ -19,6 +19,9 @@ import (
 // and each [Allocation]. That leaves out memory that the user lent, and a running
 // program's scratch memory.
 func (d *Device) MemoryStats() (map[string]int64, error) {
+	if d.remote {
+		return nil, d.errRemote("memory_stats")
+	}
 	if err := d.client.enter("memory_stats"); err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 func (c *Client) load(loaded pjrt.LoadedExecutable, s signature, from origin, devices []*Device, placed bool) (*Executable, error) {
 	c.retain()
 	e := &Executable{client: c, loaded: loaded, signature: s, origin: from, devices: devices, placed: placed || len(devices) > 1}
+	e.everywhere = devices
 	e.features = c.processorFeatures()
 	e.refs.Store(1)
 	if err := e.describe(); err != nil {
@@ -29,7 +30,7 @@ func (e *Executable) describe() error {
 	if err != nil {
 		return err
 	}
-	if !slices.EqualFunc(assigned, e.devices, func(h pjrt.Device, d *Device) bool { return h == d.handle }) {
+	if !slices.EqualFunc(assigned, addressableOf(e.devices), func(h pjrt.Device, d *Device) bool { return h == d.handle }) {
 		return status(pjrt.Unimplemented, "the plugin did not put the program on the devices %v", e.devices)
 	}
 	if e.origin.Summary == nil {
@@ -60,7 +61,10 @@ func (e *Executable) describe() error {
 	}
 	e.results, err = e.ports("result", e.signature.Results, module.Results, shardings)
 	e.uneven = slices.ContainsFunc(e.results, func(p port) bool { return !p.even })
-	return err
+	if err != nil {
+		return err
+	}
+	return e.narrow()
 }
 
 // summarize reads what a plugin's OptimizedProgram returns.

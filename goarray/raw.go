@@ -44,6 +44,9 @@ func (a *Array) WriteRaw(ctx context.Context, offset int64, data []byte) error {
 
 // rawShard checks a raw copy, and returns a reference to the ready shard.
 func (a *Array) rawShard(ctx context.Context, op string, way direction, offset int64, data []byte) (*storage, error) {
+	if a.sharding.local != nil {
+		return nil, a.sharding.errNotAddressable(op)
+	}
 	if err := a.checkRaw(ctx, way, offset, data); err != nil {
 		return nil, fmt.Errorf("%s: %w", op, err)
 	}

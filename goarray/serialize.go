@@ -65,7 +65,7 @@ func (e *Executable) serialize() ([]byte, error) {
 	}
 	return executableHeader{
 		Signature: e.signature, Plugin: e.client.pluginBuild(), Features: e.features,
-		DeviceIDs: deviceIDs(e.devices), Placed: e.placed, origin: e.origin,
+		DeviceIDs: deviceIDs(e.everywhere), Placed: e.placed, origin: e.origin,
 	}.seal(code)
 }
 
@@ -182,13 +182,13 @@ func readExecutable(data []byte) (h executableHeader, code []byte, err error) {
 }
 
 func (c *Client) devicesByID(ids []int) ([]*Device, error) {
-	devices := make([]*Device, len(ids))
+	devices, known := make([]*Device, len(ids)), c.pluginDevices()
 	for i, id := range ids {
-		at := slices.IndexFunc(c.devices, func(d *Device) bool { return d.ID() == id })
+		at := slices.IndexFunc(known, func(d *Device) bool { return d.info.ID == id })
 		if at < 0 {
 			return nil, refuse(ErrInvalid, "it was compiled for the devices %v, and the client has no device %d; name other devices", ids, id)
 		}
-		devices[i] = c.devices[at]
+		devices[i] = known[at]
 	}
 	return devices, nil
 }

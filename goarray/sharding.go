@@ -42,6 +42,7 @@ func (c *Client) place() (*Sharding, bool) {
 // It is immutable, and not tied to one shape: sizes need not divide.
 type Sharding struct {
 	memories []*Memory
+	local    *localPart // nil unless some are other processes'
 	hlo      *sharding.HLO
 	layouts  [32]atomic.Pointer[sharding.Layout] // recent ones, by a hash of the shape
 }
@@ -62,6 +63,7 @@ func NewSharding(devices []*Device, tiling *sharding.HLO, memoryKind string) (*S
 			return nil, fmt.Errorf("sharding: %w", err)
 		}
 	}
+	s.local = localPartOf(s.memories)
 	_, err := s.layout(make([]int64, max(tiling.Rank(), 0)))
 	if err != nil {
 		return nil, err

@@ -37,6 +37,14 @@ func newSpec(op string, d DType, shape []int64, to *Sharding) (spec, error) {
 
 // placedSpec is newSpec for a placement from the caller, and tells whether it commits.
 func placedSpec(op string, d DType, shape []int64, to Placement) (s spec, committed bool, err error) {
+	if s, committed, err = anySpec(op, d, shape, to); err == nil && s.sharding.local != nil {
+		err = s.sharding.errNotAddressable(op)
+	}
+	return s, committed, err
+}
+
+// anySpec is placedSpec that also takes the devices of other processes.
+func anySpec(op string, d DType, shape []int64, to Placement) (s spec, committed bool, err error) {
 	target, committed := resolve(to)
 	if target == nil {
 		return spec{}, false, refuse(ErrInvalid, "%s: the placement is nil", op)

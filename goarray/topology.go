@@ -27,6 +27,9 @@ func ask[T any](c *Client, op string, question func() (T, error)) (answer T, err
 // Description returns the plugin's names for the device, and its attributes, such
 // as a GPU's "compute_capability".
 func (d *Device) Description() (DeviceDescription, error) {
+	if d.remote {
+		return DeviceDescription{}, d.errRemote("device description")
+	}
 	return ask(d.client, "device description", d.handle.Description)
 }
 

@@ -121,8 +121,8 @@ func putHost(ctx context.Context, op string, h *Host, to *Sharding, committed bo
 	if err := guardTransfer(ctx, hostToDevice, true, want); err != nil {
 		return nil, fmt.Errorf("%s: %w", op, err)
 	}
-	return build(op, want, committed, func(shards shardList) error {
-		if lent != nil && lent.briefly {
+	return buildLocal(op, want, committed, func(shards shardList) error {
+		if lent != nil && lent.briefly && to.local == nil {
 			return scatterLater(*h, want, shards, lent)
 		}
 		return scatter(ctx, h, want, shards, lent)
@@ -164,12 +164,15 @@ func putArray(ctx context.Context, op string, a *Array, to *Sharding, committed 
 			return nil, fmt.Errorf("%s: %w", op, err)
 		}
 	}
-	return build(op, want, committed, func(shards shardList) error {
+	return buildLocal(op, want, committed, func(shards shardList) error {
 		return a.reshardInto(ctx, op, want, shards, mode)
 	})
 }
 
 func (a *Array) reshardInto(ctx context.Context, op string, want spec, shards shardList, mode Mode) error {
+	if a.sharding.local != nil || want.sharding.local != nil {
+		return a.moveAcross(ctx, op, want, shards, mode)
+	}
 	source, err := a.acquire(op, nil)
 	if err != nil {
 		return err

@@ -21,6 +21,9 @@ var nothing = make([]byte, 1)[:0]
 
 // scatter fills shards with the values of h. Lent is nil unless they may alias it.
 func scatter(ctx context.Context, h *Host, want spec, shards shardList, lent *loan) error {
+	if want.sharding.local != nil {
+		return scatterLocal(ctx, h, want, shards, lent)
+	}
 	source := h.window()
 	if want.direct() {
 		if done, err := scatterInPlace(source, want, shards, lent); done || err != nil {

@@ -1,0 +1,240 @@
+package goarray
+
+// A client of a group has the devices of every member. It can address only its own.
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"goarray/goarray/group"
+	"goarray/goarray/internal/mailbox"
+	"goarray/goarray/sharding"
+	"goarray/pjrt"
+)
+
+// clientStore holds, for the Nth client of each member, "N/PROCESS/claimed",
+// "N/PROCESS/devices" and the plugin's own "N/plugin/KEY". Its name has their version.
+const clientStore = "goarray clients 1"
+
+// team is what a client knows of its group.
+type team struct {
+	member  group.Member
+	prefix  string    // of the keys and tags that the clients share
+	devices []*Device // all, by process
+	// inPlugin says that the plugin knows the other processes' devices too.
+	inPlugin bool
+
+	exchanging tickets // one collective call at a time
+
+	mu    sync.Mutex
+	turns map[string]chan struct{} // the end of the last transfer in flight, by tag
+}
+
+// processRecord is how a process describes its devices to the others.
+type processRecord struct {
+	Platform string
+	Devices  []deviceRecord
+}
+
+type deviceRecord struct {
+	Info     pjrt.DeviceInfo
+	Memories []string // the default one first
+}
+
+// newGroupClient first starts a client of this process alone, which settles the
+// platform. A GPU's is then started again, with the group's store.
+func newGroupClient(ctx context.Context, o ClientOptions) (*Client, error) {
+	t := &team{member: o.Group, exchanging: newTickets(1), turns: map[string]chan struct{}{}}
+	o.Group = nil
+	alone := o
+	alone.Options = maps.Clone(o.Options)
+	delete(alone.Options, "preallocate")
+	c, err := NewClient(ctx, alone)
+	if _, set := alone.Options["visible_devices"]; set && errors.Is(err, ErrInvalid) { // a launcher's choice of GPUs, on a CPU
+		delete(alone.Options, "visible_devices")
+		c, err = NewClient(ctx, alone)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err = interruptible(ctx, t.claim); err == nil && isGPU(c.platform) {
+		c.Close()
+		if c, err = t.startInPlugin(ctx, c.plugin, o); err != nil {
+			return nil, err
+		}
+	}
+	if err == nil {
+		err = interruptible(ctx, func(ctx context.Context) error { return t.exchangeDevices(ctx, c) })
+	}
+	if err != nil {
+		c.Close()
+		return nil, mailbox.Explain(err, "client")
+	}
+	c.team = t
+	return c, nil
+}
+
+// claim numbers the client. Those with one number belong together.
+func (t *team) claim(ctx context.Context) error {
+	for n := 0; ; n++ {
+		t.prefix = strconv.Itoa(n) + "/"
+		err := t.member.Store(clientStore).Set(ctx, t.key(t.member.ProcessIndex(), "claimed"), nil, false)
+		if !errors.Is(err, pjrt.AlreadyExists) {
+			return err
+		}
+	}
+}
+
+func (t *team) key(process int, name string) string {
+	return fmt.Sprintf("%s%d/%s", t.prefix, process, name)
+}
+
+func (t *team) startInPlugin(ctx context.Context, plugin *pjrt.Plugin, o ClientOptions) (*Client, error) {
+	options := pjrt.NamedValues{"preallocate": false}
+	maps.Copy(options, o.Options)
+	options["node_id"], options["num_nodes"] = int64(t.member.ProcessIndex()), int64(t.member.ProcessCount())
+	store := pluginStore{t.member.Store(clientStore), t.prefix + "plugin/"}
+	t.inPlugin, o.Platform = true, plugin.Path()
+	o.start = func(pjrt.Location, int, pjrt.NamedValues) (*pjrt.Plugin, pjrt.Client, error) {
+		handle, forget, err := plugin.NewClientWithStore(options, store)
+		if err == nil { // t is reachable for as long as the client is
+			runtime.AddCleanup(t, func(forget func()) { forget() }, forget)
+		}
+		return plugin, handle, err
+	}
+	return NewClient(ctx, o)
+}
+
+// pluginStore is a group's store as a plugin uses it.
+type pluginStore struct {
+	store  group.Store
+	prefix string
+}
+
+func (s pluginStore) Get(key string, timeout time.Duration) ([]byte, error) {
+	ctx := context.Background()
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	return s.store.Get(ctx, s.prefix+key)
+}
+
+func (s pluginStore) TryGet(key string) ([]byte, error) {
+	return s.store.TryGet(context.Background(), s.prefix+key)
+}
+
+func (s pluginStore) Put(key string, value []byte) error {
+	return s.store.Set(context.Background(), s.prefix+key, value, false)
+}
+
+// exchangeDevices lists the devices of every process. Unless the plugin has given
+// them ids, they are numbered in that order.
+func (t *team) exchangeDevices(ctx context.Context, c *Client) error {
+	store, own := t.member.Store(clientStore), processRecord{Platform: c.platform}
+	for _, d := range c.devices {
+		kinds := []string{d.standard.kind}
+		for _, m := range d.memories {
+			if m != d.standard {
+				kinds = append(kinds, m.kind)
+			}
+		}
+		own.Devices = append(own.Devices, deviceRecord{d.info, kinds})
+	}
+	text, err := json.Marshal(own)
+	if err == nil {
+		err = store.Set(ctx, t.key(t.member.ProcessIndex(), "devices"), text, false)
+	}
+	if err != nil {
+		return err
+	}
+	for process := range t.member.ProcessCount() {
+		devices := c.devices
+		if process != t.member.ProcessIndex() {
+			if text, err = store.Get(ctx, t.key(process, "devices")); err != nil {
+				return mailbox.Explain(err, "waiting for process %d to make its client", process)
+			}
+			if devices, err = c.remoteDevices(process, text); err != nil {
+				return err
+			}
+		}
+		for _, d := range devices {
+			if d.info.ProcessIndex = process; !t.inPlugin {
+				d.idShift = len(t.devices) - d.info.ID
+			}
+			t.devices = append(t.devices, d)
+		}
+	}
+	return nil
+}
+
+func (c *Client) remoteDevices(process int, text []byte) (devices []*Device, err error) {
+	var record processRecord
+	if json.Unmarshal(text, &record) != nil || len(record.Devices) == 0 ||
+		slices.ContainsFunc(record.Devices, func(d deviceRecord) bool { return len(d.Memories) == 0 }) {
+		return nil, status(pjrt.DataLoss, "the list of process %d's devices is malformed", process)
+	}
+	if record.Platform != c.platform {
+		return nil, status(pjrt.FailedPrecondition, "process %d has a %s client, and this one a %s client; set one GOARRAY_PLATFORM for all",
+			process, record.Platform, c.platform)
+	}
+	for _, r := range record.Devices {
+		d := &Device{client: c, info: r.Info, remote: true}
+		for _, kind := range r.Memories {
+			m := &Memory{device: d, kind: kind}
+			m.whole = &Sharding{memories: []*Memory{m}, hlo: sharding.Replicated(), local: &localPart{}}
+			d.memories = append(d.memories, m)
+		}
+		d.standard = d.memories[0]
+		devices = append(devices, d)
+	}
+	return devices, nil
+}
+
+// ProcessIndex returns this process's number in the client's group, or 0.
+func (c *Client) ProcessIndex() int { return c.devices[0].info.ProcessIndex }
+
+// ProcessCount returns the number of members of the client's group, or 1.
+func (c *Client) ProcessCount() int {
+	if c.team == nil {
+		return 1
+	}
+	return c.team.member.ProcessCount()
+}
+
+// AddressableDevices returns the devices of this process. The first is the default.
+func (c *Client) AddressableDevices() []*Device { return slices.Clone(c.devices) }
+
+// IsAddressable reports whether the device belongs to this process.
+func (d *Device) IsAddressable() bool { return !d.remote }
+
+func (d *Device) errRemote(op string) error {
+	return refuse(ErrInvalid, "%s: device %s belongs to process %d; want one of this process's", op, d, d.info.ProcessIndex)
+}
+
+// detached is ctx for another goroutine, which must not poll.
+func detached(ctx context.Context) context.Context { return WithPoll(ctx, nil) }
+
+// interruptible runs work that heeds its context but does not poll, and returns
+// only when it has ended.
+func interruptible(ctx context.Context, work func(context.Context) error) error {
+	inner, cancel := context.WithCancel(detached(ctx))
+	defer cancel()
+	f := background(func() error { return work(inner) })
+	if err := receive(ctx, f.done); err != nil && ctx.Err() == nil {
+		cancel()
+		<-f.done
+		return err
+	}
+	<-f.done
+	return f.err
+}
