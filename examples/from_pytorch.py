@@ -19,12 +19,14 @@ import numpy as np
 import goarray as ga
 
 torch: Any = importlib.import_module("torch")
+torchax: Any = importlib.import_module("torchax")
 torchax_export: Any = importlib.import_module("torchax.export")
 
 
 def convert(module: Any, *inputs: Any) -> tuple[bytes, dict[str, Any]]:
     """Return an export of `f(weights, *inputs)`, and the weights by their names in the module."""
     program = torch.export.export(module.eval(), inputs)
+    torchax.default_env()  # registers its operations
     names, values, function = torchax_export.exported_program_to_jax(program, export_raw=True)
     names = [*names, *program.graph_signature.lifted_tensor_constants]  # tensors that are plain attributes
     weights = {name: value.detach().numpy() for name, value in zip(names, values, strict=True)}
@@ -33,7 +35,8 @@ def convert(module: Any, *inputs: Any) -> tuple[bytes, dict[str, Any]]:
         results = function([weights[name] for name in names], inputs)
         return results[0] if len(results) == 1 else results
 
-    exported = jax.export.export(jax.jit(model))(weights, *(x.numpy() for x in inputs))
+    with jax.enable_x64(True):  # or int64 inputs, such as token ids, would become int32
+        exported = jax.export.export(jax.jit(model))(weights, *(x.numpy() for x in inputs))
     return bytes(exported.serialize()), weights
 
 

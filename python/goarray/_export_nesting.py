@@ -64,13 +64,13 @@ def flattener(file: ExportFile) -> Flatten:
             return
         children = [w.variable() for _ in tree.children]
         differs = f"type({value}) is not {w.constant(tree.type)}"
-        if tree.is_mapping:
-            differs += f" or {value}.keys() != {w.constant(frozenset(tree.keys or ()))}"
-        elif tree.kind != Kind.NONE:
+        if tree.kind != Kind.NONE:
             differs += f" or len({value}) != {len(children)}"
-        w.lines.append(f"if {differs}: {value} = {adapt}({function}, {w.constant(tree)}, {value})")
-        if tree.is_mapping:
-            w.lines += [f"{c} = {value}[{w.constant(key)}]" for c, key in zip(children, tree.keys or (), strict=True)]
+        adapted = f"{adapt}({function}, {w.constant(tree)}, {value})"
+        w.lines.append(f"if {differs}: {value} = {adapted}")
+        if tree.is_mapping and tree.keys:
+            reads = (f"{child} = {value}[{w.constant(key)}]" for child, key in zip(children, tree.keys, strict=True))
+            w.lines += [f"try: {'; '.join(reads)}", f"except KeyError: {adapted}"]  # which says what is wrong
         elif children:
             w.lines.append(f"{_listed(children)} = {value}")
         for child, variable in zip(tree.children, children, strict=True):
@@ -115,7 +115,7 @@ def _adapt(function: str, tree: Tree, value: Any) -> Any:
             return named if tree.is_mapping else [named[key] for key in tree.keys]
         missing, extra = [k for k in tree.keys if k not in named], [k for k in named if k not in tree.keys]
         faults = [f"lacks {_some(missing)}"] * bool(missing) + [f"has the unknown {_some(extra)}"] * bool(extra)
-        raise TypeError(f"{function}: {tree.path} {' and '.join(faults)}; want {_outline(tree)}")
+        raise TypeError(f"{function}: {tree.path} {' and '.join(faults)}; want {_outline(tree)}") from None
     is_sequence = isinstance(value, list | tuple)
     if is_sequence and tree.kind != Kind.NONE and not tree.is_mapping and len(value) == len(tree.children):
         return value
