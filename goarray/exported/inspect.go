@@ -14,8 +14,8 @@ type Summary struct {
 	StableHLOVersion [3]int
 	// Replicas and Partitions are 0 where it does not declare them.
 	Replicas, Partitions int
-	// Parameters and Results are its flat signature, with no shardings. They are
-	// nil if it cannot be called, and Obstacle then says why.
+	// Parameters and Results are its flat signature, with no shardings and -1 for
+	// a dynamic size. They are nil if it cannot be called, and Obstacle then says why.
 	Parameters, Results []goarray.Port
 	Obstacle            string
 	// Donated tells, for each parameter, whether a call consumes it.
@@ -42,7 +42,11 @@ func Summarize(code []byte) (*Summary, error) {
 		s.Parameters = append(s.Parameters, goarray.Port{DType: t.DType, Shape: t.Shape, Donated: p.Donated[i]})
 	}
 	for _, t := range p.Results {
-		s.Results = append(s.Results, goarray.Port{DType: t.DType, Shape: t.Shape})
+		var shape []int64
+		for _, n := range t.Shape {
+			shape = append(shape, max(n, -1))
+		}
+		s.Results = append(s.Results, goarray.Port{DType: t.DType, Shape: shape})
 	}
 	return s, nil
 }

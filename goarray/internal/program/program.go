@@ -47,8 +47,8 @@ func (f Format) String() string {
 }
 
 // Type is the type of a parameter or result. Scalars and tokens have a nil
-// Shape. Its size in bytes fits an int64. Types may share one Shape, so copy it
-// before changing it.
+// Shape. Its size in bytes fits an int64. A result's size is negative if it is
+// dynamic. Types may share one Shape, so copy it before changing it.
 type Type struct {
 	DType dtype.DType
 	Shape []int64

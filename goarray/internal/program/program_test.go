@@ -82,6 +82,8 @@ func checkContract(t *testing.T, code []byte) {
 	require.Len(t, p.Donated, len(p.Parameters))
 	for _, typ := range slices.Concat(p.Parameters, p.Results) {
 		require.True(t, typ.DType.Valid())
+	}
+	for _, typ := range p.Parameters {
 		require.False(t, slices.ContainsFunc(typ.Shape, func(n int64) bool { return n < 0 }))
 	}
 	for _, target := range []Version{{}, cpuPlugin, newestPlugin} {

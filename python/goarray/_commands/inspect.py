@@ -87,5 +87,6 @@ def _program(program: dict[str, Any]) -> tuple[dict[str, object], Rows, Rows]:
 
 
 def _port(port: dict[str, Any]) -> str:
-    spelling = "token" if is_token(port["DType"]) else type_string(dtype_of(port["DType"]), port["Shape"] or ())
+    shape: Any = ["?" if size < 0 else size for size in port["Shape"] or ()]
+    spelling = "token" if is_token(port["DType"]) else type_string(dtype_of(port["DType"]), shape)
     return spelling + (", donated" if port["Donated"] else "")
