@@ -1,10 +1,11 @@
-"""Times shared arrays against plain ones, in one process, taking turns.
+"""Times shared arrays against plain ones, in one process, taking turns, by the thread's own clock.
 
 python benchmarks/shared_arrays.py [--turns N]
 """
 
 import argparse
 import statistics
+import time
 import timeit
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -32,6 +33,7 @@ CASES = [
     Case("`np.sqrt(a)`, 128 B", 16, lambda a, b: np.sqrt(a), "2 µs more"),
     Case("`np.add(a, b, out=a)`, 128 B", 16, lambda a, b: np.add(a, b, out=a), "2 µs more"),
     Case("`np.add.reduce(a)`, 128 B", 16, lambda a, b: np.add.reduce(a), "2 µs more"),
+    Case("`np.add.accumulate(a)`, 128 B", 16, lambda a, b: np.add.accumulate(a), "2 µs more"),
     Case("`a[1:]`", 16, lambda a, b: a[1:]),
     Case("`a.copy()`, 128 B", 16, lambda a, b: a.copy()),
     Case("`@njit` call that reads", 16, numba.njit(lambda a, b: a[0] + b[0]), "twice"),
@@ -42,7 +44,10 @@ CASES = [
 def measure(case: Case, turns: int) -> None:
     operands = [[module.arange(case.size, dtype=float) for _ in "ab"] for module in (np, shared)]
     np.testing.assert_array_equal(*(case.work(*pair) for pair in operands))
-    timers = [timeit.Timer("work(a, b)", globals={"work": case.work, "a": a, "b": b}) for a, b in operands]
+    timers = [
+        timeit.Timer("work(a, b)", timer=time.thread_time, globals={"work": case.work, "a": a, "b": b})
+        for a, b in operands
+    ]
     count = max(1, int(0.005 * 3 / timers[0].timeit(3)))
     samples = [[timer.timeit(count) / count for timer in timers] for _ in range(turns)]
     plain, ours = (statistics.median(column) for column in zip(*samples, strict=True))

@@ -44,6 +44,11 @@ func (d *Device) AllocShared(size int64) (*SharedBlock, error) {
 		return nil, fmt.Errorf("%s: %w", op, err)
 	}
 	account, err := d.sharedMemory().Account(sharedKind, size)
+	if err == nil && !c.hostAddressable {
+		if err = c.pins.add(c, op, block); err != nil {
+			account.Release()
+		}
+	}
 	if err != nil {
 		block.Release()
 		return nil, fmt.Errorf("%s: %w", op, err)

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <search.h>
+#include <stdatomic.h>
 
 #include "shared_block.h"
 
@@ -46,9 +47,9 @@ int ga_shared_holds(const void *address) {
 // parked, still on Go's books, for the next allocation of its size from its traceback.
 // All are released before Go next runs, so no count, peak or limit can tell.
 static allocation *parked[MAX_PARKED]; // these are guarded by index_lock
-static int parked_count;
+static atomic_int parked_count;
 
-static void set_parked_count(int count) { __atomic_store_n(&parked_count, count, __ATOMIC_RELAXED); }
+static void set_parked_count(int count) { atomic_store_explicit(&parked_count, count, memory_order_relaxed); }
 
 static int unpark_all(ga_handle *handles) {
   lock_index();
@@ -64,7 +65,7 @@ static int unpark_all(ga_handle *handles) {
 }
 
 void ga_shared_settle(void) {
-  if (!__atomic_load_n(&parked_count, __ATOMIC_RELAXED)) return;
+  if (!parked_count) return;
   ga_handle handles[MAX_PARKED];
   int count = unpark_all(handles);
   if (count) ga_release(handles, count);
@@ -72,6 +73,7 @@ void ga_shared_settle(void) {
 
 static PyObject *defaults, *name_client;
 static PyObject *followed; // the client that Go was last told of
+static atomic_int may_pin; // whether Go may call a driver, which can wait for a device
 
 int ga_shared_follow_client(void) {
   if (ga_is_forked()) return 0;
@@ -80,10 +82,13 @@ int ga_shared_follow_client(void) {
     Py_XDECREF(client);
     return client ? 0 : -1;
   }
-  PyObject *module = PyImport_ImportModule("goarray._native");
+  PyObject *fast = PyObject_GetAttrString(client, "host_fast_paths");
+  if (fast == Py_False) may_pin = 1;
+  PyObject *module = fast ? PyImport_ImportModule("goarray._native") : NULL;
   PyObject *done = module ? PyObject_CallMethod(module, "facade_SetSharedDevice", "N", PyObject_GetAttrString(client, "_handle")) : NULL;
   if (done) Py_XSETREF(followed, Py_NewRef(client));
   Py_DECREF(client);
+  Py_XDECREF(fast);
   Py_XDECREF(module);
   Py_XDECREF(done);
   return done ? 0 : -1;
@@ -102,6 +107,14 @@ static void follow_client_quietly(void) {
 
 static int has_gil(void) { return Py_IsInitialized() && PyGILState_Check(); }
 
+// Runs a statement, without the GIL if it may be slow.
+#define RUN(slow, statement)                                                   \
+  do {                                                                         \
+    PyThreadState *thread = (slow) && has_gil() ? PyEval_SaveThread() : NULL;  \
+    statement;                                                                 \
+    if (thread) PyEval_RestoreThread(thread);                                  \
+  } while (0)
+
 // Why Go last refused this thread. The key's value is the message, from malloc.
 static pthread_key_t refusal;
 static _Thread_local int refusal_kind, refusal_code;
@@ -115,11 +128,11 @@ static ga_handle note_origin(void) {
 static ga_shared_block take_from_go(size_t size) {
   ga_handle freed[MAX_PARKED];
   ga_shared_block block = {0};
-  ga_shared_block_new((int64_t)size, freed, unpark_all(freed), &block);
+  RUN(may_pin, ga_shared_block_new((int64_t)size, freed, unpark_all(freed), &block));
   if (!block.handle && ga_last_failure.kind == GA_OK && Py_IsInitialized()) {
     follow_client_quietly();
     note_origin();
-    ga_shared_block_new((int64_t)size, NULL, 0, &block);
+    RUN(may_pin, ga_shared_block_new((int64_t)size, NULL, 0, &block));
   }
   if (!block.handle) {
     free(pthread_getspecific(refusal));
@@ -152,15 +165,9 @@ static ga_shared_block take_from_libc(size_t size) {
 
 // A child leaves its copy of the parent's blocks mapped, since only Go could free them.
 static void give_up(allocation *a) {
-  if (a->handle) ga_drop_anywhere(a->handle);
+  if (a->handle) RUN(may_pin, ga_drop_anywhere(a->handle));
   else free(a->start);
   free(a);
-}
-
-static void clear(void *data, size_t size) {
-  PyThreadState *thread = size >= CLEAR_WITHOUT_GIL && has_gil() ? PyEval_SaveThread() : NULL;
-  memset(data, 0, size);
-  if (thread) PyEval_RestoreThread(thread);
 }
 
 static void count_locked(allocation *a, int sign) {
@@ -201,7 +208,7 @@ void *ga_shared_alloc(size_t size, int zeroed) {
   int is_zero = 0;
   allocation *a = unpark(size, origin);
   if (!a && !(a = make(size, origin, &is_zero))) return NULL;
-  if (zeroed && !is_zero) clear(a->start, size);
+  if (zeroed && !is_zero) RUN(size >= CLEAR_WITHOUT_GIL, memset(a->start, 0, size));
   return a->start;
 }
 

@@ -13,14 +13,22 @@ static void *handler_calloc(void *context, size_t count, size_t each) {
 
 static PyDataMem_Handler handler = {"goarray.shared", 1, {NULL, handler_malloc, handler_calloc, handler_realloc, handler_free}};
 PyObject *ga_shared_handler;
-static PyObject *name_call, *name_out, *name_subok;
+
+enum { CALL, REDUCE, AT, OUT, SUBOK, AXIS, KEEPDIMS, NAMES };
+static PyObject *known_names[NAMES];
 
 int ga_shared_results_ready(void) {
-  return (ga_shared_handler = PyCapsule_New(&handler, "mem_handler", NULL)) &&
-                 (name_call = PyUnicode_InternFromString("__call__")) && (name_out = PyUnicode_InternFromString("out")) &&
-                 (name_subok = PyUnicode_InternFromString("subok"))
-             ? 0
-             : -1;
+  static const char *const texts[NAMES] = {"__call__", "reduce", "at", "out", "subok", "axis", "keepdims"};
+  for (int i = 0; i < NAMES; i++)
+    if (!(known_names[i] = PyUnicode_InternFromString(texts[i]))) return -1;
+  return (ga_shared_handler = PyCapsule_New(&handler, "mem_handler", NULL)) ? 0 : -1;
+}
+
+// Returns which of those a string is, or NAMES.
+static int which_name(PyObject *text) {
+  int i = 0, interned = PyUnicode_CHECK_INTERNED(text);
+  while (i < NAMES && text != known_names[i] && (interned || PyUnicode_Compare(text, known_names[i]))) i++;
+  return i;
 }
 
 // Returns the allocator that was NumPy's in this context, for leave.
@@ -47,17 +55,20 @@ PyObject *ga_plain_view(PyArrayObject *array, PyObject *base) {
   return view;
 }
 
-// Gives our type to the new arrays in a result, if they lie in shared memory. What anyone
-// else refers to is not new, and is left alone. The two types have one layout.
-static void adopt(PyObject *result) {
-  if (Py_REFCNT(result) != 1) return;
+enum { MAX_NESTING = 3 };
+
+// Gives our type to the new arrays in a result, if they lie in shared memory. What has more
+// references than the result's own is not new, and is left alone. The two types have one layout.
+static void adopt(PyObject *result, Py_ssize_t references, int depth) {
+  if (Py_REFCNT(result) != references) return;
   if (PyArray_CheckExact(result)) {
     PyArrayObject *array = (PyArrayObject *)result;
     if (!PyDataType_REFCHK(PyArray_DESCR(array)) && ga_shared_holds(PyArray_DATA(array))) Py_SET_TYPE(result, ga_shared_type);
-  } else if (PyTuple_Check(result) || PyList_CheckExact(result)) {
-    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(result); i++) {
-      PyObject *item = PySequence_Fast_GET_ITEM(result, i);
-      if (!PyList_Check(item)) adopt(item); // a nest of lists may be of any depth
+  } else if (depth < MAX_NESTING && (PyTuple_Check(result) || PyList_CheckExact(result))) {
+    PyObject **items = PySequence_Fast_ITEMS(result);
+    for (Py_ssize_t i = 0, repeats = 0; i < PySequence_Fast_GET_SIZE(result); i++) {
+      repeats = i && items[i] == items[i - 1] ? repeats + 1 : 1;
+      adopt(items[i], repeats, depth + 1);
     }
   }
 }
@@ -68,7 +79,7 @@ PyObject *ga_py_shared_call(PyObject *module, PyObject *args) {
   if (!PyArg_ParseTuple(args, "OO!O!", &function, &PyTuple_Type, &positional, &PyDict_Type, &keywords)) return NULL;
   PyObject *outer = enter();
   PyObject *result = outer ? leave(outer, PyObject_Call(function, positional, keywords)) : NULL;
-  if (result && ga_shared_type && PyDict_GetItem(keywords, name_subok) != Py_False) adopt(result);
+  if (result && ga_shared_type && PyDict_GetItem(keywords, known_names[SUBOK]) != Py_False) adopt(result, 1, 0);
   return result;
 }
 
@@ -127,7 +138,7 @@ static PyObject *finish_output(operands *call, PyObject *output) {
       }
   }
   if (call->subok && PyArray_CheckExact(output)) {
-    adopt(output);
+    adopt(output, 1, 0);
     if (!Py_IS_TYPE(call->self, ga_shared_type) && Py_IS_TYPE(output, ga_shared_type))
       Py_SETREF(output, PyObject_CallMethod(call->self, "__array_wrap__", "O", output));
   }
@@ -145,25 +156,42 @@ static PyObject *finish(operands *call, PyObject *result) {
   return result;
 }
 
-static int is_name(PyObject *text, PyObject *name) { return text == name || PyUnicode_Compare(text, name) == 0; }
+static int lacks_an_output(PyObject *out) {
+  for (Py_ssize_t i = 0; PyTuple_CheckExact(out) && i < PyTuple_GET_SIZE(out); i++)
+    if (PyTuple_GET_ITEM(out, i) == Py_None) return 1;
+  return !PyTuple_CheckExact(out);
+}
+
+// Changing NumPy's allocator costs as much as a small ufunc, so a call that returns only
+// its given outputs, or a scalar, goes without.
+static int makes_an_array(int method, PyObject *first, PyObject *const *keywords) {
+  if (method == AT) return 0;
+  if (keywords[OUT]) return lacks_an_output(keywords[OUT]);
+  if (method != REDUCE || !first || !PyArray_Check(first) || (keywords[KEEPDIMS] && keywords[KEEPDIMS] != Py_False)) return 1;
+  PyObject *axis = keywords[AXIS];
+  return axis != Py_None && (PyArray_NDIM((PyArrayObject *)first) > 1 || (axis && !PyLong_CheckExact(axis)));
+}
 
 // ndarray.__array_ufunc__(self, ufunc, method, *inputs, **kwargs)
 PyObject *ga_shared_ufunc(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
   if (count < 2 || !PyUnicode_Check(args[1]))
     return PyErr_Format(PyExc_TypeError, "__array_ufunc__: want a ufunc, the name of a method, and its arguments");
   Py_ssize_t inputs = count - 2, total = inputs + (names ? PyTuple_GET_SIZE(names) : 0);
-  PyObject *room[8];
-  operands call = {self, args + 2, total > (Py_ssize_t)Py_ARRAY_LENGTH(room) ? PyMem_New(PyObject *, total) : room, 0, 1};
+  PyObject *room[8], *keywords[NAMES + 1] = {0};
+  operands call = {self, args + 2, total > (Py_ssize_t)Py_ARRAY_LENGTH(room) ? PyMem_New(PyObject *, total) : room};
   if (!call.passed) return PyErr_NoMemory();
   for (Py_ssize_t i = 0; i < total; call.count = ++i) {
-    PyObject *name = i < inputs ? NULL : PyTuple_GET_ITEM(names, i - inputs);
-    if (name && is_name(name, name_subok)) call.subok = call.given[i] != Py_False;
-    if (!(call.passed[i] = name && is_name(name, name_out) ? plain_outputs(call.given[i]) : plain(call.given[i]))) break;
+    int name = i < inputs ? NAMES : which_name(PyTuple_GET_ITEM(names, i - inputs));
+    keywords[name] = call.given[i];
+    if (!(call.passed[i] = name == OUT ? plain_outputs(call.given[i]) : plain(call.given[i]))) break;
   }
+  call.subok = keywords[SUBOK] != Py_False;
+  int method = which_name(args[1]);
   PyObject *function = NULL, *outer = NULL, *result = NULL;
-  if (call.count == total) function = is_name(args[1], name_call) ? Py_NewRef(args[0]) : PyObject_GetAttr(args[0], args[1]);
-  if (function) outer = enter();
-  if (outer) result = leave(outer, PyObject_Vectorcall(function, call.passed, inputs, names));
+  if (call.count == total) function = method == CALL ? Py_NewRef(args[0]) : PyObject_GetAttr(args[0], method == NAMES ? args[1] : known_names[method]);
+  if (function && (!makes_an_array(method, inputs ? call.given[0] : NULL, keywords) || (outer = enter())))
+    result = PyObject_Vectorcall(function, call.passed, inputs, names);
+  if (outer) result = leave(outer, result);
   if (result) result = finish(&call, result);
   Py_XDECREF(function);
   for (Py_ssize_t i = 0; i < call.count; i++) Py_DECREF(call.passed[i]);

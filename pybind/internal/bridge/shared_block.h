@@ -11,8 +11,8 @@ typedef struct {
 } ga_shared_block;
 
 // Releases the freed blocks, then allocates for the device that facade.SetSharedDevice
-// named. It waits for no other work, so the caller may keep the GIL. If there is no
-// such device or its client is closed, the handle is zero and no failure is set.
+// named. If there is no such device or its client is closed, the handle is zero and no
+// failure is set. It waits for nothing but a driver that maps or unmaps memory.
 void ga_shared_block_new(int64_t size, ga_handle *freed, int64_t count, ga_shared_block *block);
 
 #endif

@@ -16,12 +16,16 @@ _DTYPES = {np.dtype(code) for code in "?bhilBHILfdFD"}
 
 
 class DeviceArray(types.Array):
-    """Only an argument has this type. What is derived from one is a plain array."""
+    """Only an argument or a global has this type. What is derived from one is a plain array."""
 
     is_internal = True  # or Numba would neither fuse its expressions nor run them in parallel
 
     def __init__(self, dtype: Any, ndim: int) -> None:
         super().__init__(dtype, ndim, "C", readonly=True, name=f"goarray.Array({dtype}, {ndim}d)")
+
+    def copy(self, *args: Any, **changes: Any) -> Any:
+        """Numba makes the type of a global read-only, after which it must still lower as ours."""
+        return self if not args and changes == {"readonly": True} else super().copy(*args, **changes)
 
 
 register_model(DeviceArray)(ArrayModel)

@@ -18,7 +18,8 @@ from numba.np.arrayobj import _parse_shape, get_itemsize, populate_array
 from numba.np.numpy_support import is_nonelike
 
 from ..shared import _mirror, _ndarray
-from .shared_type import SharedArray, allocate, register_class
+from .dispatch import register_class
+from .shared_type import SharedArray, allocate
 
 
 def _array_type(shape: Any, dtype: Any, default: Any = types.float64) -> SharedArray:

@@ -3,14 +3,13 @@
 import functools
 from typing import Any
 
-import numpy as np
 from llvmlite import ir as llvm
-from numba.core import cgutils, errors, ir, types
+from numba.core import cgutils, ir, types
 from numba.core.boxing import box_array, unbox_array
 from numba.core.datamodel.models import ArrayModel
 from numba.core.imputils import lower_cast
 from numba.core.ir_utils import mk_unique_var
-from numba.extending import NativeValue, box, intrinsic, overload_classmethod, register_model, typeof_impl, unbox
+from numba.extending import NativeValue, box, intrinsic, overload_classmethod, register_model, unbox
 from numba.np.arrayobj import _empty_nd_impl, _parse_shape
 
 _POINTER = cgutils.voidptr_t
@@ -80,43 +79,6 @@ class SharedArray(types.Array):
 
 
 register_model(SharedArray)(ArrayModel)
-
-
-class _Nested:
-    """The context of typeof inside a container."""
-
-    def __init__(self, context: Any) -> None:
-        self.purpose = context.purpose
-
-
-def register_class(shared_class: type) -> None:
-    # The dispatcher remembers a type for each fingerprint of an argument, and a fingerprint omits
-    # the class of an array. A shared type remembered for a tuple would be given to plain arrays too.
-    def typeof_inside(container: type) -> None:
-        original = typeof_impl.dispatch(container)
-        typeof_impl.register(container, lambda value, context: original(value, _Nested(context)))
-
-    typeof_inside(tuple)
-    typeof_inside(list)
-
-    @typeof_impl.register(shared_class)
-    def _typeof(x: Any, context: Any) -> Any:
-        plain = typeof_impl.dispatch(np.ndarray)(x, context)
-        return plain if isinstance(context, _Nested) else SharedArray.like(plain)
-
-
-def dispatch_type(x: Any) -> Any:
-    """The type for the dispatcher to remember under the fingerprint of `x`.
-
-    It is plain if plain arrays are looked up by fingerprint too. Then a call finds no code
-    in the dispatcher's table, and goes on to typeof.
-    """
-    try:
-        plain = typeof_impl.dispatch(np.ndarray)(x, None)
-    except errors.NumbaError:
-        raise AttributeError("_numba_type_") from None
-    ordinary = x.flags.writeable and 1 <= x.ndim <= 5 and x.dtype.char in "bhilBHILfdFD"
-    return SharedArray.like(plain) if ordinary or (x.ndim and x.dtype.char == "V") else plain
 
 
 @lower_cast(SharedArray, types.Array)

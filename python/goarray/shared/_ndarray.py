@@ -110,16 +110,7 @@ class ndarray(np.ndarray[Any, np.dtype[Any]]):
         return _memory.sycl_interface(self)
 
     _sycl_owner = _memory.sycl_owner
-
-    @property
-    def _numba_type_(self) -> object:
-        """What Numba's dispatcher remembers for all arrays that look like this one."""
-        if "numba" not in sys.modules:
-            raise AttributeError("_numba_type_")
-        _numba_plugin.init()
-        from .._numba.shared_type import dispatch_type
-
-        return dispatch_type(self)
+    _numba_type_ = property(_numba_plugin.dispatch_type)
 
     def __array_function__(
         self, func: Callable[..., Any], types: Iterable[type], args: Iterable[Any], kwargs: Mapping[str, Any]
@@ -133,6 +124,12 @@ class ndarray(np.ndarray[Any, np.dtype[Any]]):
         if array.dtype.hasobject or not _memory.is_shared(array):
             return array[()] if return_scalar else array
         return array[()] if return_scalar else np.ndarray.__array_wrap__(self, array, context, False)
+
+    def var(self, *args: Any, **kwargs: Any) -> Any:
+        return np.ndarray.var(_plain_if_scalar(self), *args, **kwargs)
+
+    def std(self, *args: Any, **kwargs: Any) -> Any:
+        return np.ndarray.std(_plain_if_scalar(self), *args, **kwargs)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         order: Literal["C", "F"] = "F" if self.flags.fnc else "C"
@@ -152,6 +149,11 @@ class ndarray(np.ndarray[Any, np.dtype[Any]]):
 
 
 _Shared = TypeVar("_Shared", bound=ndarray)
+
+
+def _plain_if_scalar(x: NDArray) -> NDArray:
+    """For NumPy's code that relies on `out=...`, which is not passed on to an override."""
+    return x if x.ndim else x.view(np.ndarray)
 
 
 def _contiguous(buffer: Any) -> NDArray:
