@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/ebitengine/purego"
 
 	"goarray/goarray/ffi"
 	"goarray/pjrt"
@@ -32,7 +32,7 @@ type supervisor struct {
 	lane   *lane     // nil unless on the CPU
 	inputs shardList // references of its own
 	keep   []int64
-	thread int // the one that launches it, if that matters
+	thread uintptr // the one that launches it, if that matters
 
 	mu       sync.Mutex // guards the rest
 	failure  error
@@ -40,12 +40,20 @@ type supervisor struct {
 	pending  map[exchangeKey]*exchange
 }
 
+var pthreadSelf, _ = purego.Dlsym(purego.RTLD_DEFAULT, "pthread_self")
+
+// thisThread identifies the calling thread without a system call.
+func thisThread() uintptr {
+	id, _, _ := purego.SyscallN(pthreadSelf)
+	return id
+}
+
 // Context implements [ffi.Supervisor].
 func (s *supervisor) Context() context.Context { return s.ctx }
 
 // Supervise implements [ffi.Supervisor].
 func (s *supervisor) Supervise(call *ffi.Call, handler ffi.Handler) error {
-	if s.thread != 0 && s.thread != unix.Gettid() {
+	if s.thread != 0 && s.thread != thisThread() {
 		s.e.calls.wanders.Store(true)
 	}
 	err := s.attempt(func() error { return handler(call) })
@@ -214,7 +222,7 @@ func (s *supervisor) runInLane() ([]pjrt.Buffer, error) {
 	if e.calls.small && !e.calls.wanders.Load() {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		s.thread = unix.Gettid()
+		s.thread = thisThread()
 	}
 	results, err := s.launch(program.launch, func() error { return program.launch.Execute(nil) })
 	for k := 0; k < len(results) && err == nil; k++ {

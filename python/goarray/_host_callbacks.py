@@ -114,7 +114,12 @@ def _call(
     )
     if ordered:
         b.token = made.pop()
-    return _tree.rebuild(results, map(Tracer, made))
+    return _tree.rebuild(results, map(_everywhere, made))
+
+
+def _everywhere(made_on_one: hlo.Value) -> Tracer:
+    """Otherwise a partitioned program would keep the value, and what it computes from it, on that device."""
+    return Tracer(hlo.with_sharding(made_on_one, HloSharding.replicate()))
 
 
 def pure_callback(
@@ -250,6 +255,6 @@ def ffi_call(
             sharding=HloSharding.maximal(0) if has_side_effect else None,
             attributes={"output_operand_aliases": hlo.Attribute(f"[{', '.join(listed)}]")} if listed else None,
         )
-        return _tree.rebuild(result_shape_dtypes, map(Tracer, made))
+        return _tree.rebuild(result_shape_dtypes, map(_everywhere if has_side_effect else Tracer, made))
 
     return call
