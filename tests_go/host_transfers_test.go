@@ -1,0 +1,145 @@
+package tests_go_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ebitengine/purego"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"goarray/goarray"
+	"goarray/goarray/dtype"
+	"goarray/goarray/ffi"
+	"goarray/pjrt"
+)
+
+// sendThenReceive sends its argument on channel 1, and returns what comes on channel 2.
+const sendThenReceive = `func.func @main(%x: tensor<4xf32>) -> tensor<2xf32> {
+  %0 = stablehlo.after_all : !stablehlo.token
+  %1 = stablehlo.custom_call @goarray_send(%x, %0) {api_version = 4 : i32, has_side_effect = true, backend_config = {channel = 1}}
+    : (tensor<4xf32>, !stablehlo.token) -> !stablehlo.token
+  %2:2 = stablehlo.custom_call @goarray_recv(%1) {api_version = 4 : i32, has_side_effect = true, backend_config = {channel = 2}}
+    : (!stablehlo.token) -> (tensor<2xf32>, !stablehlo.token)
+  return %2#0 : tensor<2xf32>
+}`
+
+func floatBytes(values ...float32) []byte { return goarray.HostOf(values).Data }
+
+func TestSendAndReceive(t *testing.T) {
+	onBothPaths(t, 1, func(r *rig) {
+		var sent goarray.Chunk
+		var kept *goarray.Stream
+		var sendFailure error
+		chunks := func(all ...[]byte) goarray.ReceiveFunc {
+			return func(_ context.Context, s *goarray.Stream) error {
+				for _, chunk := range all {
+					_ = s.AddChunk(chunk) // the run fails all the same
+				}
+				kept = s
+				return nil
+			}
+		}
+		var receive goarray.ReceiveFunc
+		e := r.withCallbacks(sendThenReceive, goarray.HostCallbacks{
+			Send: map[int64]goarray.SendFunc{1: func(_ context.Context, c goarray.Chunk) error {
+				sent, sent.Data = c, slices.Clone(c.Data)
+				return sendFailure
+			}},
+			Receive: map[int64]goarray.ReceiveFunc{2: func(ctx context.Context, s *goarray.Stream) error { return receive(ctx, s) }},
+		})
+		sendFailure = errors.New("cannot take it")
+		require.ErrorIs(r, r.outcome(e, oneToFour), sendFailure)
+		sendFailure = nil
+		for message, f := range map[string]goarray.ReceiveFunc{
+			"40 bytes would overflow a value of 8, of which 0 have been added": chunks(make([]byte, 40)),
+			"4 bytes would overflow a value of 8, of which 8":                  chunks(floatBytes(1, 2), floatBytes(3)),
+			"after adding 4 bytes; want all 8":                                 chunks(floatBytes(1)),
+			"receive on channel 2: INTERNAL: panic: no":                        func(context.Context, *goarray.Stream) error { panic("no") },
+		} {
+			receive = f
+			assert.ErrorContains(r, r.outcome(e, oneToFour), message)
+		}
+		receive = chunks(floatBytes(5), nil, floatBytes(6))
+		requireValues(r, []float32{5, 6}, r.call(e, oneToFour))
+		assert.Equal(r, goarray.Chunk{Data: oneToFour.Data, TotalBytes: 16, Done: true}, sent)
+		requireRefusal(r, kept.AddChunk(nil), goarray.ErrInvalid, "has returned")
+
+		unbound := r.withCallbacks(sendThenReceive, goarray.HostCallbacks{})
+		requireRefusal(r, r.outcome(unbound, oneToFour), pjrt.NotFound, "sends on channel 1, which has no host callback")
+	})
+}
+
+func TestCallbackOverChannels(t *testing.T) {
+	channel := func(id, size int64) []goarray.Channel {
+		return []goarray.Channel{{ID: id, DType: dtype.Float32, Shape: []int64{size}}}
+	}
+	ends := func(_ context.Context, _ int, operands, results []ffi.Buffer) error {
+		in, _ := ffi.Values[float32](operands[0])
+		out, _ := ffi.Values[float32](results[0])
+		out[0], out[1] = in[3], in[0]
+		return nil
+	}
+	over := func(operands, results []goarray.Channel) goarray.HostCallbacks {
+		return goarray.HostCallbacks{OverChannels: []goarray.ChannelCallback{{Operands: operands, Results: results, Func: ends}}}
+	}
+	onBothPaths(t, 1, func(r *rig) {
+		requireValues(r, []float32{4, 1}, r.call(r.withCallbacks(sendThenReceive, over(channel(1, 4), channel(2, 2))), oneToFour))
+		requireRefusal(r, r.outcome(r.withCallbacks(sendThenReceive, over(channel(1, 3), channel(2, 2))), oneToFour),
+			goarray.ErrType, "has 16 bytes, and the callback declares float32[3]")
+		twoOperands := over(append(channel(1, 4), channel(3, 4)...), channel(2, 2))
+		requireRefusal(r, r.outcome(r.withCallbacks(sendThenReceive, twoOperands), oneToFour), pjrt.FailedPrecondition, "before it has sent every operand")
+		requireRefusal(r, r.compile(sendThenReceive).SetHostCallbacks(over(append(channel(1, 4), channel(1, 4)...), nil)),
+			goarray.ErrInvalid, "channel 1 has two callbacks")
+	})
+}
+
+func TestThePluginsOwnTransfers(t *testing.T) {
+	open(t, goarray.ClientOptions{Platform: cpuPlugin(t)}) // starts the plugin quietly
+	path := filepath.Join(t.TempDir(), "transfers.so")
+	command := append(strings.Fields(cmp.Or(os.Getenv("CC"), "cc")), "-shared", "-fPIC", fmt.Sprintf("-DCPU_PLUGIN=%q", cpuPlugin(t)),
+		"-I", filepath.Join(filepath.Dir(cpuPlugin(t)), "include"), "-o", path, filepath.Join("testdata", "transfers.c"), "-ldl")
+	log, err := exec.Command(command[0], command[1:]...).CombinedOutput()
+	require.NoError(t, err, "%s", log)
+	library, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
+	require.NoError(t, err)
+	var unfreed func() int64
+	var received func(int32) float32
+	purego.RegisterLibFunc(&unfreed, library, "unfreed")
+	purego.RegisterLibFunc(&received, library, "received_at")
+
+	r := open(t, goarray.ClientOptions{Platform: path})
+	const identity = "func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> { return %x : tensor<4xf32> }"
+	pair := func(id int64) []goarray.Channel {
+		return []goarray.Channel{{ID: id, DType: dtype.Float32, Shape: []int64{2}}}
+	}
+	var failed error
+	e := r.withCallbacks(identity, goarray.HostCallbacks{OverChannels: []goarray.ChannelCallback{{
+		Operands: pair(1), Results: pair(2),
+		Func: func(_ context.Context, _ int, operands, results []ffi.Buffer) error {
+			copy(results[0].Data, slices.Concat(operands[0].Data[4:], operands[0].Data[:4]))
+			return failed
+		},
+	}}})
+	failed = errors.New("cannot take it")
+	require.ErrorIs(t, r.outcome(e, oneToFour), failed)
+	failed = nil
+	requireValues(r, []float32{1, 2, 3, 4}, r.call(e, oneToFour))
+	assert.Equal(t, []float32{3, 2}, []float32{received(0), received(1)})
+
+	for size, message := range map[int]string{40: "would overflow", 6: "want a multiple of 4", 4: "want all 8"} {
+		e := r.withCallbacks(identity, goarray.HostCallbacks{Receive: map[int64]goarray.ReceiveFunc{
+			2: func(_ context.Context, s *goarray.Stream) error { return s.AddChunk(make([]byte, size)) },
+		}})
+		requireRefusal(t, r.outcome(e, oneToFour), goarray.ErrInvalid, message)
+	}
+	assert.Zero(t, unfreed())
+}
