@@ -1,0 +1,442 @@
+"""goarray.shared against plain NumPy: the same values, and a proof of where each result lies."""
+
+import copy
+import ctypes
+import gc
+import operator
+import pickle
+import threading
+import tracemalloc
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given, settings, strategies as st
+from hypothesis.extra import numpy as arrays
+from support import NUMPY_DTYPES, ROOT, assert_same, counting, sample
+
+from goarray import shared
+
+SHAPES = arrays.array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=4)
+DTYPES = st.sampled_from(NUMPY_DTYPES)
+
+
+@pytest.fixture(autouse=True)
+def _all_freed():
+    before = shared.stats()
+    yield
+    if shared.stats()["blocks"] != before["blocks"]:
+        gc.collect()
+    assert shared.stats() | {"allocations": 0} == before | {"allocations": 0}
+
+
+def small(shape, dtype, seed=0):
+    return np.random.default_rng(seed).integers(1, 6, shape).astype(dtype)
+
+
+def owner(x):
+    while isinstance(x, np.ndarray) and not x.flags.owndata:
+        x = x.base
+    return x
+
+
+def assert_shared(x):
+    """NumPy's own record of the allocator is the proof, beside ours."""
+    assert type(x) is shared.ndarray
+    assert shared.is_shared(x.view(np.ndarray))
+    assert np._core.multiarray.get_handler_name(owner(x)) == "goarray.shared"
+
+
+def assert_agrees(actual, expected):
+    if isinstance(expected, tuple | list):
+        assert type(actual) is type(expected)
+        for pair in zip(actual, expected, strict=True):
+            assert_agrees(*pair)
+        return
+    if isinstance(expected, np.ndarray):
+        assert_shared(actual)
+    else:
+        assert type(actual) is type(expected)
+    assert_same(actual, expected)
+
+
+def compare(function, *plain, failures=True):
+    """The function does the same for shared arrays as for plain ones."""
+    ours = [shared.from_ndarray(x) for x in plain]
+    with np.errstate(all="ignore"):
+        try:
+            expected = function(*plain)
+        except (TypeError, ValueError, IndexError) as error:
+            if failures:
+                with pytest.raises(type(error)):
+                    function(*ours)
+        else:
+            assert_agrees(function(*ours), expected)
+    for pair in zip(ours, plain, strict=True):
+        assert_same(*pair)
+
+
+def allocations(work):
+    before = shared.stats()["allocations"]
+    work()
+    return shared.stats()["allocations"] - before
+
+
+@given(SHAPES, DTYPES, st.sampled_from("CF"))
+def test_a_new_array_is_aligned_and_counted(shape, dtype, order):
+    before = shared.stats()
+    x = shared.ndarray(shape, dtype, order=order)
+    assert_shared(x)
+    assert (x.shape, x.dtype, x.flags[order], x.flags.writeable) == (shape, dtype, True, True)
+    assert x.ctypes.data % 64 == 0
+    assert shared.stats()["bytes"] - before["bytes"] == max(x.nbytes, 1)
+
+
+@pytest.mark.parametrize("buffer", [bytes, bytearray, memoryview, lambda raw: np.frombuffer(raw, np.int16)])
+def test_a_foreign_buffer_is_copied(buffer):
+    source = buffer(counting(12).tobytes())
+    layout = ((2, 3), np.float32, source, 28, (16, -8))
+    x = shared.ndarray(*layout)
+    assert_agrees(x, np.ndarray(*layout))
+    assert x.flags.writeable
+    assert not np.shares_memory(x, np.frombuffer(source, np.uint8))
+
+
+@pytest.mark.parametrize("buffer", [lambda x: x, np.asarray, memoryview, np.ctypeslib.as_ctypes])
+def test_a_shared_buffer_is_not_copied(buffer):
+    whole = shared.arange(12, dtype=np.float32)
+    x = shared.ndarray((2, 2), np.float32, buffer(whole), 8, (16, 4))
+    assert type(x) is shared.ndarray
+    assert x.ctypes.data == whole.ctypes.data + 8
+    del whole
+    assert x.tolist() == [[2, 3], [6, 7]]
+
+
+def test_conversions_copy_only_foreign_memory():
+    plain = counting(4, 6)[::2, ::-1]
+    x = shared.from_ndarray(plain)
+    assert_agrees(x, plain)
+    assert shared.ndarray.from_ndarray(x) is x
+    for view in (x.as_ndarray(), shared.as_ndarray(x)):
+        assert (type(view), view.ctypes.data) == (np.ndarray, x.ctypes.data)
+        assert shared.from_ndarray(view[1:]).ctypes.data == x[1:].ctypes.data
+        assert view.view(shared.ndarray).ctypes.data == x.ctypes.data
+    assert shared.from_ndarray(counting(4, 6).T).flags.f_contiguous
+    assert allocations(lambda: shared.from_ndarray([1, 2, 3])) == 1
+    assert not shared.is_shared(plain)
+    assert not shared.is_shared([1])
+
+
+@pytest.mark.parametrize(
+    ("make", "error", "words"),
+    [
+        (lambda: np.ones(3).view(shared.ndarray), ValueError, "not shared; shared.from_ndarray"),
+        (lambda: np.ndarray.__new__(shared.ndarray, 1, float, bytes(8)), ValueError, "not shared"),
+        (lambda: shared.ndarray(3, object), TypeError, "object holds references"),
+        (lambda: shared.ndarray(3, [("a", object)]), TypeError, "holds references"),
+        (lambda: shared.ndarray(3, np.dtypes.StringDType()), TypeError, "holds references"),
+        (lambda: shared.ndarray(1, int, np.array([None])), TypeError, "holds references"),
+        (lambda: shared.zeros(3, object), TypeError, "shared.zeros: the dtype object"),
+        (lambda: shared.array([None]), TypeError, "shared.array: the dtype object"),
+        (lambda: shared.ones(3).astype(object), TypeError, "astype: the dtype object"),
+        (lambda: shared.from_ndarray(np.array([None])), TypeError, "holds references"),
+        (lambda: shared.from_ndarray(np.ma.ones(3)), TypeError, "lose its mask"),
+        (lambda: shared.as_ndarray([1]), TypeError, "got a list"),
+        (lambda: shared.ndarray((2, -1)), ValueError, r"\(2, -1\); want no negative"),
+        (lambda: shared.ndarray(-1, buffer=bytes(8)), ValueError, "want no negative"),
+        (lambda: shared.zeros(-1), ValueError, "negative"),
+        (lambda: shared.ndarray((2**40, 2**40)), ValueError, "overflows"),
+        (lambda: shared.ndarray((0, 2**70)), ValueError, "overflows"),
+        (lambda: shared.ndarray(2**58), MemoryError, "out of host memory"),
+        (lambda: shared.ndarray(2.5), TypeError, "the shape is 2.5"),
+        (lambda: shared.ndarray(2, offset=8), ValueError, "no buffer"),
+        (lambda: shared.ndarray(2, strides=(16,)), ValueError, "too small"),
+        (lambda: shared.ndarray(2, buffer=[1, 2]), TypeError, "is a list; want an object with the buffer"),
+        (lambda: shared.ndarray(2, buffer=np.ones(8)[::2]), ValueError, "has gaps"),
+        (lambda: shared.ndarray(3, buffer=bytes(16)), ValueError, "bytes 0 to 24; want them within 0 to 16"),
+        (lambda: shared.ndarray(3, buffer=shared.ones(2)), ValueError, "too small"),
+        (lambda: shared.ndarray(1, buffer=bytes(16), offset=-8), ValueError, "too small"),
+        (lambda: shared.ndarray(2, buffer=bytes(16), strides=(-8,)), ValueError, "too small"),
+        (lambda: shared.ndarray(2, buffer=b"", strides=(8,)), ValueError, "too small"),
+        (lambda: shared.ndarray(5, buffer=bytes(16), strides=(2**62,)), ValueError, "too small"),
+        (lambda: shared.ndarray(2, buffer=bytes(16), strides=(8, 8)), ValueError, "each axis"),
+        (lambda: shared.ones(1).__setstate__(np.ones(999).__reduce__()[2]), TypeError, "__setstate__"),
+        (lambda: shared.nothing, AttributeError, "no goarray.shared.nothing"),
+    ],
+)
+def test_bad_input_is_refused(make, error, words):
+    with pytest.raises(error, match=words):
+        make()
+    assert np._core.multiarray.get_handler_name() == "default_allocator"
+
+
+BINARY = [
+    np.add,
+    np.subtract,
+    np.multiply,
+    np.true_divide,
+    np.maximum,
+    np.less,
+    np.logical_or,
+    np.divmod,
+    np.bitwise_and,
+]
+
+
+@given(st.sampled_from(BINARY), arrays.mutually_broadcastable_shapes(num_shapes=2, min_side=0), DTYPES, DTYPES)
+def test_calls_broadcast_and_promote(ufunc, shapes, first, second):
+    a, b = small(shapes.input_shapes[0], first), small(shapes.input_shapes[1], second, 1)
+    compare(ufunc, a, b)
+    compare(lambda x: ufunc(x, b), a)
+    compare(lambda x: ufunc(2, x), b)
+
+
+@given(st.sampled_from(BINARY), SHAPES, DTYPES, st.sampled_from([0, -1, None]))
+def test_every_ufunc_method(ufunc, shape, dtype, axis):
+    a = small(shape, dtype)
+    for reduction in [
+        lambda x: ufunc.reduce(x, axis),
+        lambda x: ufunc.reduce(x, axis, keepdims=True, initial=1, where=x != 2),
+        lambda x: ufunc.accumulate(x, axis),
+        lambda x: ufunc.reduceat(x, [0, 1], axis),
+    ]:
+        # Before 2.5, NumPy leaks the operand of any overridden reduction that raises.
+        compare(reduction, a, failures=np.lib.NumpyVersion(np.__version__) >= "2.5.0")
+    compare(ufunc.outer, a, small(2, dtype))
+    compare(lambda x, i, y: ufunc.at(x, i, y), a, np.array([0, 0]), small((), dtype))
+
+
+@given(arrays.array_shapes(max_side=4), st.booleans(), st.booleans())
+def test_out_and_where(shape, out_is_shared, inputs_are_shared):
+    a, b, mask = small(shape, float), small(shape, float, 1), small(shape, int, 2) > 2
+    expected = np.divmod(a, b, out=(np.zeros(shape), np.zeros(shape)), where=mask)
+    inputs = [shared.from_ndarray(x) if inputs_are_shared else x for x in (a, b)]
+    out = tuple((shared if out_is_shared else np).zeros(shape) for _ in range(2))
+    got = np.divmod(*inputs, out=out, where=shared.from_ndarray(mask))
+    for result, given_out, values in zip(got, out, expected, strict=True):
+        assert result is given_out
+        assert_same(result, values)
+    quotient, remainder = np.divmod(shared.from_ndarray(a), b, out=(None, out[1]))
+    assert_agrees(quotient, a // b)
+    assert remainder is out[1]
+
+
+def test_in_place_operators_keep_the_array():
+    x = same = shared.arange(6.0)
+    assert allocations(lambda: operator.iadd(x, x)) == 0
+    x[1:] += x[:-1]  # overlaps, so NumPy goes through a copy
+    assert x is same
+    assert x.tolist() == [0, 2, 6, 10, 14, 18]
+    plain = x.as_ndarray()
+    assert np.add(x, 1, out=plain) is plain
+    assert type(plain) is np.ndarray
+    assert type(np.add(x, 1, subok=False)) is type(np.zeros_like(x, subok=False)) is np.ndarray
+
+
+OPERATIONS = {
+    "copy": lambda x: (x.copy(), x.copy("F"), copy.copy(x), copy.deepcopy(x), np.copy(x), x.flatten(), x.T.ravel()),
+    "astype": lambda x: (x.astype(np.complex128), x.astype("U8"), x.byteswap()),
+    "views": lambda x: (x[..., None], x.T, x.reshape(-1), x.real, x.T.reshape(-1), x[::-1]),
+    "fancy": lambda x: (x[x > 2], x[[0, -1]], x[..., [0]], x[True], x.take([0]), x.repeat(2), x.compress([True])),
+    "order": lambda x: (x.argsort(), x.argmax(0), np.sort(x), x.nonzero(), np.unique(x, return_counts=True)),
+    "reductions": lambda x: (x.sum(0), x.mean(0), x.cumsum(), x.any(0), x.max(), x.clip(2, 3), x.conj()),
+    "operators": lambda x: (x * 2, 2 + x, x == x, abs(x), x**2, x @ x.T, x.dot(x.T), x.round()),
+    "functions": lambda x: (np.concatenate([x, x]), np.where(x > 2, x, 0), np.split(x, 1), np.pad(x, 1), np.roll(x, 1)),
+    "like": lambda x: (np.zeros_like(x), np.ones(3, like=x), np.full_like(x, 2), np.diag_indices_from(np.outer(x, x))),
+    "paths that do not ask us": lambda x: (np.array(x, subok=True), x.imag, x.flat[:2], x.flat.copy()),
+}
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+@settings(max_examples=25)
+@given(arrays.array_shapes(max_dims=2, max_side=4), DTYPES)
+def test_results_agree_and_are_shared(name, shape, dtype):
+    OPERATIONS[name](small(shape, float))  # so that a failure of NumPy's below is the dtype's doing
+    compare(OPERATIONS[name], small(shape, dtype))
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda x: x + x,
+        lambda x: np.add.accumulate(x),
+        lambda x: np.add.reduce(x),
+        lambda x: x.copy(),
+        lambda x: x.astype(np.int8),
+        lambda x: x[np.True_],
+        lambda x: np.concatenate([x, x]),
+        lambda x: shared.zeros(x.shape),
+    ],
+)
+def test_a_result_is_born_shared_with_no_other_allocation_of_its_size(work):
+    x = shared.ones((2, 1 << 17))
+    tracemalloc.start()  # NumPy reports to it whichever allocator it uses
+    try:
+        result = work(x)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert_shared(result)
+    assert result.nbytes <= peak < 1.5 * result.nbytes
+
+
+@pytest.mark.parametrize("size", [7, 3 << 20])
+def test_reused_memory_is_cleared(size):
+    for _ in range(3):
+        x = shared.zeros(size, np.uint8)
+        assert not x.any()
+        x[:] = 255
+        del x
+
+
+def test_an_array_with_no_dimensions():
+    compare(lambda x: (x + 1, x.var(), np.std(x), x.copy(), x[None], np.histogramdd(x[None])), np.array(2.0))
+
+
+def test_resize_stays_shared():
+    x = shared.arange(4)
+    x.resize(5000, refcheck=False)
+    assert_agrees(x, np.r_[0:4, [0] * 4996])
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+@pytest.mark.parametrize("dtype", ["f4", ">i2", "M8[s]", "U3", "i1,f8", ml_dtypes.bfloat16])
+def test_pickling(protocol, dtype):
+    whole = shared.arange(1200).astype(dtype).reshape(30, 40)
+    for x in (whole, whole.T, whole[::2, ::-3], whole[:0], whole[0, 0, ...]):
+        assert_agrees(pickle.loads(pickle.dumps(x, protocol)), x.as_ndarray())
+
+
+def test_a_pickle_with_its_buffer_out_of_band_makes_no_copy():
+    x, buffers = shared.arange(6.0).reshape(2, 3).T, []
+    data = pickle.dumps(x, 5, buffer_callback=buffers.append)
+    same = pickle.loads(data, buffers=buffers)
+    assert (same.ctypes.data, same.strides) == (x.ctypes.data, x.strides)
+    assert_agrees(pickle.loads(data, buffers=[bytes(buffers[0].raw())]), x.as_ndarray())
+
+
+def test_a_stored_pickle_still_opens():
+    assert_agrees(pickle.loads((ROOT / "tests_py/stored/shared_v1.pkl").read_bytes()), counting(2, 3).T)
+
+
+def test_the_module_mirrors_numpy():
+    a = sample((3, 3), np.uint8).astype(float)
+    for call in [
+        lambda m: m.zeros((2, 3), m.int8),
+        lambda m: m.linspace(0, m.pi, 5, retstep=True),
+        lambda m: m.concatenate([a, a]),
+        lambda m: m.meshgrid([1, 2], [3]),
+        lambda m: m.asarray(a),
+        lambda m: m.transpose(a),
+        lambda m: m.frombuffer(b"abcd", m.uint8),
+        lambda m: m.fromiter(range(5000), int),
+        lambda m: m.sum(a),
+        lambda m: m.modf(a),
+        lambda m: m.add.outer(a, a),
+        lambda m: m.linalg.qr(a),
+        lambda m: m.fft.rfft(a),
+    ]:
+        assert_agrees(call(shared), call(np))
+    assert_shared(shared.random.rand(3))
+    out = np.empty((3, 3))
+    assert shared.add(a, a, out) is shared.add(a, a, out=(out,)) is shared.cumsum(a, 0, None, out) is out
+    assert shared.add.accumulate(a, out=out) is out
+    assert (shared.float32, shared.dtype, shared.add.nin) == (np.float32, np.dtype, 2)
+    assert pickle.loads(pickle.dumps([shared.sin, shared.linalg.inv])) == [shared.sin, shared.linalg.inv]
+    for name in np.__all__:
+        if not name.startswith("_") and name not in np.__numpy_submodules__:
+            assert name in dir(shared)
+            assert callable(getattr(shared, name)) == callable(getattr(np, name))
+
+
+def test_other_code_gets_plain_arrays_where_a_result_cannot_be_shared():
+    x = shared.arange(4.0)
+    assert type(np.frompyfunc(str, 1, 1)(x)) is np.ndarray
+    assert np.vectorize(lambda v: v + 1)(x).tolist() == [1, 2, 3, 4]
+    masked = np.ma.masked_less(x, 2)
+    assert (masked.copy() + x).tolist() == (x + masked).tolist() == [None, None, 4, 6]
+    assert type(x.__array_wrap__(np.ones(2))) is np.ndarray
+    np.testing.assert_allclose(x, np.arange(4.0))
+
+
+def test_a_subclass_keeps_its_type_and_its_attributes():
+    class Labelled(shared.ndarray):
+        def __array_finalize__(self, source):
+            super().__array_finalize__(source)
+            self.label = getattr(source, "label", None)
+
+    x = Labelled(3, buffer=np.ones(3))
+    x.label = "kept"
+    for result in (x + 1, x.copy(), x[[0]], x[1:]):
+        assert (type(result), result.label, shared.is_shared(result)) == (Labelled, "kept", True)
+
+
+def test_threads_do_not_lend_each_other_the_allocator():
+    x, wrong = shared.ones(2000), []
+
+    def work():
+        for _ in range(300):
+            wrong.extend(y for y, ours in [(x + x, True), (np.ones(9) + 1, False)] if shared.is_shared(y) != ours)
+
+    threads = [threading.Thread(target=work) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert not wrong
+
+
+class Usm:
+    """Stands in for a SYCL array: the interface, on memory that the host can read."""
+
+    def __init__(self, values, **changes):
+        self.values = values
+        self.__sycl_usm_array_interface__ = {
+            "version": 1,
+            "data": (values.ctypes.data, False),
+            "shape": values.shape,
+            "strides": None,
+            "typestr": values.dtype.str,
+            "syclobj": "queue",
+        } | changes
+
+
+class UsmBuffer(bytearray):
+    """Stands in for SYCL's shared allocation, which is a buffer too."""
+
+    @property
+    def __sycl_usm_array_interface__(self):
+        address = ctypes.addressof(ctypes.c_char.from_buffer(self))
+        return {"version": 1, "data": (address, False), "shape": (len(self),), "typestr": "|u1", "syclobj": "queue"}
+
+
+@pytest.mark.parametrize("source", [Usm, lambda values: UsmBuffer(values.tobytes())])
+def test_sycl_memory_is_used_in_place_and_offered_in_turn(source):
+    buffer = source(counting(12))
+    address = buffer.__sycl_usm_array_interface__["data"][0]
+    x = shared.ndarray((3, 4), np.float32, buffer)
+    del buffer
+    view = x[1:, ::-2]
+    assert (type(view), view.tolist()) == (shared.ndarray, [[7, 5], [11, 9]])
+    assert view.__sycl_usm_array_interface__ == {
+        "version": 1,
+        "data": (address + 20, False),
+        "offset": 2,
+        "shape": (2, 2),
+        "strides": (4, -2),
+        "typestr": "<f4",
+        "syclobj": "queue",
+    }
+    again = shared.from_ndarray(Usm(view, **view.__sycl_usm_array_interface__))
+    assert (again.ctypes.data, again.tolist()) == (view.ctypes.data, view.tolist())
+    assert_agrees(x + 1, counting(3, 4) + 1)
+    assert not hasattr(x + 1, "__sycl_usm_array_interface__")
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [({"data": (64, False)}, "host cannot read"), ({"typestr": "O"}, "plain values"), ({"shape": None}, "want a dict")],
+)
+def test_sycl_memory_that_cannot_be_used_is_refused(changes, words):
+    with pytest.raises(ValueError, match=words):
+        shared.ndarray(4, np.float32, Usm(counting(4), **changes))
