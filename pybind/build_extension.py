@@ -1,6 +1,7 @@
 """Builds goarray._native: gopy's bindings of the facade, and the C in ext/.
 
-setup.py calls `build`. Run as a script, it rebuilds the extension in the source tree.
+setup.py calls `build` and `build_etcd`. Run as a script, it rebuilds the extension in the source
+tree, and goarray-etcd too if that is missing or `--etcd` is given.
 """
 
 import os
@@ -15,6 +16,11 @@ import facade_stub
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
+ETCD = "goarray-etcd"
+
+# Go compiles a package anew for each set of flags, so every command gets the same ones: code for
+# a position-independent executable is that for a shared library. The tag drops gRPC's web pages.
+_FLAGS = "-buildvcs=false -trimpath -buildmode=pie -tags=grpcnotrace"
 
 
 class BuildError(Exception):
@@ -35,7 +41,7 @@ def build(target: Path) -> None:
         for source in [*(HERE / "ext").iterdir(), *(HERE / "internal" / "bridge").glob("*.h")]:
             shutil.copy(source, work)
         library = work / "out" / "native.so"
-        _go("build", "-buildmode=c-shared", "-trimpath", "-o", str(library), f"-ldflags={_link_flags(work)}",
+        _go("build", "-buildmode=c-shared", "-o", str(library), f"-ldflags={_link_flags(work)}",
             f"./{work.relative_to(ROOT)}")  # fmt: skip
         target.parent.mkdir(parents=True, exist_ok=True)
         target.unlink(missing_ok=True)  # writing over a loaded library crashes its process
@@ -43,6 +49,13 @@ def build(target: Path) -> None:
         facade_stub.write(target.parent)
     finally:
         shutil.rmtree(work, ignore_errors=True)
+
+
+def build_etcd(package: Path) -> None:
+    """Write the executable that process 0 of a job starts into the package's folder."""
+    _check_tools()
+    package.mkdir(parents=True, exist_ok=True)
+    _go("build", "-C", "goarray/distributed/etcd", "-ldflags=-s -w", "-o", str(package / ETCD), ".")
 
 
 def _check_tools() -> None:
@@ -64,7 +77,7 @@ def _check_tools() -> None:
 
 
 def _go(*args: str) -> str:
-    environment = os.environ | {"CGO_ENABLED": "1", "GOFLAGS": f"{os.environ.get('GOFLAGS', '')} -buildvcs=false"}
+    environment = os.environ | {"CGO_ENABLED": "1", "GOFLAGS": f"{os.environ.get('GOFLAGS', '')} {_FLAGS}"}
     return _run(["go", *args], ROOT, environment)
 
 
@@ -119,7 +132,10 @@ def _link_flags(work: Path) -> str:
 
 
 if __name__ == "__main__":
+    in_tree = ROOT / "python" / "goarray"
     try:
-        build(ROOT / "python" / "goarray" / f"_native{sysconfig.get_config_var('EXT_SUFFIX')}")
+        build(in_tree / f"_native{sysconfig.get_config_var('EXT_SUFFIX')}")
+        if "--etcd" in sys.argv or not (in_tree / ETCD).exists():
+            build_etcd(in_tree)
     except BuildError as error:
         sys.exit(str(error))

@@ -1,0 +1,298 @@
+package distributed
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+
+	"goarray/goarray/group"
+	"goarray/goarray/internal/guard"
+	"goarray/goarray/internal/mailbox"
+	"goarray/pjrt"
+)
+
+const (
+	// keysVersion is that of the keys and records on etcd. Under "goarray/NAME/":
+	//
+	//	current                  the charter
+	//	RUN/state/...            what every process mirrors: see state.go
+	//	RUN/arrived/BARRIER/...  who is at a barrier
+	//	RUN/store/NAME/KEY       the stores
+	//
+	// All are on a lease, so nothing outlives the job.
+	keysVersion = 1
+
+	retryInterval = 20 * time.Millisecond
+)
+
+// charter is how process 0 tells the others of one run of a job.
+type charter struct {
+	Version, Count int
+	Run            string
+	Lease          clientv3.LeaseID // kept alive by every process
+	Address        string           // of process 0
+}
+
+// Join returns once every process has joined. The caller closes the job.
+func Join(ctx context.Context, o Options) (*Job, error) {
+	if err := o.settle(); err != nil {
+		return nil, mailbox.Explain(err, "initialize")
+	}
+	at, err := parseCoordinator(o.Coordinator)
+	if err != nil {
+		return nil, mailbox.Explain(err, "initialize")
+	}
+	j := newJob(o, at)
+	ctx, cancel := j.Bound(ctx)
+	defer cancel()
+	if err := j.join(ctx); err != nil {
+		j.Abort(describe(err))
+		return nil, mailbox.Explain(err, "initialize")
+	}
+	return j, nil
+}
+
+func (j *Job) join(ctx context.Context) (err error) {
+	o := j.options
+	if o.ProcessIndex == 0 && !j.coordinator.external {
+		host, port, _ := net.SplitHostPort(o.Coordinator)
+		address := net.JoinHostPort(cmp.Or(o.ListenHost, host), port)
+		if j.embedded, err = startEmbedded(ctx, o.EtcdExecutable, address, j.guard("coordinator"), j.loseCoordinator); err != nil {
+			return err
+		}
+	}
+	ownHost, err := j.reach(ctx)
+	if err != nil {
+		return err
+	}
+	listener, address, err := j.listen(ctx, ownHost)
+	if err != nil {
+		return err
+	}
+	j.listener = listener
+	if err := j.connect(ctx); err != nil {
+		return err
+	}
+	if j.lease, err = j.grant(ctx); err != nil {
+		return err
+	}
+	key := "goarray/" + url.PathEscape(j.coordinator.name) + "/"
+	if o.ProcessIndex == 0 {
+		err = j.found(ctx, key+"current", address)
+	} else {
+		err = j.find(ctx, key+"current")
+	}
+	if err != nil {
+		return err
+	}
+	j.root = key + j.charter.Run + "/"
+	j.serve()
+	if err := j.register(ctx, address); err != nil {
+		return err
+	}
+	if err := j.await(ctx, func() bool { return len(j.absent()) == 0 }); err != nil {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		if absent := j.absent(); len(absent) > 0 && j.Err() == nil {
+			return mailbox.Explain(err, "waiting for %s to join", processes(absent))
+		}
+		return err
+	}
+	return nil
+}
+
+func (j *Job) guard(service string) guard.Guard {
+	return guard.Guard{Secret: j.options.Secret, Service: service}
+}
+
+// accessError gives a failure to listen or connect its kind.
+func accessError(err error, format string, args ...any) error {
+	doing := fmt.Sprintf(format, args...)
+	switch {
+	case errors.Is(err, guard.ErrNoSecret):
+		return group.Invalid("%s: %v", doing, guard.ErrNoSecret)
+	case errors.Is(err, guard.ErrWrongSecret):
+		return mailbox.Errorf(pjrt.Unauthenticated, "%s: %v", doing, err)
+	}
+	return mailbox.Errorf(pjrt.Unavailable, "%s: %v", doing, err)
+}
+
+// pause waits before another attempt, longer each time, and is false if ctx ends first.
+func pause(ctx context.Context, attempt int) bool {
+	select {
+	case <-time.After(retryInterval * time.Duration(min(1+attempt/10, 25))):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (j *Job) dialCoordinator(ctx context.Context, endpoint string) (net.Conn, error) {
+	if j.coordinator.external {
+		return new(net.Dialer).DialContext(ctx, "tcp", endpoint)
+	}
+	return j.guard("coordinator").Dial(ctx, endpoint)
+}
+
+// reach waits until the coordinator listens, and returns the host that we reach it from.
+func (j *Job) reach(ctx context.Context) (string, error) {
+	var last error
+	for attempt := 0; ; attempt++ {
+		try, cancel := context.WithTimeout(ctx, 15*time.Second)
+		conn, err := j.dialCoordinator(try, j.coordinator.endpoints[attempt%len(j.coordinator.endpoints)])
+		cancel()
+		switch {
+		case err == nil:
+			defer conn.Close()
+			host, _, err := net.SplitHostPort(conn.LocalAddr().String())
+			return host, err
+		case errors.Is(err, guard.ErrNoSecret), errors.Is(err, guard.ErrWrongSecret), errors.Is(err, guard.ErrStranger):
+			return "", accessError(err, "cannot connect to %s", j.coordinator)
+		case last == nil || ctx.Err() == nil:
+			last = err
+		}
+		if !pause(ctx, attempt) {
+			return "", mailbox.Explain(context.Cause(ctx), "waiting for %s (%v)", j.coordinator, last)
+		}
+	}
+}
+
+// listen opens the port for messages, and returns the address that the others dial.
+func (j *Job) listen(ctx context.Context, ownHost string) (net.Listener, string, error) {
+	host := cmp.Or(j.options.ListenHost, ownHost)
+	listener, err := j.guard("").Listen(ctx, net.JoinHostPort(host, "0"))
+	if err != nil {
+		return nil, "", accessError(err, "cannot listen on %s", host)
+	}
+	bound := listener.Addr().(*net.TCPAddr)
+	if bound.IP.IsUnspecified() {
+		if host = ownHost; net.ParseIP(host).IsLoopback() { // the others know this machine as they know the coordinator
+			host, _, _ = net.SplitHostPort(j.coordinator.endpoints[0])
+		}
+	}
+	return listener, net.JoinHostPort(host, strconv.Itoa(bound.Port)), nil
+}
+
+func (j *Job) connect(ctx context.Context) (err error) {
+	// Logging in blocks, and only the client's own context ends that.
+	defer context.AfterFunc(ctx, j.end)()
+	j.etcd, err = clientv3.New(clientv3.Config{
+		Context: j.life, Endpoints: j.coordinator.endpoints, Logger: zap.NewNop(),
+		Username: j.coordinator.user, Password: j.coordinator.password, TLS: j.coordinator.tls,
+		MaxCallSendMsgSize: group.MaxValueSize + 1<<20,
+		DialOptions: []grpc.DialOption{grpc.WithContextDialer(func(ctx context.Context, endpoint string) (net.Conn, error) {
+			conn, err := j.dialCoordinator(ctx, endpoint)
+			// It listened before, and an embedded etcd does not come back.
+			if !j.coordinator.external && errors.Is(err, syscall.ECONNREFUSED) {
+				j.loseCoordinator(mailbox.Errorf(pjrt.Unavailable, "%s, has ended", j.coordinator))
+			}
+			return conn, err
+		})},
+	})
+	return j.etcdError(ctx, err)
+}
+
+// grant makes a lease, and keeps it alive.
+func (j *Job) grant(ctx context.Context) (clientv3.LeaseID, error) {
+	lease, err := j.etcd.Grant(ctx, int64(j.options.HeartbeatTimeout/time.Second))
+	if err != nil {
+		return 0, j.etcdError(ctx, err)
+	}
+	return lease.ID, j.keepAlive(lease.ID)
+}
+
+func (j *Job) keepAlive(lease clientv3.LeaseID) error {
+	answers, err := j.etcd.KeepAlive(j.health, lease)
+	if err != nil {
+		return j.etcdError(j.health, err)
+	}
+	go func() {
+		for range answers {
+		}
+		if j.Err() == nil {
+			j.loseCoordinator(mailbox.Errorf(pjrt.Unavailable, "process %d has had no heartbeat for %v with %s",
+				j.options.ProcessIndex, j.options.HeartbeatTimeout, j.coordinator))
+		}
+	}()
+	return nil
+}
+
+// found starts a run. The charter of one that crashed goes when its lease runs out.
+func (j *Job) found(ctx context.Context, key, address string) error {
+	lease, err := j.grant(ctx)
+	if err != nil {
+		return err
+	}
+	j.charter = charter{Version: keysVersion, Count: j.options.ProcessCount, Run: rand.Text(), Lease: lease, Address: address}
+	record, _ := json.Marshal(j.charter)
+	for attempt, begin := 0, time.Now(); ; attempt++ {
+		if created, err := j.create(ctx, key, string(record)); created || err != nil {
+			return err
+		}
+		if time.Since(begin) > 2*j.options.HeartbeatTimeout || !pause(ctx, attempt) {
+			return mailbox.Errorf(pjrt.AlreadyExists, "%s has a running job named %q; name this one in the address, as in etcd://host:port/name",
+				j.coordinator, j.coordinator.name)
+		}
+	}
+}
+
+// find waits for the charter of a run whose process 0 answers, with our secret.
+func (j *Job) find(ctx context.Context, key string) error {
+	for attempt := 0; ; attempt++ {
+		record, err := j.awaitKey(ctx, key)
+		if err != nil {
+			return mailbox.Explain(err, "waiting for process 0 to join")
+		}
+		var c charter
+		if json.Unmarshal(record, &c) != nil || c.Version != keysVersion {
+			return mailbox.Errorf(pjrt.FailedPrecondition, "the job's record on %s is not of version %d; run one release of goarray in every process",
+				j.coordinator, keysVersion)
+		}
+		conn, err := j.guard(c.Run).Dial(ctx, c.Address)
+		switch {
+		case err == nil && c.Count != j.options.ProcessCount:
+			conn.Close()
+			return group.Invalid("the number of processes is %d here, and %d in process 0; want the same", j.options.ProcessCount, c.Count)
+		case err == nil:
+			conn.Close()
+			j.charter = c
+			return j.keepAlive(c.Lease)
+		case errors.Is(err, guard.ErrNoSecret), errors.Is(err, guard.ErrWrongSecret):
+			return accessError(err, "cannot connect to process 0 at %s", c.Address)
+		case !pause(ctx, attempt):
+			return mailbox.Explain(context.Cause(ctx), "waiting for process 0 at %s (%v)", c.Address, err)
+		}
+	}
+}
+
+// register takes this process's place in the run, and starts to follow its state.
+func (j *Job) register(ctx context.Context, address string) error {
+	host, _ := os.Hostname()
+	record, _ := json.Marshal(identity{Address: address, Host: host, PID: os.Getpid()})
+	joined := j.ownKey(stateJoined)
+	reply, err := j.etcd.Txn(ctx).If(unset(joined)).Then(
+		clientv3.OpPut(joined, string(record), clientv3.WithLease(j.charter.Lease)),
+		clientv3.OpPut(j.ownKey(stateAlive), "", clientv3.WithLease(j.lease)),
+	).Commit()
+	if err != nil {
+		return j.etcdError(ctx, err)
+	}
+	if !reply.Succeeded {
+		return mailbox.Errorf(pjrt.AlreadyExists, "another process has joined as process %d; give each its own id", j.options.ProcessIndex)
+	}
+	j.registered = true
+	return j.follow(ctx)
+}

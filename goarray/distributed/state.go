@@ -1,0 +1,177 @@
+package distributed
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
+
+	"goarray/goarray/internal/mailbox"
+	"goarray/pjrt"
+)
+
+// The keys that every process mirrors. One watch delivers them, so all see them
+// change in one order. Those that end in a slash are followed by a process's index.
+const (
+	stateJoined  = "joined/" // its identity
+	stateAlive   = "alive/"  // on its own lease
+	stateLeft    = "left/"   // it closed the job
+	stateStep    = "step/"   // its last step, once there is a notice
+	stateNotice  = "notice"  // of preemption
+	stateAborted = "aborted" // the first reason
+	stateOutcome = "outcome" // followed by one use of a barrier; empty if it passed
+)
+
+// identity is what a process tells the others of itself.
+type identity struct {
+	Address, Host string
+	PID           int
+}
+
+// peer is what this process knows of one, itself included.
+type peer struct {
+	index   int
+	present context.Context // until it leaves or the job fails
+	leave   context.CancelCauseFunc
+
+	// The job's mu guards these.
+	identity
+	conn *grpc.ClientConn
+}
+
+func (j *Job) stateKey(name string) string { return j.root + "state/" + name }
+func (j *Job) ownKey(kind string) string   { return j.stateKey(kind + strconv.Itoa(j.ProcessIndex())) }
+
+// has reports whether a process has a key of that kind. The caller holds mu.
+func (j *Job) has(kind string, process int) bool {
+	_, found := j.state[kind+strconv.Itoa(process)]
+	return found
+}
+
+// absent lists the processes that have not joined. The caller holds mu.
+func (j *Job) absent() (list []int) {
+	for i := range j.peers {
+		if !j.has(stateJoined, i) {
+			list = append(list, i)
+		}
+	}
+	return list
+}
+
+// others lists the other processes that still use etcd. The caller holds mu.
+func (j *Job) others() (list []int) {
+	for i := range j.peers {
+		if i != j.ProcessIndex() && j.has(stateAlive, i) {
+			list = append(list, i)
+		}
+	}
+	return list
+}
+
+// await waits until holds, which it calls with mu held, is true.
+func (j *Job) await(ctx context.Context, holds func() bool) error {
+	for {
+		ended := ctx.Err() != nil // what came before the end still counts
+		j.mu.Lock()
+		done, changed := holds(), j.changed
+		j.mu.Unlock()
+		if done {
+			return nil
+		} else if ended {
+			return context.Cause(ctx)
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// update makes a change under mu, and wakes those who await one.
+func (j *Job) update(change func()) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	change()
+	close(j.changed)
+	j.changed = make(chan struct{})
+}
+
+// follow mirrors the state from now on, even after a failure.
+func (j *Job) follow(ctx context.Context) error {
+	defer context.AfterFunc(ctx, j.end)() // starting a watch blocks
+	// A watch that starts in the past is served late, so this one starts first.
+	changes := j.etcd.Watch(j.life, j.stateKey(""), clientv3.WithPrefix())
+	now, err := j.etcd.Get(ctx, j.stateKey(""), clientv3.WithPrefix())
+	if err != nil {
+		return j.etcdError(ctx, err)
+	}
+	j.update(func() {
+		for _, entry := range now.Kvs {
+			j.note(entry, false)
+		}
+		for i := range j.peers {
+			j.checkAlive(i)
+		}
+	})
+	go func() {
+		for batch := range changes {
+			j.update(func() {
+				for _, event := range batch.Events {
+					if event.Kv.ModRevision > now.Header.Revision {
+						j.note(event.Kv, event.Type == clientv3.EventTypeDelete)
+					}
+				}
+			})
+		}
+		j.loseCoordinator(mailbox.Errorf(pjrt.Unavailable, "lost track of the job on %s", j.coordinator))
+	}()
+	// A process that is slow to close a failed job does not keep process 0 waiting.
+	if j.embedded == nil {
+		context.AfterFunc(j.health, func() { j.resigning.Do(j.resign) })
+	}
+	return nil
+}
+
+// note applies one change. The caller holds mu.
+func (j *Job) note(entry *mvccpb.KeyValue, deleted bool) {
+	name := strings.TrimPrefix(string(entry.Key), j.stateKey(""))
+	if j.state[name] = string(entry.Value); deleted {
+		delete(j.state, name)
+	}
+	kind, number, _ := strings.Cut(name, "/")
+	i, err := strconv.Atoi(number)
+	isPeer := err == nil && i >= 0 && i < len(j.peers)
+	switch kind += "/"; {
+	case deleted:
+		if isPeer && kind == stateAlive {
+			j.checkAlive(i)
+		}
+	case name == stateAborted:
+		j.fail(mailbox.Errorf(pjrt.Aborted, "%s", entry.Value))
+	case name == stateNotice:
+		j.proposeStep()
+	case isPeer && kind == stateLeft:
+		j.peers[i].leave(mailbox.Errorf(pjrt.Unavailable, "process %d has left the job", i))
+	case isPeer && kind == stateJoined:
+		if json.Unmarshal(entry.Value, &j.peers[i].identity) != nil {
+			j.fail(mailbox.Errorf(pjrt.DataLoss, "the record of process %d on %s is malformed", i, j.coordinator))
+		}
+	}
+}
+
+// checkAlive fails the job if a process has lost its lease. The caller holds mu.
+func (j *Job) checkAlive(i int) {
+	if j.has(stateJoined, i) && !j.has(stateAlive, i) && !j.has(stateLeft, i) {
+		j.fail(mailbox.Errorf(pjrt.Unavailable, "%s has stopped sending heartbeats: it was killed, is stuck, or is cut off", j.peers[i]))
+	}
+}
+
+// String names a process in an error. The caller holds the job's mu.
+func (p *peer) String() string {
+	return fmt.Sprintf("process %d (pid %d on %s)", p.index, p.PID, p.Host)
+}
