@@ -1,0 +1,157 @@
+package facade
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"goarray/goarray"
+	"goarray/goarray/distributed"
+	"goarray/goarray/group"
+	"goarray/pybind/internal/bridge"
+)
+
+func jobOf(job int64) *distributed.Job { return bridge.Get[*distributed.Job](job) }
+
+// badArgument makes a group's refusal a ValueError, as the runtime's are.
+type badArgument struct{ error }
+
+func (badArgument) Unwrap() error { return goarray.ErrInvalid }
+
+func groupError(err error) error {
+	if errors.Is(err, group.ErrInvalid) {
+		return badArgument{err}
+	}
+	return err
+}
+
+// within gives ctx a deadline, unless seconds is 0, which stands for the group's own timeout.
+func within(ctx context.Context, seconds float64) (context.Context, context.CancelFunc) {
+	if seconds == 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, time.Duration(seconds*float64(time.Second)))
+}
+
+// inGroup makes a call that waits for other processes.
+func inGroup(seconds float64, call func(context.Context) error) error {
+	return groupError(bridge.Interruptible(func(ctx context.Context) error {
+		ctx, cancel := within(ctx, seconds)
+		defer cancel()
+		return call(ctx)
+	}))
+}
+
+// JobEnvironment returns the options that a launcher's variables give.
+func JobEnvironment() string {
+	return reply(func() (any, error) {
+		o, err := distributed.FromEnvironment()
+		return o, groupError(err)
+	})
+}
+
+// JoinJob joins a job.
+func JoinJob(options string) int64 {
+	return handle(func() (any, error) {
+		var job *distributed.Job
+		err := inGroup(0, func(ctx context.Context) (err error) {
+			job, err = distributed.Join(ctx, decode[distributed.Options](options))
+			return err
+		})
+		if err != nil && job != nil {
+			job.Abort("it was interrupted")
+		}
+		return job, err
+	})
+}
+
+// CloseJob leaves a job.
+func CloseJob(job int64) bool { return act(func() error { return inGroup(0, jobOf(job).Close) }) }
+
+// AbortJob fails a job, with a reason given in JSON.
+func AbortJob(job int64, reason string) bool {
+	return act(func() error {
+		jobOf(job).Abort(decode[string](reason))
+		return nil
+	})
+}
+
+// CheckJob raises the failure of a job, if any.
+func CheckJob(job int64) bool { return act(func() error { return jobOf(job).Err() }) }
+
+// Barrier waits for a list of processes, or for all.
+func Barrier(job int64, name, among string, seconds float64) bool {
+	return act(func() error {
+		return inGroup(seconds, func(ctx context.Context) error { return jobOf(job).Barrier(ctx, name, decode[[]int](among)...) })
+	})
+}
+
+// NotifyPreemption gives every process notice.
+func NotifyPreemption(job int64) bool {
+	return act(func() error {
+		jobOf(job).NotifyPreemption()
+		return nil
+	})
+}
+
+// ReachedSyncPoint reports whether the processes have agreed to stop at a step.
+func ReachedSyncPoint(job, step int64) bool {
+	return bridge.Guard(func() (reached bool, err error) {
+		err = inGroup(0, func(ctx context.Context) (err error) {
+			reached, err = jobOf(job).ReachedSyncPoint(ctx, step)
+			return err
+		})
+		return reached, err
+	})
+}
+
+// InMemoryGroup returns a handle for each member of a new group.
+func InMemoryGroup(count int64) string {
+	return reply(func() (any, error) {
+		return listOf(group.InMemory(int(count)), func(m group.Member) int64 { return bridge.NewHandle(m) }), nil
+	})
+}
+
+func storeOf(member int64) group.Store { return bridge.Get[group.Member](member).Store("") }
+
+// StoreSet gives a key the value in a blob.
+func StoreSet(member int64, key string, blob int64, overwrite bool) bool {
+	return act(func() error {
+		return inGroup(0, func(ctx context.Context) error {
+			return storeOf(member).Set(ctx, key, bridge.Get[[]byte](blob), overwrite)
+		})
+	})
+}
+
+// StoreGet returns a blob with a key's value.
+func StoreGet(member int64, key string, wait bool, seconds float64) int64 {
+	return handle(func() (value any, err error) {
+		get := storeOf(member).TryGet
+		if wait {
+			get = storeOf(member).Get
+		}
+		err = inGroup(seconds, func(ctx context.Context) (err error) {
+			value, err = get(ctx, key)
+			return err
+		})
+		return value, err
+	})
+}
+
+// StoreList returns the entries whose keys have a prefix.
+func StoreList(member int64, prefix string) string {
+	return reply(func() (entries any, err error) {
+		err = inGroup(0, func(ctx context.Context) (err error) {
+			entries, err = storeOf(member).List(ctx, prefix)
+			return err
+		})
+		return entries, err
+	})
+}
+
+// StoreDelete removes a key.
+func StoreDelete(member int64, key string) bool {
+	return act(func() error {
+		return inGroup(0, func(ctx context.Context) error { return storeOf(member).Delete(ctx, key) })
+	})
+}
