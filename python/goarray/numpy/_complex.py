@@ -10,9 +10,11 @@ from collections.abc import Callable
 from .. import stablehlo as hlo
 from .._array import Array
 from .._tracing import Tracer, apply
+from . import _floats
 from ._floats import (
     INF,
     NAN,
+    grown,
     has_sign,
     hypot,
     is_finite,
@@ -42,17 +44,11 @@ def _cos_sin(x: Array) -> Parts:
     return apply(hlo.cosine, x), apply(hlo.sine, x)
 
 
-def _grown(x: Array, plain: Array, factor: Array, weight: float = 1) -> Array:
-    """`plain * factor`, where for a large `x` plain is `weight * exp(x)`, which may overflow though this does not."""
-    root = apply(hlo.exponential, x * 0.5)
-    return select(x > (700 if x.dtype.itemsize == 8 else 80), root * (factor * weight) * root, plain * factor)
-
-
 def exp(a: Array, b: Array) -> Parts:
     size, (cosine, sine) = apply(hlo.exponential, a), _cos_sin(b)
     no_angle = is_inf(a) & ~is_finite(b)
-    real = select(no_angle, size, _grown(a, size, cosine))
-    imag = select((b == 0) | (no_angle & (a < 0)), with_sign(0, b), _grown(a, size, sine))
+    real = select(no_angle, size, grown(a, size, cosine))
+    imag = select((b == 0) | (no_angle & (a < 0)), with_sign(0, b), grown(a, size, sine))
     return real, imag
 
 
@@ -72,7 +68,7 @@ def log(a: Array, b: Array) -> Parts:
 
 def log1p(a: Array, b: Array) -> Parts:
     real, imag = log(a + 1, b)
-    near_zero = 0.5 * apply(hlo.log_plus_one, a * (a + 2) + b * b)
+    near_zero = 0.5 * _floats.log1p(a * (a + 2) + b * b)
     return select((magnitude(a) < 0.5) & (magnitude(b) < 0.5), near_zero, real), imag
 
 
@@ -104,11 +100,9 @@ def sign(a: Array, b: Array) -> Parts:
 
 def _hyperbolic(a: Array, b: Array, even: Array, odd: Array) -> Parts:
     """`cosh(a) * even` and `sinh(a) * odd`, for factors that depend on `b`."""
-    size = magnitude(a)
-    with_cosh = _grown(size, apply(hlo.cosh, size), even, 0.5)
-    with_sinh = _grown(size, apply(hlo.sinh, size), odd, 0.5)
-    with_sinh = select((a == 0) & ~is_finite(b), 0, select(odd == 0, odd, with_sinh))
-    return select(even == 0, even, with_cosh), select(has_sign(a), -with_sinh, with_sinh)
+    is_zero = (odd == 0) | ((a == 0) & ~is_finite(b))
+    zero = with_sign(0, select(is_finite(b), select(has_sign(a), -odd, odd), a))
+    return select(even == 0, even, _floats.cosh(a, even)), select(is_zero, zero, _floats.sinh(a, odd))
 
 
 def cosh(a: Array, b: Array) -> Parts:
@@ -124,7 +118,7 @@ def sinh(a: Array, b: Array) -> Parts:
 
 def tanh(a: Array, b: Array) -> Parts:
     """Kahan's formula, until the real part rounds to 1."""
-    t, s = apply(hlo.tan, b), apply(hlo.sinh, a)
+    t, s = apply(hlo.tan, b), _floats.sinh(a)
     secant2 = 1 + t * t
     divisor = 1 + secant2 * s * s
     is_far = (magnitude(a) > (22 if a.dtype.itemsize == 8 else 11)) & (is_finite(b) | is_inf(a))
