@@ -2,6 +2,7 @@ package program
 
 import (
 	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -21,6 +22,9 @@ var primitiveTypes = [...]dtype.DType{
 }
 
 const primitiveTuple = 13
+
+// Primitive returns XLA's number for the element type.
+func (t Type) Primitive() int { return slices.Index(primitiveTypes[:], t.DType) }
 
 func elementType(shape message) dtype.DType {
 	if n := shape.get(shapeElementType).integer; n < uint64(len(primitiveTypes)) {

@@ -82,7 +82,12 @@ func TestUnsupportedHLOSignatures(t *testing.T) {
 	} {
 		_, err := Read(hloModule(hloTuple(shape), vector, nil))
 		assertRefused(t, err, ErrUnsupported, "parameter 0", spelling)
-		_, err = Read(hloModule(vector, hloTuple(shape), nil))
+		p, err := Read(hloModule(vector, hloTuple(shape), nil))
+		if spelling == "tensor<?xf32>" {
+			require.NoError(t, err)
+			require.Equal(t, []int64{dynamic}, p.Results[0].Shape)
+			continue
+		}
 		assertRefused(t, err, ErrUnsupported, "result 0", spelling)
 	}
 	deep := vector

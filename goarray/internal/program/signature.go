@@ -3,6 +3,7 @@ package program
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"goarray/goarray/dtype"
@@ -17,7 +18,7 @@ const maxRank = 256
 
 // Why a type cannot cross into or out of main.
 const (
-	flawDynamic = "its shape is dynamic or bounded; lower the program for fixed shapes"
+	flawDynamic = "its shape is dynamic or bounded; lower the program for fixed shapes, or pass a padded array and its size"
 	flawElement = "arrays cannot have that element type"
 	flawQuant   = "it is quantized; pass the integers that store it, and convert inside the program"
 	flawKind    = "only dense tensors and tokens can be passed"
@@ -95,6 +96,12 @@ func (t Type) count() (int64, bool) {
 func (p *Program) setSignature(parameters, results []declared) {
 	if len(results) == 1 && results[0].flaw == flawTuple {
 		results = results[0].elements
+	}
+	results = slices.Clone(results)
+	for i, r := range results {
+		if r.flaw == flawDynamic && r.DType.Valid() { // the compiler knows the bounds, if there are any
+			results[i].flaw = ""
+		}
 	}
 	if p.Parameters, p.Unfit = checkTypes("parameter", parameters); p.Unfit == nil {
 		p.Results, p.Unfit = checkTypes("result", results)

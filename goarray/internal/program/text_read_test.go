@@ -1,10 +1,12 @@
 package program
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"goarray/goarray/dtype"
 )
@@ -104,7 +106,12 @@ func TestUnsupportedSignatures(t *testing.T) {
 	} {
 		_, err := Read([]byte("func.func @main(%a: tensor<f32>, %b: " + spelling + ") {}"))
 		assertRefused(t, err, ErrUnsupported, "parameter 1", spelling, reason)
-		_, err = Read([]byte("func.func @main() -> (tensor<f32>, " + spelling + ") {}"))
+		p, err := Read([]byte("func.func @main() -> (tensor<f32>, " + spelling + ") {}"))
+		if reason == "dynamic" || reason == "bounded" { // which the compiler judges
+			require.NoError(t, err)
+			require.Negative(t, slices.Min(p.Results[1].Shape))
+			continue
+		}
 		assertRefused(t, err, ErrUnsupported, "result 1", spelling, reason)
 	}
 }
