@@ -35,6 +35,13 @@ def _parser() -> argparse.ArgumentParser:
     convert.add_argument("--stablehlo", metavar="X.Y.Z", help="the version to write; by default the default plugin's")
     convert.add_argument("--size", action="append", default=[], metavar="NAME=N", help="fix a symbolic size")
     convert.add_argument("--platform", help="keep only this one of the export's platforms")
+
+    launch = commands.add_parser("launch", help="run a script as the processes of a job on this machine")
+    launch.add_argument("-n", "--num-processes", type=int, required=True, metavar="N", help="how many to start")
+    launch.add_argument("--cpu-devices", type=int, metavar="D", help="use the CPU, with that many devices in each")
+    launch.add_argument("-m", "--module", action="store_true", help="run a module, as python -m does")
+    launch.add_argument("script", help="what each process runs; it calls goarray.distributed.initialize()")
+    launch.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the script")
     return parser
 
 
