@@ -113,4 +113,22 @@ def sharded():
     return jitted, ({"up": normal(4, 16), "down": normal(16, 4)}, normal(6, 4))
 
 
-MODELS = [transformer, convolutional, random_scan, training, sharded]
+def linear_algebra():
+    """Vectors are given up to their signs, which differ between builds of LAPACK."""
+
+    def factor(a, b):
+        positive = a @ a.mT.conj() + jnp.eye(4, dtype=a.dtype)
+        (q, r), (values, vectors), (u, s, vh) = jnp.linalg.qr(a), jnp.linalg.eigh(positive), jnp.linalg.svd(a)
+        return {
+            "solve": jnp.linalg.solve(positive, b),
+            "cholesky": jnp.linalg.cholesky(positive),
+            "qr": (abs(q), abs(r), q @ r),
+            "eigh": (values, abs(vectors)),
+            "svd": (s, abs(u), u * s[..., None, :] @ vh),
+        }
+
+    complex_pair = normal(4, 4, dtype=float) + 1j * normal(4, 5, dtype=float)[:, :4], normal(4, 2, dtype=complex)
+    return jax.jit(lambda *pairs: [factor(*pair) for pair in pairs]), ((normal(2, 4, 4), normal(2, 4, 3)), complex_pair)
+
+
+MODELS = [transformer, convolutional, random_scan, training, sharded, linear_algebra]

@@ -231,6 +231,18 @@ def test_platforms_under_shard_map_and_in_a_nested_export():
     assert_same(load(jax.jit(local, in_shardings=on_mesh("y")), X, platforms=("cuda", "cpu"), **options)(X), X + 1)
 
 
+def test_linear_algebra_exported_for_a_gpu_too():
+    a = np.diag(np.float32([1, 4, 9]))
+    data = serialize(jnp.linalg.cholesky, a, platforms=("cuda", "cpu"))
+    assert b"cusolver" in data
+    assert_same(ga.load_exported(data)(a), np.sqrt(a))
+
+
+def test_a_plugin_is_chosen_by_its_path(cpu):
+    with ga.Client(Path(cpu.plugin_path)) as other:
+        assert ga.load_exported(serialize(jnp.negative, X), client=other)(X).device.client is other
+
+
 class Ordered(effects.Effect):
     def __eq__(self, other):
         return type(other) is Ordered
