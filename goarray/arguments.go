@@ -127,6 +127,10 @@ func (p *port) guard(ctx context.Context, arg Value) error {
 
 // bind puts the shards of a checked argument in the list, as the program takes them.
 func (p *port) bind(ctx context.Context, arg Value, shards shardList) error {
+	if a, _ := arg.(*Array); a != nil && a.order != nil && slices.Equal(a.order, p.order) && a.identical(p.spec) {
+		_, err := a.acquireStored("use", shards[:0])
+		return err
+	}
 	var err error
 	switch v := arg.(type) {
 	case *Host:
@@ -138,10 +142,23 @@ func (p *port) bind(ctx context.Context, arg Value, shards shardList) error {
 			err = v.reshardInto(ctx, "use", p.spec, shards, Alias)
 		}
 	}
-	if err != nil || p.even {
+	switch {
+	case err != nil:
 		return err
+	case p.order != nil:
+		return p.rearrange(shards)
+	case !p.even:
+		return pad(ctx, p.spec, shards)
 	}
-	return pad(ctx, p.spec, shards)
+	return nil
+}
+
+// rearrange replaces row-major shards with ones in the parameter's order.
+func (p *port) rearrange(shards shardList) error {
+	rowMajor := slices.Clone(shards)
+	defer rowMajor.release()
+	clear(shards)
+	return p.reorder(rowMajor, nil, p.order, shards)
 }
 
 // donation is an array whose shards a launch has taken, and can still give back.

@@ -31,6 +31,9 @@ type CompileOptions struct {
 	// program. By default it chooses for the results of a StableHLO program that
 	// have no annotation.
 	PropagateToParameters, PropagateToResults []bool
+	// ParameterLayouts and ResultLayouts are nil, or have an entry for each. Setting
+	// either replaces all the layouts that the program declares.
+	ParameterLayouts, ResultLayouts []Layout
 	// AutoSPMD, if not nil, has the compiler search for shardings. XLA's CPU and GPU
 	// plugins cannot.
 	AutoSPMD *AutoSPMD
@@ -76,6 +79,7 @@ func (c *Client) compile(ctx context.Context, code []byte, o CompileOptions) (*E
 func (c *Client) settle(o CompileOptions) CompileOptions {
 	o.Devices, o.Overrides = slices.Clone(o.Devices), c.compilerOverrides(o.Overrides)
 	o.PropagateToParameters, o.PropagateToResults = slices.Clone(o.PropagateToParameters), slices.Clone(o.PropagateToResults)
+	o.ParameterLayouts, o.ResultLayouts = cloneLayouts(o.ParameterLayouts), cloneLayouts(o.ResultLayouts)
 	if o.AutoSPMD != nil {
 		o.AutoSPMD = &AutoSPMD{slices.Clone(o.AutoSPMD.MeshShape), slices.Clone(o.AutoSPMD.MeshIDs)}
 	}
@@ -107,6 +111,9 @@ func (c *Client) newRequest(code []byte, o CompileOptions) (*request, error) {
 		Replicas: s.Replicas, Partitions: s.Partitions, Shardy: p.Shardy, Tupled: s.Tupled, Overrides: o.Overrides,
 	}}
 	if err := c.choosePartitioning(p, o, &r.options); err != nil {
+		return nil, err
+	}
+	if r.options.Layouts, err = c.wantedLayouts(p, o); err != nil {
 		return nil, err
 	}
 	if r.flags, err = r.options.EncodeFlags(); err != nil {
@@ -142,12 +149,19 @@ func (c *Client) compileNow(code []byte, o CompileOptions, source []byte) (*Exec
 		return nil, c.explainCompileError(r.code, err)
 	}
 	e, err := c.load(loaded, r.signature, origin{Source: source, Flags: r.flags}, devices, o.Devices != nil)
-	if err == nil && c.platform == "cpu" && e.origin.Summary.Sorts {
+	if err != nil {
+		return nil, err
+	}
+	if err := e.checkLayouts(o); err != nil {
+		e.release()
+		return nil, err
+	}
+	if c.platform == "cpu" && e.origin.Summary.Sorts {
 		// The CPU plugin cannot serialize a sort that has run. If it fails even now,
 		// Serialize will say why.
 		e.stored, _ = loaded.Serialize()
 	}
-	return e, err
+	return e, nil
 }
 
 // makeExecutable runs create off the caller's goroutine, and keeps the client

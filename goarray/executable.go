@@ -27,7 +27,8 @@ type Executable struct {
 	inTurn           []pjrt.Device // its devices, if they are launched one by one
 	blocking         bool          // launching may take as long as running
 
-	madeAt *Traceback
+	madeAt  *Traceback
+	dynamic bool // some result's shape is
 
 	parameters, results []port
 	donors              []int // the donated parameters
@@ -43,6 +44,8 @@ type Executable struct {
 // port is one parameter or result.
 type port struct {
 	spec
+	order   axisOrder
+	dynamic bool // its shape is only a bound
 	donated bool
 	inlet   bool    // a small host argument goes through an inlet
 	even    bool    // no shard needs padding
@@ -57,12 +60,18 @@ type Port struct {
 	Sharding *Sharding
 	// Donated is true for a parameter whose argument a call deletes.
 	Donated bool
+	Layout  Layout
+	// Dynamic is true for a result whose Shape is only a bound. A call waits for it.
+	Dynamic bool
 }
 
 func describePorts(ports []port) []Port {
 	all := make([]Port, len(ports))
 	for i, p := range ports {
-		all[i] = Port{DType: p.dtype, Shape: slices.Clone(p.layout.Shape), Sharding: p.sharding, Donated: p.donated}
+		all[i] = Port{
+			DType: p.dtype, Shape: slices.Clone(p.layout.Shape), Sharding: p.sharding, Donated: p.donated,
+			Layout: p.order.layout(p.dtype, len(p.layout.Shape)), Dynamic: p.dynamic,
+		}
 		if p.only != nil {
 			all[i].Sharding = p.only.whole
 		}
@@ -109,6 +118,9 @@ func (e *Executable) Start(ctx context.Context, args ...Value) ([]*Array, Comple
 	defer e.release()
 	if e.maximal {
 		return e.startMaximal(ctx, args)
+	}
+	if e.dynamic {
+		return e.startDynamic(ctx, args)
 	}
 	return e.start(ctx, args, true)
 }

@@ -29,8 +29,9 @@ func (c *Client) HeapProfile() ([]byte, error) {
 			m.ledger.mu.Unlock()
 		}
 	}
-	for range c.LiveExecutables() {
-		counts[key{nil, 0, "executable", nil}]++
+	for _, e := range c.LiveExecutables() {
+		size, _ := e.CodeSize() // 0 if the plugin does not say
+		counts[key{e.madeAt, size, "executable", nil}]++
 	}
 	var groups []heap.Group
 	for k, count := range counts {

@@ -22,7 +22,7 @@ type inlet struct {
 // takesInlet reports whether the program only reads the argument, whole, in place.
 func (p *port) takesInlet() bool {
 	size := p.hostBytes(p.layout.Shape)
-	return p.direct() && !p.donated && len(p.sharding.memories) == 1 && size > 0 && size <= maxInlet
+	return p.direct() && !p.donated && p.order == nil && len(p.sharding.memories) == 1 && size > 0 && size <= maxInlet
 }
 
 // fill copies h into the inlet and returns a reference to its shard, or nil if h

@@ -185,6 +185,7 @@ func (c *call) blankResults(committed bool) ([]*Array, error) {
 	results, arrays := make([]*Array, len(c.results)), make([]Array, len(c.results))
 	for i := range c.results {
 		results[i] = arrays[i].blank(c.results[i].spec, committed)
+		results[i].order = c.results[i].order
 		for device, s := range c.of(c.outputs, i) {
 			results[i].shards[device] = s.retain()
 		}

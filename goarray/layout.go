@@ -23,6 +23,8 @@ type Layout struct {
 	// ElementBits is set for a type that is packed, several elements to a byte.
 	// Calls that take a layout ignore it.
 	ElementBits int
+	// Auto, in [CompileOptions], leaves the order to the compiler.
+	Auto bool
 }
 
 // String writes the layout as XLA does, fastest axis first: "{1,0}".
@@ -96,7 +98,8 @@ func (c *Client) DefaultLayout(d DType, shape []int64) (Layout, error) {
 	if err != nil && !errors.Is(err, pjrt.Unimplemented) {
 		return Layout{}, fmt.Errorf("%s: %w", op, err)
 	}
-	if err == nil && text != l.String() {
+	// The CPU plugin packs small types without saying so here.
+	if err == nil && text != l.String() && text != (Layout{MajorToMinor: l.MajorToMinor}).String() {
 		return Layout{}, c.unimplemented(fmt.Sprintf("row-major default layout for %s, but %s", typeString(d, shape), text))
 	}
 	return l, nil

@@ -55,7 +55,7 @@ func (e *Executable) startMaximal(ctx context.Context, given []Value) ([]*Array,
 	}
 	for _, i := range e.donors {
 		if args[i] != given[i] {
-			given[i].(*Array).end(stateDonated)
+			given[i].(*Array).donated(e.client.origin())
 		}
 	}
 	for i, p := range e.results {

@@ -103,10 +103,16 @@ func (e *Executable) ports(role string, types []program.Type, compiled []hlo.Val
 
 func (e *Executable) port(t program.Type, v hlo.Value, shardings map[string]*Sharding) (p port, err error) {
 	if !v.Plain {
-		return p, status(pjrt.Unimplemented, "%s has a custom layout or a dynamic shape; want a static row-major array",
-			typeString(t.DType, t.Shape))
+		return p, status(pjrt.Unimplemented, "%s has a tiled layout; want a dense array", typeString(t.DType, v.Shape))
+	}
+	if v.Dynamic && (len(e.devices) > 1 || v.Order != nil || t.DType.Packed()) {
+		return p, status(pjrt.Unimplemented, "its shape is dynamic; want one device, row-major order and elements of whole bytes for that")
 	}
 	shape, seen, tiling := t.Shape, v.Shape, v.Sharding
+	if slices.ContainsFunc(shape, func(size int64) bool { return size < 0 }) {
+		shape = seen
+	}
+	p.order, p.dynamic, e.dynamic = e.stacked(v.Order), v.Dynamic, e.dynamic || v.Dynamic
 	if e.signature.Partitions == 1 {
 		tiling = sharding.Replicated()
 	} else if tiling.Kind() == sharding.KindMaximal {
@@ -140,6 +146,8 @@ func (e *Executable) port(t program.Type, v hlo.Value, shardings map[string]*Sha
 		return p, status(pjrt.Unimplemented, "the compiled code has shards of %v; want %v for %s as %s",
 			seen, p.layout.Padded, p.typeString(), tiling)
 	}
-	p.even = p.layout.Even()
+	if p.even = p.layout.Even(); !p.even && p.order != nil {
+		return p, status(pjrt.Unimplemented, "%s has a custom layout, and %s does not divide it evenly; want only one of the two", p.typeString(), tiling)
+	}
 	return p, nil
 }

@@ -167,6 +167,10 @@ func (c *Client) launchesInTurn(m *hlo.Module) bool {
 // queued, or if its input is late or has failed.
 func (c *Client) abortsIfLate(m *hlo.Module) bool { return c.platform == "cpu" && !m.Independent }
 
+// abortsOnLayout reports whether the compiler may abort on a value of that type that
+// is not row-major. The CPU's does when it has to transpose packed elements.
+func (c *Client) abortsOnLayout(d DType) bool { return c.platform == "cpu" && d.Packed() }
+
 // explainCompileError adds what to do about a failure whose own text does not say.
 func (c *Client) explainCompileError(code []byte, err error) error {
 	if c.platform == "cpu" && bytes.Contains(code, []byte("annotate_device_placement")) {

@@ -1,6 +1,9 @@
 package pjrt
 
-import "unsafe"
+import (
+	"slices"
+	"unsafe"
+)
 
 // Buffer is one array in one memory.
 type Buffer struct {
@@ -98,6 +101,13 @@ type bufferSizeArgs struct {
 	onDeviceSizeInBytes uintptr
 }
 
+type bufferUnpaddedArgs struct {
+	header
+	buffer       uintptr
+	unpaddedDims *int64
+	numDims      uintptr
+}
+
 type bufferPointerArgs struct {
 	header
 	buffer          uintptr
@@ -113,6 +123,7 @@ var (
 	bufferRawToHost    = define[bufferRawToHostArgs]("Buffer_CopyRawToHost")
 	bufferCopyToMemory = define[bufferCopyToMemoryArgs]("Buffer_CopyToMemory")
 	bufferSize         = define[bufferSizeArgs]("Buffer_OnDeviceSizeInBytes")
+	bufferUnpadded     = define[bufferUnpaddedArgs]("Buffer_UnpaddedDimensions")
 	bufferPointer      = define[bufferPointerArgs]("Buffer_OpaqueDeviceMemoryDataPointer")
 )
 
@@ -172,6 +183,14 @@ func (b Buffer) OnDeviceSize() (int64, error) {
 	args := bufferSizeArgs{buffer: b.handle}
 	err := bufferSize.call(b.plugin, &args)
 	return int64(args.onDeviceSizeInBytes), err
+}
+
+// UnpaddedDimensions returns the real sizes of a buffer whose shape is dynamic. It
+// waits for the buffer.
+func (b Buffer) UnpaddedDimensions() ([]int64, error) {
+	args := bufferUnpaddedArgs{buffer: b.handle}
+	err := bufferUnpadded.call(b.plugin, &args)
+	return slices.Clone(unsafe.Slice(args.unpaddedDims, args.numDims)), err
 }
 
 // Pointer returns the buffer's address in its own memory space. It holds until

@@ -44,6 +44,22 @@ def cpu(clients):
     return clients["fast"]
 
 
+@pytest.fixture(scope="session")
+def gpus():
+    """The number of GPUs. A test that asks for it skips without one."""
+    try:
+        with ga.Client("cuda") as client:
+            return client.device_count()
+    except ga.XlaRuntimeError:
+        pytest.skip("needs a GPU and the cuda extra")
+
+
+@pytest.fixture
+def gpu(gpus):
+    with ga.Client("cuda") as client:
+        yield client
+
+
 def held(clients):
     counts = {
         f"{name} {key}": client.stats()[key]

@@ -13,15 +13,6 @@ PINNED = 'mhlo.memory_kind = "pinned_host"'
 USER_BUFFERS = {"xla_gpu_enable_nccl_user_buffers": True}
 
 
-@pytest.fixture(scope="module")
-def gpus():
-    try:
-        with ga.Client("cuda") as client:
-            return client.device_count()
-    except ga.XlaRuntimeError:
-        pytest.skip("needs a GPU and the cuda extra")
-
-
 @pytest.fixture
 def start(gpus):
     with contextlib.ExitStack() as stack:

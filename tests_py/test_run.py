@@ -166,8 +166,6 @@ def test_an_uncommitted_array_moves_to_the_program(client):
         (doubling().replace("-> (", "-> )"), "INVALID_ARGUMENT", r"line 1, column \d+"),
         (doubling().replace("@main", "@other"), "INVALID_ARGUMENT", "no function named main"),
         (doubling("?xf32"), "UNIMPLEMENTED", "dynamic"),
-        (doubling("2x3xf32", 'mhlo.layout_mode = "{0,1}"'), "UNIMPLEMENTED", "custom layout"),
-        (doubling("2x3xf32", "", 'mhlo.layout_mode = "{0,1}"'), "UNIMPLEMENTED", "custom layout"),
         ("", "INVALID_ARGUMENT", "empty"),
         (b"\x00\x01\xff" * 9, "INVALID_ARGUMENT", "compile"),
         (b"ML\xefR\x0d", "INVALID_ARGUMENT", "compile"),

@@ -32,6 +32,11 @@ void ga_array_fill(PyObject *blank, ga_result made) {
   ga_array *self = (ga_array *)blank;
   self->handle = made.handle;
   self->flags = (int8_t)made.flags;
+  if (made.flags & GA_RESIZED) {
+    ga_description d;
+    ga_describe(made.handle, &d); // never blocks or fails, so it keeps the GIL
+    memcpy(self->dims, d.dims, Py_SIZE(self) * sizeof *d.dims);
+  }
   self->newer = NULL;
   if ((self->older = newest)) newest->newer = self;
   newest = self;

@@ -1,6 +1,8 @@
 package facade
 
 import (
+	"slices"
+
 	"goarray/goarray"
 	"goarray/pybind/internal/bridge"
 )
@@ -49,7 +51,7 @@ func DescribeExecutable(executable int64) string {
 		port := func(p goarray.Port) any {
 			facts := map[string]any{
 				"dtype": p.DType, "shape": append([]int64{}, p.Shape...), "donated": p.Donated,
-				"tiling": p.Sharding.Tiling().String(), "memory_kind": p.Sharding.MemoryKind(),
+				"tiling": p.Sharding.Tiling().String(), "memory_kind": p.Sharding.MemoryKind(), "layout": p.Layout,
 			}
 			if p.Sharding.NumDevices() < len(devices) {
 				facts["only"] = p.Sharding.Devices()[0].ID()
@@ -81,8 +83,10 @@ func NewProgram(executable int64, outputs string) int64 {
 		Committed bool
 	}
 	return handle(func() (any, error) {
+		e := executableOf(executable)
 		return &bridge.Program{
-			Executable: executableOf(executable),
+			Executable: e,
+			Dynamic:    slices.ContainsFunc(e.Results(), func(p goarray.Port) bool { return p.Dynamic }),
 			Outputs: listOf(decode[[]output](outputs), func(o output) bridge.Output {
 				return bridge.Output{Shape: o.Shape, To: placementOf(o.Placement, o.Committed)}
 			}),

@@ -12,7 +12,7 @@ from ._config import config as config
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from . import numpy as numpy, profiler as profiler, stablehlo as stablehlo
+    from . import ffi as ffi, numpy as numpy, profiler as profiler, shared as shared, stablehlo as stablehlo
     from ._analysis import CompiledMemoryStats as CompiledMemoryStats
     from ._array import Array as Array, Shard as Shard
     from ._assembly import (
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
         compile as compile,
         deserialize_executable as deserialize_executable,
     )
+    from ._exported import Exported as Exported, load_exported as load_exported
     from ._files import load as load, save as save
     from ._guards import (
         transfer_guard as transfer_guard,
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     )
     from ._handlers import ResultHandler as ResultHandler, array_result_handler as array_result_handler
     from ._hlo_sharding import HloSharding as HloSharding
+    from ._host_callbacks import io_callback as io_callback, pure_callback as pure_callback
     from ._jit import jit as jit
     from ._layout import Format as Format, Layout as Layout
     from ._memory import live_arrays as live_arrays

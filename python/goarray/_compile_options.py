@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from ._device import Device
+from ._layout import AutoLayout, Layout, write_layout
 from ._options import OptionValue, as_count, typed_options
 
 Program = str | bytes | bytearray | memoryview | os.PathLike[str]
@@ -23,6 +24,8 @@ class CompileOptions(TypedDict, total=False):
     parameter_is_tupled_arguments: bool
     allow_spmd_sharding_propagation_to_parameters: bool | Sequence[bool] | None
     allow_spmd_sharding_propagation_to_output: bool | Sequence[bool] | None
+    argument_layouts: Sequence[Layout | AutoLayout | None] | None
+    result_layouts: Sequence[Layout | AutoLayout | None] | None
     use_auto_spmd_partitioning: bool
     auto_spmd_partitioning_mesh_shape: Sequence[int]
     auto_spmd_partitioning_mesh_ids: Sequence[int]
@@ -47,6 +50,8 @@ def compile_request(options: CompileOptions) -> dict[str, Any]:
         "TupledArguments": _flag(options, "parameter_is_tupled_arguments"),
         "PropagateToParameters": _flags(options, "allow_spmd_sharding_propagation_to_parameters"),
         "PropagateToResults": _flags(options, "allow_spmd_sharding_propagation_to_output"),
+        "ParameterLayouts": _layouts(options, "argument_layouts"),
+        "ResultLayouts": _layouts(options, "result_layouts"),
         "AutoSPMD": mesh if automatic else None,
     }
 
@@ -65,6 +70,14 @@ def _flags(options: Mapping[str, object], name: str) -> list[bool] | None:
     if not all(isinstance(flag, bool | np.bool_) for flag in flags):
         raise TypeError(f"compile: {name} is {value!r}; want a bool, or a sequence of them")
     return [bool(flag) for flag in flags]
+
+
+def _layouts(options: Mapping[str, object], name: str) -> list[dict[str, Any]] | None:
+    if (value := options.get(name)) is None:
+        return None
+    if not isinstance(value, Sequence) or not all(isinstance(item, Layout | AutoLayout | None) for item in value):
+        raise TypeError(f"compile: {name} is {value!r}; want a sequence of Layout, Layout.AUTO or None")
+    return [{"Auto": True} if item is Layout.AUTO else write_layout(item) for item in value]
 
 
 def _integers(options: Mapping[str, object], name: str) -> list[int]:

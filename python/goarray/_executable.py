@@ -20,6 +20,7 @@ from ._device import Device, check_devices
 from ._dtypes import dtype_of
 from ._handlers import ResultHandler
 from ._hlo_sharding import HloSharding
+from ._layout import Layout, read_layout
 from ._memory import traceback_of
 from ._sharding import GSPMDSharding, Sharding, on_device
 
@@ -93,6 +94,7 @@ class Executable:
             for role in ("parameters", "results")
         )
         self.donate_argnums = tuple(i for i, port in enumerate(facts["parameters"]) if port["donated"])
+        self._layouts = [[port["layout"] for port in facts[role]] for role in ("parameters", "results")]
         self._parameter_codes = bytes(port["dtype"] for port in facts["parameters"])
         self._result_codes = [port["dtype"] for port in facts["results"]]
         self._plain = self._caller(self.results, None, None)
@@ -134,6 +136,14 @@ class Executable:
     def traceback(self) -> StackSummary | None:
         """The stack that made the executable, outermost frame first, or None if `config.tracebacks` was off."""
         return traceback_of(self._handle)
+
+    @property
+    def input_layouts(self) -> tuple[Layout, ...]:
+        return tuple(map(read_layout, self._layouts[0]))
+
+    @property
+    def output_layouts(self) -> tuple[Layout, ...]:
+        return tuple(map(read_layout, self._layouts[1]))
 
     def device_assignment(self) -> list[list[Device]]:
         """The device of each partition, for each replica."""
@@ -336,6 +346,8 @@ def compile(
         allow_spmd_sharding_propagation_to_parameters, allow_spmd_sharding_propagation_to_output:
             For all, or for each, whether the compiler may choose its sharding. By default it
             chooses for the results of a StableHLO program that have no annotation.
+        argument_layouts, result_layouts: A Layout, Layout.AUTO, or None for row-major, for each.
+            They replace all the layouts that the program declares.
         use_auto_spmd_partitioning: Have the compiler search for shardings, on the mesh that
             `auto_spmd_partitioning_mesh_shape` and `auto_spmd_partitioning_mesh_ids` may give.
         result_handlers: One for each result, to give it another aval or sharding, or wrap it.

@@ -1,6 +1,7 @@
 package hlo
 
 import (
+	"bytes"
 	"errors"
 	"iter"
 	"math"
@@ -40,8 +41,12 @@ type Summary struct {
 type Value struct {
 	Shape    []int64
 	Sharding *sharding.HLO
-	// Plain is false for a tuple, a dynamic shape, or any layout but row-major.
+	// Plain is false for a tuple or a tiled layout.
 	Plain bool
+	// Order lists the axes from major to minor, or is nil for row-major.
+	Order []int64
+	// Dynamic is true if Shape has only bounds.
+	Dynamic bool
 	// OnHost is true for a value that lies in pinned host memory.
 	OnHost bool
 	// Aliased is true for a parameter whose memory a result may take.
@@ -129,13 +134,16 @@ func (s Summary) Module(tupled bool) (*Module, error) {
 func readValue(shape message) Value {
 	layout := shape.child(5)
 	order := layout.numbers(1) // minor_to_major
-	slices.Reverse(order)
+	if slices.Reverse(order); slices.IsSorted(order) {
+		order = nil
+	}
 	return Value{
 		Shape:    shape.numbers(3),
 		Sharding: sharding.Replicated(),
-		Plain: shape.number(2) != tupleType && !slices.Contains(shape.numbers(6), 1) &&
-			slices.IsSorted(order) && layout.child(6) == nil,
-		OnHost: layout.number(8) == hostMemorySpace,
+		Plain:    shape.number(2) != tupleType && layout.child(6) == nil,
+		Order:    order,
+		Dynamic:  slices.Contains(shape.numbers(6), 1),
+		OnHost:   layout.number(8) == hostMemorySpace,
 	}
 }
 
@@ -180,6 +188,9 @@ func work(module message) float64 {
 				size *= float64(n)
 			}
 			elements += size
+			if bytes.HasPrefix(instruction.child(28), []byte("lapack_")) { // custom_call_target
+				elements += factoringWork(instruction.child(3))
+			}
 			if string(instruction.child(2)) != "while" {
 				continue
 			}
@@ -192,6 +203,20 @@ func work(module message) float64 {
 		}
 	}
 	return elements * trips
+}
+
+// factoringWork counts each element of a LAPACK call's results once for each row or column.
+func factoringWork(shape message) (total float64) {
+	size, side, dims := 1.0, 1.0, shape.numbers(3)
+	for i, n := range dims {
+		if size *= float64(n); i >= len(dims)-2 {
+			side = max(side, float64(n))
+		}
+	}
+	for part := range shape.children(4) { // of a tuple
+		total = max(total, factoringWork(part))
+	}
+	return max(total, size*side)
 }
 
 // fields yields the wire type and the encoded value of each occurrence of a

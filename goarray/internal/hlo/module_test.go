@@ -48,17 +48,18 @@ func read(t *testing.T, module message) *Module {
 func TestModuleValues(t *testing.T) {
 	plain := arrayShape(minorToMajor(1, 0), 2, 3)
 	for name, c := range map[string]struct {
-		shape         message
-		plain, onHost bool
+		shape message
+		want  Value
 	}{
-		"row-major":    {plain, true, false},
-		"pinned":       {arrayShape(minorToMajor(1, 0).varint(8, hostMemorySpace), 2, 3), true, true},
-		"column-major": {arrayShape(minorToMajor(0, 1), 2, 3), false, false},
-		"tiled":        {arrayShape(minorToMajor(1, 0).bytes(6, message{}.varint(1, 8)), 2, 3), false, false},
-		"dynamic":      {slices.Clone(plain).bytes(6, []byte{0, 1}), false, false},
+		"row-major":    {plain, Value{Plain: true}},
+		"pinned":       {arrayShape(minorToMajor(1, 0).varint(8, hostMemorySpace), 2, 3), Value{Plain: true, OnHost: true}},
+		"column-major": {arrayShape(minorToMajor(0, 1), 2, 3), Value{Plain: true, Order: []int64{1, 0}}},
+		"tiled":        {arrayShape(minorToMajor(1, 0).bytes(6, message{}.varint(1, 8)), 2, 3), Value{}},
+		"dynamic":      {slices.Clone(plain).bytes(6, []byte{0, 1}), Value{Plain: true, Dynamic: true}},
 	} {
 		m := read(t, moduleOf(c.shape, c.shape))
-		want := []Value{{Shape: []int64{2, 3}, Sharding: sharding.Replicated(), Plain: c.plain, OnHost: c.onHost}}
+		c.want.Shape, c.want.Sharding = []int64{2, 3}, sharding.Replicated()
+		want := []Value{c.want}
 		require.Equal(t, want, m.Parameters, name)
 		require.Equal(t, want, m.Results, name)
 	}

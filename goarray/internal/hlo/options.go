@@ -23,6 +23,7 @@ type Options struct {
 	// AutoSPMD asks for a search for shardings, on a mesh if one is given.
 	AutoSPMD                   bool
 	AutoMeshShape, AutoMeshIDs []int64
+	Layouts                    *Layouts // or nil
 	// Overrides holds XLA flags; each value is a string, bool, int, int64 or float64.
 	Overrides map[string]any
 }
@@ -76,7 +77,7 @@ func (o Options) Encode() ([]byte, error) {
 		}
 	}
 	flags, err := o.EncodeFlags()
-	return append(message{}.bytes(3, build), flags...), err
+	return slices.Concat(message{}.bytes(3, build), o.Layouts.encode(o.Tupled), flags), err
 }
 
 // EncodeFlags returns the part of Encode that holds on any devices. Appending it to

@@ -60,6 +60,7 @@ enum {
   GA_COMMITTED = 1,
   GA_IN_PLACE = 2,   // reading it makes no copy
   GA_ONE_DEVICE = 4,
+  GA_RESIZED = 8,    // a result that may be smaller than its program declares
 };
 
 typedef struct {

@@ -95,11 +95,15 @@ func ga_run(program C.ga_handle, first *C.ga_value, count C.int64_t, results *C.
 			}
 			args[i] = toValue(&values[i], host)
 		}
-		arrays, ran, err := Get[*Program](int64(program)).start(args)
+		p := Get[*Program](int64(program))
+		arrays, ran, err := p.start(args)
 		if err != nil {
 			return err
 		}
 		handOver(arrays, results)
+		for i := 0; p.Dynamic && i < len(arrays); i++ {
+			unsafe.Slice(results, len(arrays))[i].flags |= C.GA_RESIZED
+		}
 		if completion != nil {
 			*completion = C.ga_handle(NewHandle(ran))
 		}

@@ -8,6 +8,8 @@ import (
 // own the executable.
 type Program struct {
 	Executable *goarray.Executable
+	// Dynamic says that the shape of some result is known only once it has run.
+	Dynamic bool
 	// Outputs is nil, or has an entry for each result.
 	Outputs []Output
 }

@@ -1,0 +1,57 @@
+package hlo
+
+import "slices"
+
+// Shape is an array's type with the layout wanted for it.
+type Shape struct {
+	Primitive int // XLA's number for the element type
+	Sizes     []int64
+	// MajorToMinor has every axis, or is nil to leave the order to the compiler.
+	MajorToMinor []int64
+	ElementBits  int // if packed
+}
+
+// Layouts gives a shape for every parameter and result. XLA's plugins ignore those of
+// the results unless they get the parameters' too.
+type Layouts struct{ Parameters, Results []Shape }
+
+func (s Shape) encode() message {
+	shape := message{}.varint(2, int64(s.Primitive))
+	for _, size := range s.Sizes {
+		shape = shape.varint(3, size).flag(6, false) // is_dynamic_dimension
+	}
+	if s.MajorToMinor == nil {
+		return shape
+	}
+	var layout message
+	for _, axis := range slices.Backward(s.MajorToMinor) {
+		layout = layout.varint(1, axis)
+	}
+	return shape.bytes(5, layout.varint(7, int64(s.ElementBits)))
+}
+
+func encodeTuple(shapes []Shape) message {
+	tuple := message{}.varint(2, tupleType)
+	for _, s := range shapes {
+		tuple = tuple.bytes(4, s.encode())
+	}
+	return tuple
+}
+
+// encode returns the part of a CompileOptionsProto that sets the layouts.
+func (l *Layouts) encode(tupled bool) (options message) {
+	if l == nil {
+		return nil
+	}
+	if tupled {
+		options = options.bytes(1, encodeTuple(l.Parameters))
+	}
+	for i := 0; i < len(l.Parameters) && !tupled; i++ {
+		options = options.bytes(1, l.Parameters[i].encode())
+	}
+	result := encodeTuple(l.Results)
+	if len(l.Results) == 1 {
+		result = l.Results[0].encode()
+	}
+	return options.bytes(3, message{}.bytes(2, result))
+}
