@@ -68,7 +68,7 @@ def test_ctrl_c_abandons_every_wait(fast):
         waits = [
             y.block_until_ready, y.item, lambda: np.asarray(y), lambda: np.array([y]), lambda: memoryview(y).nbytes,
             lambda: ga.device_get([y]), lambda: repr(y),
-            lambda: [double(y) for _ in range(100)], lambda: ga.device_put(y, ga.devices()[1]),
+            lambda: [double(y) for _ in range(100)], lambda: ga.device_put(y, ga.devices()[1]).item(),
             lambda: ga.compile(huge),
         ]
         if not ga.default_client().host_fast_paths:
