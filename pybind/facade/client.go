@@ -5,6 +5,7 @@ import (
 
 	"goarray/goarray"
 	"goarray/goarray/dtype"
+	"goarray/goarray/group"
 	"goarray/pybind/internal/bridge"
 )
 
@@ -23,9 +24,13 @@ func NewClient(request string) int64 {
 	return handle(func() (any, error) {
 		r := decode[struct {
 			goarray.ClientOptions
-			Typed map[string]option
+			Typed  map[string]option
+			Member int64 // of a group
 		}](request)
 		r.Options, r.Traceback = options(r.Typed), bridge.Traceback
+		if r.Member != 0 {
+			r.Group = bridge.Get[group.Member](r.Member)
+		}
 		for name, value := range r.Options {
 			if number, ok := value.(float64); ok {
 				r.Options[name] = float32(number)
@@ -43,7 +48,7 @@ func DescribeClient(client int64) string {
 		return map[string]any{
 			"platform": c.Platform(), "platform_version": c.PlatformVersion(), "plugin_path": c.Plugin().Path(),
 			"pjrt_version": []int{major, minor}, "stablehlo_version": c.StableHLOVersion(),
-			"host_fast_paths": c.HostAddressable(),
+			"host_fast_paths": c.HostAddressable(), "process_index": c.ProcessIndex(), "process_count": c.ProcessCount(),
 			"devices": listOf(c.Devices(), func(d *goarray.Device) any {
 				return map[string]any{
 					"id": d.ID(), "kind": d.Kind(), "process_index": d.ProcessIndex(), "hardware_id": d.LocalHardwareID(),

@@ -26,7 +26,10 @@ if TYPE_CHECKING:
         device_count as device_count,
         devices as devices,
         host_pool_stats as host_pool_stats,
+        local_device_count as local_device_count,
         local_devices as local_devices,
+        process_count as process_count,
+        process_index as process_index,
         trim_host_pool as trim_host_pool,
     )
     from ._cuda import from_cuda_array_interface as from_cuda_array_interface
@@ -58,6 +61,7 @@ if TYPE_CHECKING:
     from ._memory import live_arrays as live_arrays
     from ._mesh import Mesh as Mesh, P as P, PartitionSpec as PartitionSpec, make_mesh as make_mesh
     from ._native import ArrayImpl as ArrayImpl
+    from ._process_arrays import make_array_from_process_local_data as make_array_from_process_local_data
     from ._raw import DmaMapping as DmaMapping, RawBuffer as RawBuffer, from_device_pointer as from_device_pointer
     from ._sharding import (
         GSPMDSharding as GSPMDSharding,
@@ -85,7 +89,10 @@ else:
             "device_count",
             "devices",
             "host_pool_stats",
+            "local_device_count",
             "local_devices",
+            "process_count",
+            "process_index",
             "trim_host_pool",
         ],
         "_control_flow": ["cond", "scan", "while_loop"],

@@ -48,8 +48,13 @@ def assemble(aval: ShapedArray, sharding: Sharding, arrays: Sequence[Array], com
 def make_array_from_single_device_arrays(
     shape: Iterable[SupportsIndex], sharding: Sharding, arrays: Sequence[Array], *, dtype: DTypeLike | None = None
 ) -> Array:
-    """Make one array of a shard on each of the sharding's devices, in any order, without copying."""
-    parts = _check_arrays("make_array_from_single_device_arrays", arrays)
+    """Make one array of a shard on each of the sharding's addressable devices, in any order, without copying."""
+    op = "make_array_from_single_device_arrays"
+    if isinstance(arrays, list | tuple) and not arrays and not check_sharding(op, sharding).addressable_devices:
+        from ._process_arrays import without_shards
+
+        return without_shards(op, shape, sharding, dtype)
+    parts = _check_arrays(op, arrays)
     return assemble(ShapedArray(shape, parts[0].dtype if dtype is None else dtype), sharding, parts, True)
 
 
@@ -59,7 +64,7 @@ def make_array_from_callback(
     data_callback: Callable[[Index], Any],
     dtype: DTypeLike | None = None,
 ) -> Array:
-    """Make an array of what `data_callback(index)` returns for each distinct shard.
+    """Make an array of what `data_callback(index)` returns for each distinct addressable shard.
 
     Each result is copied before the next call, so the callback may reuse its memory.
     """
@@ -67,7 +72,9 @@ def make_array_from_callback(
     layout = check_sharding("make_array_from_callback", sharding)._layout(shape)
     shards = []
     for index, extent, holders in zip(layout.indexes, layout.extents, layout.holders, strict=True):
-        places = [on_device(device, sharding.memory_kind) for device in holders]
+        places = [on_device(device, sharding.memory_kind) for device in holders if device.is_addressable]
+        if not places:
+            continue
         data = data_callback(index)
         first = device_put(data, places[0])
         if not isinstance(first, Array):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from ._array import Array
     from ._executable import Executable
+    from ._job import Group
     from ._layout import Layout
     from ._raw import DmaMapping
     from ._sharding import Sharding
@@ -41,6 +42,8 @@ class Client:
         device_count: The number of CPU devices. By default GOARRAY_CPU_DEVICES, or 1.
         options: The plugin's own create options.
         host_fast_paths: False makes a CPU client move data as a GPU client must.
+        group: A job or a group from `goarray.distributed`, all of whose devices the client then has.
+            Each member makes its clients in one order, and waits here for the others.
     """
 
     __module__ = "goarray"
@@ -52,6 +55,7 @@ class Client:
         device_count: int | None = None,
         options: Mapping[str, OptionValue] | None = None,
         host_fast_paths: bool = True,
+        group: Group | None = None,
     ) -> None:
         platform = platform_or_plugin_path
         if isinstance(platform, os.PathLike):
@@ -65,6 +69,10 @@ class Client:
             "SearchPath": search_path(),
             "DisableHostFastPaths": not host_fast_paths,
         }
+        if group is not None:
+            from ._job import member_of
+
+            request["Member"] = member_of("Client", group)
         self._handle = ext.native.Handle(ext.native.facade_NewClient(ext.encode(request)))
         facts = ext.decode(ext.native.facade_DescribeClient(self._handle))
         self.platform: str = facts["platform"]
@@ -73,6 +81,9 @@ class Client:
         self.pjrt_version: tuple[int, ...] = tuple(facts["pjrt_version"])
         self.stablehlo_version: tuple[int, ...] = tuple(facts["stablehlo_version"])
         self.host_fast_paths: bool = facts["host_fast_paths"]
+        self._group = group
+        self._process_index: int = facts["process_index"]
+        self._process_count: int = facts["process_count"]
         self._devices = {d["id"]: Device(self, place, d) for place, d in enumerate(facts["devices"])}
         # The programs of goarray.numpy's cached operations, by their text. They are not counted.
         self._operations: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
@@ -83,8 +94,14 @@ class Client:
         return list(self._devices.values())
 
     def local_devices(self) -> list[Device]:
-        """The devices of this process, which today are all of them."""
-        return self.devices()
+        """The devices of this process. The first is the default."""
+        return [device for device in self._devices.values() if device.is_addressable]
+
+    def process_index(self) -> int:
+        return self._process_index
+
+    def process_count(self) -> int:
+        return self._process_count
 
     def device_count(self) -> int:
         return len(self._devices)
@@ -230,7 +247,7 @@ class _Defaults:
             return vars(self)[name]
 
     def use(self, client: Client) -> None:
-        vars(self).update(client=client, _sharding=client.devices()[0]._sharding)
+        vars(self).update(client=client, _sharding=client.local_devices()[0]._sharding)
 
     def forget(self, client: Client) -> None:
         with self._lock:
@@ -261,6 +278,21 @@ def local_devices() -> list[Device]:
 def device_count() -> int:
     """The number of the default client's devices."""
     return default_client().device_count()
+
+
+def local_device_count() -> int:
+    """The number of the default client's devices in this process."""
+    return len(local_devices())
+
+
+def process_index() -> int:
+    """This process's number in its job, or 0."""
+    return default_client().process_index()
+
+
+def process_count() -> int:
+    """The number of processes in the job, or 1."""
+    return default_client().process_count()
 
 
 def host_pool_stats() -> dict[str, int]:

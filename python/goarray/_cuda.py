@@ -110,8 +110,10 @@ def import_memory(
     if client.platform != "cuda":
         raise ValueError(f"{op}: the memory is on a CUDA GPU, and the client is {client}; install goarray's cuda extra")
     if ordinal is None:
-        ordinal = _cuda_driver.device_of(memory.address) if memory.address else client.devices()[0].local_hardware_id
-    home = next((d for d in client.devices() if d.local_hardware_id == ordinal), None)
+        ordinal = (
+            _cuda_driver.device_of(memory.address) if memory.address else client.local_devices()[0].local_hardware_id
+        )
+    home = next((d for d in client.local_devices() if d.local_hardware_id == ordinal), None)
     if home is None:
         raise ValueError(f"{op}: the memory is on GPU {ordinal}, which {client} does not have")
     if memory.stream is not None:

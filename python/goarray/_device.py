@@ -27,6 +27,7 @@ class Device:
         self.id: int = facts["id"]
         self.device_kind: str = facts["kind"]
         self.process_index: int = facts["process_index"]
+        self.is_addressable = self.process_index == client._process_index
         self.local_hardware_id: int = facts["hardware_id"]
         self._place = place  # in the client's list
         self._memories = {kind: Memory(self, kind) for kind in facts["memories"]}

@@ -60,7 +60,7 @@ class Sharding:
 
     @property
     def addressable_devices(self) -> set[Device]:
-        return self.device_set
+        return {device for device in self._devices if device.is_addressable}
 
     @property
     def num_devices(self) -> int:
@@ -68,7 +68,8 @@ class Sharding:
 
     @property
     def is_fully_addressable(self) -> bool:
-        return True
+        """Whether all the devices belong to this process."""
+        return all(device.is_addressable for device in self._devices)
 
     @property
     def is_fully_replicated(self) -> bool:
@@ -84,7 +85,7 @@ class Sharding:
         return {device: layout.indexes[tile] for device, tile in zip(self._devices, layout.tile_of, strict=True)}
 
     def addressable_devices_indices_map(self, global_shape: Iterable[SupportsIndex]) -> dict[Device, Index]:
-        return self.devices_indices_map(global_shape)
+        return {d: index for d, index in self.devices_indices_map(global_shape).items() if d.is_addressable}
 
     def shard_shape(self, global_shape: Iterable[SupportsIndex]) -> tuple[int, ...]:
         """The shape of a shard; where a size does not divide, of the largest one."""

@@ -38,7 +38,10 @@ def separate(leaves: list[Any], targets: list[Device | Sharding | None]) -> dict
             leaves[i] = np.arange(leaf.size, dtype=_INDEX).reshape(leaf.shape)
         elif target is None or not isinstance(leaf, Array) or leaf._strings is None:
             continue
-        device = target if isinstance(target, Device) else (target or defaults._sharding)._devices[0]
+        sharding = target._sharding if isinstance(target, Device) else target or defaults._sharding
+        device = sharding._devices[0]
+        if not sharding.is_fully_addressable:
+            raise TypeError("device_put: an array of strings cannot leave its process")
         if device.platform != "cpu":
             raise TypeError(f"device_put: strings can only be on a CPU device, not {device}")
     return tables

@@ -74,7 +74,7 @@ def put_on_client(client: Client, value: Any, device: Any, force_copy: bool, sem
     op = "buffer_from_pyval"
     if not isinstance(semantics, HostBufferSemantics):
         raise TypeError(f"{op}: the semantics are {semantics!r}; want a HostBufferSemantics")
-    target = as_target(op, device) or client.devices()[0]
+    target = as_target(op, device) or client.local_devices()[0]
     if sharding_of(target)._devices[0].client is not client:
         raise ValueError(f"{op}: {target} belongs to another client than {client}")
     copies = force_copy and (semantics is HostBufferSemantics.ZERO_COPY or isinstance(value, Array))
