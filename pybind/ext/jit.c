@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 enum { MAX_DEPTH = 200 }; // as in _tree.py
+enum { HOST_TO_DEVICE = 0, ALLOW = 1 }; // a place in ga_thread_state.guards, and an entry
 
 static _Thread_local int tracing;
 static PyObject *digests, *digest_of, *as_leaf, *defaults, *name_sharding;
@@ -29,7 +30,7 @@ typedef struct {
 typedef struct {
   dispatcher *of;
   ga_list text, objects, leaves;
-  int has_array;
+  int has_array, has_number, has_host_array;
 } signature;
 
 static int note(signature *s, char tag, int64_t number) {
@@ -111,6 +112,7 @@ static int note_leaf(signature *s, PyObject *x) {
     int code = ga_dtype_code(PyArray_DESCR(host));
     if (!code) return PyErr_Clear(), 1;
     status = note_type(s, 'H', code, PyArray_NDIM(host), PyArray_DIMS(host));
+    s->has_host_array = 1;
   } else if (PyLong_CheckExact(x) || PyBool_Check(x) || PyFloat_CheckExact(x) || PyComplex_CheckExact(x)) {
     if (s->of->is_operation && PyLong_CheckExact(x)) {
       int overflow;
@@ -118,6 +120,7 @@ static int note_leaf(signature *s, PyObject *x) {
       if (overflow || (!ga_x64 && number != (int32_t)number)) return note_static(s, x, 0);
     }
     status = note(s, 'N', (intptr_t)Py_TYPE(x));
+    s->has_number = 1;
   } else {
     return 1;
   }
@@ -227,17 +230,28 @@ static PyObject *find_plan(signature *s, PyObject *const *args, Py_ssize_t count
   return plan;
 }
 
+// The numbers in x + 1 and x[2] are operands only so that one program serves them
+// all. A transfer guard takes them for the constants that they would otherwise be.
+static PyObject *run(PyObject *plan, signature *s) {
+  if (!s->of->is_operation || !s->has_number || s->has_host_array) return ga_plan_run(plan, &s->leaves);
+  int8_t *guard = &ga_this_thread.guards[HOST_TO_DEVICE], level = *guard;
+  *guard = ALLOW;
+  PyObject *results = ga_plan_run(plan, &s->leaves);
+  *guard = level;
+  return results;
+}
+
 static PyObject *call(PyObject *object, PyObject *const *args, size_t flagged_count, PyObject *keywords) {
   signature s;
   s.of = (dispatcher *)object;
   Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
   if (tracing) return ask(s.of->join, NULL, args, count, keywords);
-  s.has_array = 0;
+  s.has_array = s.has_number = s.has_host_array = 0;
   ga_list_open(&s.text);
   ga_list_open(&s.objects);
   ga_list_open(&s.leaves);
   PyObject *plan = note_call(&s, args, count, keywords) == 0 ? find_plan(&s, args, count, keywords) : NULL;
-  PyObject *results = plan ? ga_plan_run(plan, &s.leaves) : NULL;
+  PyObject *results = plan ? run(plan, &s) : NULL;
   Py_XDECREF(plan);
   ga_list_close(&s.text);
   ga_objects_close(&s.objects);

@@ -240,32 +240,8 @@ class Array(Operators):
             raise TypeError(f"cannot use {self._type()} as an index; want a 0-d array of integers")
         return int(self._scalar("index"))
 
-    # Indexing and equality are computed by NumPy, on the host, and give an array on the first device.
-
-    def __getitem__(self, index: Any) -> Array:
-        return self._from_host(np.asarray(self.__array__()[index], self.dtype), self.weak_type)
-
     def __iter__(self) -> Iterator[Array]:
         return map(self.__getitem__, range(len(self)))
-
-    def __eq__(self, other: object) -> Any:
-        return self._compare(operator.eq, other)
-
-    def __ne__(self, other: object) -> Any:
-        return self._compare(operator.ne, other)
-
-    def _compare(self, compare: Callable[[Any, Any], Any], other: object) -> Any:
-        if not isinstance(other, Array | np.ndarray | np.generic | int | float | complex | str | list | tuple):
-            return NotImplemented
-        equal = compare(self.__array__(), np.asarray(other) if isinstance(other, Array) else other)
-        return self._from_host(np.asarray(equal), weak_type=False)
-
-    def _from_host(self, values: NDArray, weak_type: bool) -> Array:
-        from ._transfer import put_exactly
-
-        made = put_exactly(values, self.sharding._devices[0])
-        aval = ShapedArray(made.shape, made.dtype, weak_type)
-        return made._rewrap("index", aval, made.sharding, committed=self.committed)
 
     def __format__(self, spec: str) -> str:
         return format(self._scalar("number"), spec) if spec else str(self)

@@ -77,6 +77,8 @@ class Cache:
                 self.plans.pop(key, None)
 
 
+operations = Cache(1024)  # of all of goarray.numpy together
+
 # By the id of a sharding. The extension reads it, and so compares shardings without running Python.
 digests: dict[int, bytes] = {}
 

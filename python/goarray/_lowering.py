@@ -14,12 +14,13 @@ import numpy as np
 from . import _extension as ext, _placement, _tree, stablehlo as hlo
 from ._array import Array
 from ._avals import ShapedArray
+from ._dispatch import operations
 from ._dtypes import code_of
 from ._executable import Executable, RunToken, compile
 from ._host import is_number
 from ._options import OptionValue
 from ._sharding import Sharding
-from ._tracing import Scalar, Trace, Tracer, as_tracer, canonical, default_dtype, tracing
+from ._tracing import Scalar, Trace, Tracer, as_leaf, as_tracer, canonical, default_dtype, tracing
 from ._transfer import device_put, put_exactly
 
 
@@ -59,7 +60,9 @@ class Program:
         out_shardings: Any = None,
         locations: bool = True,
     ) -> None:
-        trace = Trace(name, locations=locations)
+        shardings = [s for a in arguments for s in (a.sharding, getattr(a.leaf, "sharding", None)) if s is not None]
+        is_partitioned = any(s.num_devices > 1 for s in [*shardings, *_tree.leaves(op, out_shardings)])
+        trace = Trace(name, locations=locations, is_partitioned=is_partitioned)
         builder = trace.builder
         with tracing(trace):
             avals = [argument.aval() for argument in arguments]
@@ -152,6 +155,18 @@ class Program:
             for x, sharding in zip(self.captured, places, strict=True)
         )
         return ext.native.Plan(launch, captured, self.structure, self.bounds, executable)
+
+
+def run_once(op: str, function: Callable[..., Any], *args: Any) -> Any:
+    """Trace a function that may have changed since its last call, and run it. Only a new program is compiled."""
+    leaves = [as_leaf(op, leaf) for leaf in _tree.leaves(op, args)]
+    arguments = list(map(Argument, leaves))
+    program = Program(op, op, lambda tracers: function(*_tree.rebuild(args, iter(tracers))), arguments, locations=False)
+    executable = program.compile(shared=True)
+    if not program.compile_arguments:  # the cache keeps the executable, but not the arrays that the plan has captured
+        operations.plans.pop(executable, None)
+        operations.add(executable, lambda: ext.native.Plan(executable, (), None, (), executable))
+    return program.plan(executable)(*leaves)
 
 
 def _put_constant(values: Any, sharding: Sharding, committed: bool) -> Array:

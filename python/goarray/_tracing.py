@@ -16,7 +16,6 @@ from ._array import Array
 from ._avals import ShapedArray
 from ._dtypes import as_dtype, code_of
 from ._host import _NARROWER, NDArray, as_ndarray, is_number, narrows, to_host
-from ._operators import xp
 from ._sharding import Sharding
 from .stablehlo._builder import user_line
 
@@ -44,7 +43,8 @@ class Bound(NamedTuple):
 class Trace:
     """One function being turned into a program."""
 
-    def __init__(self, name: str, *, locations: bool) -> None:
+    def __init__(self, name: str, *, locations: bool, is_partitioned: bool) -> None:
+        self.is_partitioned = is_partitioned  # as far as is known yet
         self.builder = hlo.Builder(name, locations=locations)
         self.captured: dict[int, tuple[Array | NDArray, hlo.Value]] = {}  # by id; parameters after the arguments
         self.bounds: list[Bound] = []
@@ -52,6 +52,7 @@ class Trace:
 
     def capture(self, x: Array | NDArray) -> hlo.Value:
         if id(x) not in self.captured:
+            self.is_partitioned |= isinstance(x, Array) and x.sharding.num_devices > 1
             self.captured[id(x)] = x, self.builder.parameter(x)
         return self.captured[id(x)][1]
 
@@ -154,12 +155,6 @@ class Tracer(Array):
             "truth value",
             "use cond, while_loop or goarray.numpy.where, or name the argument that it comes from in static_argnums",
         )
-
-    def __eq__(self, other: object) -> Any:
-        return xp.equal(self, other)
-
-    def __ne__(self, other: object) -> Any:
-        return xp.not_equal(self, other)
 
     def __copy__(self) -> Array:
         return self
@@ -274,7 +269,13 @@ def as_tracer(x: object, op: str = "jit") -> Tracer:
         return Scalar(leaf)
     if isinstance(leaf, Array):
         return Tracer(trace.capture(leaf), leaf.weak_type)
-    host, _ = to_host(leaf, 0, 0)
+    return host_constant(to_host(leaf, 0, 0)[0])
+
+
+def host_constant(host: NDArray) -> Tracer:
+    """A tracer with the present values and the exact dtype of a host array."""
+    trace = _state.trace
+    assert trace is not None
     if host.nbytes <= _LARGEST_CONSTANT or not any(host.strides):
         return Tracer(trace.builder.constant(host))
     return Tracer(trace.capture(host.astype(as_dtype(host.dtype))))  # a copy, as the function may yet write to it
@@ -315,4 +316,5 @@ def place(x: Tracer, sharding: Sharding) -> Tracer:
     assert _state.trace is not None
     value = hlo.with_sharding(x.value, sharding)
     _state.trace.pinned[value] = sharding
+    _state.trace.is_partitioned |= sharding.num_devices > 1
     return Tracer(value, x.weak_type)

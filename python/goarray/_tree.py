@@ -90,3 +90,19 @@ def _filled(model: dict[Any, Any], values: list[Any]) -> dict[Any, Any]:
     for key, value in zip(model, values, strict=True):
         filled[key] = value
     return filled
+
+
+def leaves_like(op: str, roles: tuple[str, str], model: Any, tree: Any) -> list[Any]:
+    """The leaves of `tree`, which must be nested as `model` is, in the order of the model's keys."""
+    if isinstance(model, dict) and isinstance(tree, dict) and model.keys() == tree.keys():
+        pairs = [(model[key], tree[key]) for key in model]
+    elif isinstance(model, list | tuple) and isinstance(tree, list | tuple) and len(model) == len(tree):
+        pairs = list(zip(model, tree, strict=True))
+    elif model is None is tree or _children(model) is None is _children(tree):
+        return leaves(op, tree)
+    else:
+        first, second = (
+            "None" if n is None else "an array" if _children(n) is None else _outline(n) for n in (model, tree)
+        )
+        raise TypeError(f"{op}: {roles[0]} has {first} where {roles[1]} has {second}; want the same nesting")
+    return [leaf for pair in pairs for leaf in leaves_like(op, roles, *pair)]

@@ -2,7 +2,7 @@
 
 from .._array import Array
 from .._device import Device, Memory
-from .._sharding import Sharding
+from .._sharding import GSPMDSharding, Sharding
 from .._tracing import Tracer, as_tracer, current, place
 from .._transfer import as_target, device_put, sharding_of
 
@@ -20,3 +20,13 @@ def moved(op: str, x: Array, device: Place) -> Array:
 def unchanged(x: Array) -> Array:
     """Another array with the same values, which outlives the deletion or donation of `x`."""
     return x if isinstance(x, Tracer) else x.clone()
+
+
+def beside(other: Array, x: Array) -> Array:
+    """`other`, copied to the devices of `x` if an operation could not take both."""
+    if isinstance(other, Tracer) or isinstance(x, Tracer):
+        return other
+    here, there = x.sharding._devices, other.sharding._devices
+    if here == there or (here[0].client is there[0].client and not (x.committed and other.committed)):
+        return other
+    return device_put(other, here[0] if len(here) == 1 else GSPMDSharding.get_replicated(here))  # type: ignore[no-any-return]

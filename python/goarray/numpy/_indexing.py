@@ -1,3 +1,282 @@
-"""Indexing."""
+"""Reading and updating the elements that an index selects.
 
-__all__: list[str] = []
+An index on the device is not checked: out of range, it reads the nearest element, and updates none.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _extension as ext, stablehlo as hlo
+from .._array import Array
+from .._operators import xp
+from .._tracing import Scalar, Tracer, apply, apply_all, as_tracer, tracing
+from ._bits import on_bits
+from ._manipulation import flip, moveaxis, reshape
+from ._operation import Operand, operation
+from ._promotion import INTEGER, check_same_kind, convert, require
+from ._selection import Selection, check_range, is_mask, select
+from ._shapes import check_axis, common_shape, constant, iota, reshaped, stretch
+
+__all__ = ["take", "take_along_axis"]
+
+
+def _positions(indexes: Sequence[Array], sizes: Sequence[int]) -> list[Tracer]:
+    """Indexes of one signed dtype, counted from the start."""
+    is_narrow = max(sizes, default=0) < 2**31 and all(i.itemsize < 4 or i.dtype == np.int32 for i in indexes)
+    found = []
+    for index, size in zip(indexes, sizes, strict=True):
+        if index.dtype == np.uint64:
+            index = xp.minimum(index, size)
+        signed = convert(index, np.int32 if is_narrow else np.int64)
+        # A Python int among the starts has been checked, and made positive.
+        is_final = isinstance(index, Scalar) and index.position is None and index.number.real >= 0
+        found.append(signed if is_final else xp.where(signed < 0, signed + size, signed))
+    return found
+
+
+def _corner(s: Selection, starts: Sequence[Array]) -> list[Tracer]:
+    """The least position of each window."""
+    given = iter(_positions(starts, [n for n, window in zip(s.view, s.windows, strict=True) if window.low is None]))
+    return [convert(next(given) if window.low is None else window.low, np.int64) for window in s.windows]
+
+
+def _spans(s: Selection) -> list[int]:
+    return [(window.size - 1) * abs(window.step) + 1 for window in s.windows]
+
+
+def _box(x: Tracer, s: Selection, starts: Sequence[Array]) -> Tracer:
+    """The least block of the view that holds the windows."""
+    spans = _spans(s)
+    if starts:
+        return apply(hlo.dynamic_slice, x, _corner(s, starts), spans)
+    lows = [window.low or 0 for window in s.windows]
+    return x if tuple(spans) == s.view else apply(hlo.slice, x, lows, list(map(operator.add, lows, spans)))
+
+
+def _backward(x: Tracer, s: Selection) -> Tracer:
+    axes = [axis for axis, window in enumerate(s.windows) if window.step < 0]
+    return as_tracer(flip(x, axis=axes)) if axes else x
+
+
+def _thinned(box: Tracer, s: Selection) -> Tracer:
+    strides = [abs(window.step) for window in s.windows]
+    return _backward(apply(hlo.slice, box, [0] * box.ndim, box.shape, strides) if math.prod(strides) > 1 else box, s)
+
+
+def _vectors(s: Selection, arrays: Sequence[Array]) -> Tracer:
+    """The picked positions, along a last axis."""
+    parts = [reshaped(stretch(i, s.batch), (*s.batch, 1)) for i in _positions(arrays, [s.view[a] for a in s.picked])]
+    return apply(hlo.concatenate, parts, len(s.batch))
+
+
+def _batch_axes(s: Selection) -> tuple[range, range]:
+    """Where the axes from arrays lie in what gather gives, and in the result."""
+    return range(len(s.batch)), range(s.batch_at, s.batch_at + len(s.batch))
+
+
+@operation("x", "*starts", "*arrays")
+def _index(x: Array, starts: list[Array], arrays: list[Array], s: Selection) -> Array:
+    def move(bits: Tracer) -> Tracer:
+        if not math.prod(s.shape):
+            return constant(0, bits.dtype, s.shape)
+        part = _thinned(_box(reshaped(bits, s.view), s, starts), s)
+        if s.picked:
+            part = apply(
+                hlo.gather,
+                part,
+                _vectors(s, arrays),
+                offset_dims=range(len(s.batch), len(s.batch) + part.ndim - len(s.picked)),
+                collapsed_slice_dims=s.picked,
+                start_index_map=s.picked,
+                index_vector_dim=len(s.batch),
+                slice_sizes=[1 if axis in s.picked else n for axis, n in enumerate(part.shape)],
+            )
+        return as_tracer(moveaxis(reshaped(part, s.batch + s.rest), *map(tuple, _batch_axes(s))))
+
+    return on_bits(move, [as_tracer(x)])
+
+
+def get_item(x: Array, index: Any) -> Array:
+    if x._strings is not None:
+        with tracing(None):
+            made = get_item(ext.native.wrap(ext.native.facade_Clone(x._handle), x.sharding, False), index)
+        made._strings = x._strings
+        return made
+    selection, starts, arrays = select(x, index)
+    return _index(x, starts, arrays, selection)
+
+
+def _combiner(name: str) -> Callable[[Array, Array], Array]:
+    return (
+        (lambda old, new: new) if name == "set" else getattr(xp, {"min": "minimum", "max": "maximum"}.get(name, name))
+    )
+
+
+def _fitted(op: str, values: Any, x: Array, shape: tuple[int, ...]) -> Tracer:
+    """The values of an update, in the array's dtype and the selection's shape."""
+    if values is None:
+        raise TypeError(f"{op}: the values are None; want an array or a number")
+    check_same_kind(op, values.dtype, x.dtype)
+    values = convert(values, x.dtype)
+    sizes = values.shape
+    while len(sizes) > len(shape) and sizes[0] == 1:
+        sizes = sizes[1:]
+    if len(sizes) > len(shape) or any(n not in (1, size) for n, size in zip(sizes[::-1], shape[::-1], strict=False)):
+        raise ValueError(f"{op}: the values have the shape {values.shape}; want one that broadcasts to {shape}")
+    return stretch(reshaped(values, sizes), shape)
+
+
+@operation("x", "values", "*starts", "*arrays")
+def _update(x: Array, values: Operand, starts: list[Array], arrays: list[Array], s: Selection, name: str) -> Array:
+    combine, fitted = _combiner(name), _fitted(f"at.{name}", values, x, s.shape)
+    if not fitted.size:
+        return x
+
+    def change(bits: Tracer, new: Tracer) -> Tracer:
+        whole = reshaped(bits, s.view)
+        box = _box(whole, s, starts)
+        old = _thinned(box, s)
+        kept = [n for axis, n in enumerate(old.shape) if axis not in s.picked]
+        new = reshaped(moveaxis(new, *map(tuple, _batch_axes(s)[::-1])), [*s.batch, *kept])
+        if s.picked:
+            (part,) = apply_all(
+                hlo.scatter,
+                [old],
+                _vectors(s, arrays),
+                [new],
+                combine,
+                update_window_dims=range(len(s.batch), new.ndim),
+                inserted_window_dims=s.picked,
+                scatter_dims_to_operand_dims=s.picked,
+                index_vector_dim=len(s.batch),
+            )
+        else:
+            part = as_tracer(combine(old, new))
+        return reshaped(_put_back(whole, box, _backward(part, s), s, starts), x.shape)
+
+    changed = on_bits(change, [as_tracer(x), fitted]) if name == "set" else change(as_tracer(x), fitted)
+    return Tracer(changed.value, x.weak_type)
+
+
+def _put_back(whole: Tracer, box: Tracer, part: Tracer, s: Selection, starts: Sequence[Array]) -> Tracer:
+    if part.shape != box.shape:
+        edges, gaps = [0] * box.ndim, [abs(window.step) - 1 for window in s.windows]
+        on_grid = [iota(box.shape, axis, np.int64) % (gap + 1) == 0 for axis, gap in enumerate(gaps) if gap]
+        spread = apply(hlo.pad, part, constant(0, part.dtype), edges, edges, gaps)
+        part = xp.where(functools.reduce(operator.and_, on_grid), spread, box)
+    if box is whole:
+        return part
+    corner = _corner(s, starts)
+    if starts:
+        inside = [
+            (at >= 0) & (at < n) for at, n, window in zip(corner, s.view, s.windows, strict=True) if window.low is None
+        ]
+        part = xp.where(functools.reduce(operator.and_, inside), part, box)
+    return apply(hlo.dynamic_update_slice, whole, part, corner)
+
+
+@operation("x", "mask", "values")
+def _update_where(x: Array, mask: Array, values: Operand, name: str) -> Array:
+    fitted = _fitted(f"at.{name}", values, x, x.shape[mask.ndim :])
+    chosen = stretch(mask, x.shape, range(mask.ndim))
+    return Tracer(xp.where(chosen, _combiner(name)(x, fitted), x).value, x.weak_type)
+
+
+class Updater:
+    """`x.at[index]`. Each method returns a new array, and applies an index as often as it is repeated."""
+
+    def __init__(self, x: Array, index: Any) -> None:
+        self._x, self._index = x, index
+
+    def _apply(self, name: str, values: Any) -> Array:
+        x, index = self._x, self._index
+        if isinstance(values, list | tuple):
+            values = xp.asarray(values)
+        # With one value for all that a mask selects, the count is not needed, so this works under jit.
+        if is_mask(index) and index.shape == x.shape[: index.ndim] and np.ndim(values) <= x.ndim - index.ndim:
+            return _update_where(x, index, values, name)
+        selection, starts, arrays = select(x, index)
+        return _update(x, values, starts, arrays, selection, name)
+
+    def get(self) -> Array:
+        return get_item(self._x, self._index)
+
+    def set(self, values: Operand, /) -> Array:
+        """Where an index is repeated, any one of its values is kept."""
+        return self._apply("set", values)
+
+    def add(self, values: Operand, /) -> Array:
+        return self._apply("add", values)
+
+    def subtract(self, values: Operand, /) -> Array:
+        return self._apply("subtract", values)
+
+    def multiply(self, values: Operand, /) -> Array:
+        return self._apply("multiply", values)
+
+    def min(self, values: Operand, /) -> Array:
+        return self._apply("min", values)
+
+    def max(self, values: Operand, /) -> Array:
+        return self._apply("max", values)
+
+
+class At:
+    """`x.at`."""
+
+    def __init__(self, x: Array) -> None:
+        self._x = x
+
+    def __getitem__(self, index: Any) -> Updater:
+        return Updater(self._x, index)
+
+
+def _integers(op: str, indices: Any) -> Any:
+    found = indices if isinstance(indices, Array) else np.asarray(indices, None if np.size(indices) else np.intp)
+    require(op, found.dtype, INTEGER)
+    return found
+
+
+def take(x: Array, indices: Operand | Sequence[int], /, *, axis: int | None = None) -> Array:
+    """The elements at those places along an axis, or with None, of the flattened array."""
+    if not isinstance(x, Array):
+        x = reshape(x, np.shape(x))
+    if axis is None:
+        x, axis = x if x.ndim == 1 else reshape(x, -1), 0
+    return get_item(x, (*[slice(None)] * check_axis("take", axis, x.ndim), _integers("take", indices)))
+
+
+def take_along_axis(x: Array, indices: Operand, /, *, axis: int = -1) -> Array:
+    """For each vector along an axis, the elements that its own indices name. The other axes broadcast."""
+    found, axis = _integers("take_along_axis", indices), check_axis("take_along_axis", axis, np.ndim(x))
+    if found.ndim != x.ndim:
+        raise ValueError(f"take_along_axis: the indices have {found.ndim} axes; want {x.ndim}, as the array has")
+    return _take_along_axis(x, check_range("take_along_axis", found, axis, x.shape[axis]), axis)
+
+
+@operation("x", "indices")
+def _take_along_axis(x: Array, indices: Array, axis: int) -> Array:
+    shape = common_shape("take_along_axis", (*x.shape[:axis], 1, *x.shape[axis + 1 :]), indices.shape, error=IndexError)
+    if not math.prod(shape):
+        return constant(0, x.dtype, shape)
+    others = [i for i in range(x.ndim) if i != axis and x.shape[i] == shape[i]]
+    vectors = reshaped(stretch(_positions([indices], [x.shape[axis]])[0], shape), (*shape, 1))
+    gather = functools.partial(
+        apply,
+        hlo.gather,
+        offset_dims=(),
+        collapsed_slice_dims=[i for i in range(x.ndim) if i not in others],
+        start_index_map=[axis],
+        index_vector_dim=x.ndim,
+        slice_sizes=[1] * x.ndim,
+        operand_batching_dims=others,
+        start_indices_batching_dims=others,
+    )
+    return on_bits(lambda bits: gather(bits, vectors), [as_tracer(x)])

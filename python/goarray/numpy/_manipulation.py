@@ -1,3 +1,237 @@
 """Functions that rearrange elements."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import stablehlo as hlo
+from .._array import Array
+from .._operators import xp
+from .._tracing import Tracer, apply, as_tracer
+from .._transfer import device_get
+from ._bits import on_bits
+from ._operation import Operand, needs_values, operation
+from ._promotion import INTEGER, convert, index_dtype, promote, require
+from ._shapes import Axes, as_int, as_ints, broadcast, check_axes, check_axis, check_shape, iota, reshaped, stretch
+
+__all__ = [
+    "broadcast_arrays",
+    "broadcast_to",
+    "concat",
+    "expand_dims",
+    "flip",
+    "moveaxis",
+    "permute_dims",
+    "repeat",
+    "reshape",
+    "roll",
+    "squeeze",
+    "stack",
+    "tile",
+    "unstack",
+]
+
+
+@operation("arrays")
+def broadcast_arrays(*arrays: Operand) -> list[Array]:
+    return list(broadcast("broadcast_arrays", *arrays))
+
+
+@operation("x")
+def broadcast_to(x: Operand, /, shape: int | Sequence[int]) -> Array:
+    x, sizes = as_tracer(x), check_shape("broadcast_to", shape)
+    if x.ndim > len(sizes) or any(n not in (1, size) for n, size in zip(x.shape[::-1], sizes[::-1], strict=False)):
+        raise ValueError(
+            f"broadcast_to: cannot broadcast {x.shape} to {sizes}; counting from the last axis, want equal sizes or 1"
+        )
+    return stretch(x, sizes)
+
+
+def _promoted(op: str, arrays: Any) -> list[Tracer]:
+    if isinstance(arrays, Array):
+        arrays = unstack(arrays)
+    if not isinstance(arrays, list | tuple) or any(isinstance(x, list | tuple | dict | None) for x in arrays):
+        raise TypeError(f"{op}: got {arrays!r}; want a list or a tuple of arrays")
+    if not arrays:
+        raise ValueError(f"{op}: got no array; want at least one")
+    return promote(op, *arrays)
+
+
+def _joined(parts: Sequence[Tracer], axis: int) -> Tracer:
+    return on_bits(lambda *bits: apply(hlo.concatenate, bits, axis), parts)
+
+
+def _cut(x: Array, axis: int, start: int, stop: int) -> Tracer:
+    starts, limits = [0] * x.ndim, list(x.shape)
+    starts[axis], limits[axis] = start, stop
+    return on_bits(lambda bits: apply(hlo.slice, bits, starts, limits), [as_tracer(x)])
+
+
+@operation("*arrays")
+def concat(arrays: Sequence[Operand], /, *, axis: int | None = 0) -> Array:
+    """Join arrays along an axis, or with None, flattened."""
+    parts = _promoted("concat", arrays)
+    if axis is None:
+        parts, axis = [reshaped(x, [x.size]) for x in parts], 0
+    axis = check_axis("concat", axis, parts[0].ndim)
+    if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in parts}) > 1:
+        raise ValueError(
+            f"concat: the shapes are {[x.shape for x in parts]}; want them to differ only along axis {axis}"
+        )
+    return _joined(parts, axis)
+
+
+@operation("*arrays")
+def stack(arrays: Sequence[Operand], /, *, axis: int = 0) -> Array:
+    """Join arrays of one shape along a new axis."""
+    parts = _promoted("stack", arrays)
+    shape, axis = parts[0].shape, check_axis("stack", axis, parts[0].ndim + 1)
+    if any(x.shape != shape for x in parts):
+        raise ValueError(f"stack: the shapes are {[x.shape for x in parts]}; want one shape")
+    return _joined([reshaped(x, (*shape[:axis], 1, *shape[axis:])) for x in parts], axis)
+
+
+@operation("x")
+def unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
+    axis = check_axis("unstack", axis, x.ndim)
+    return tuple(reshaped(_cut(x, axis, i, i + 1), x.shape[:axis] + x.shape[axis + 1 :]) for i in range(x.shape[axis]))
+
+
+@operation("x")
+def expand_dims(x: Array, /, axis: int | Sequence[int] = 0) -> Array:
+    added = as_ints("expand_dims", "the axis", axis)
+    axes, sizes = check_axes("expand_dims", added, x.ndim + len(added)), iter(x.shape)
+    return reshaped(x, check_shape("expand_dims", [1 if i in axes else next(sizes) for i in range(x.ndim + len(axes))]))
+
+
+@operation("x")
+def squeeze(x: Array, /, axis: Axes = None) -> Array:
+    """Remove axes of size 1: those given, or all."""
+    axes = [i for i, n in enumerate(x.shape) if n == 1] if axis is None else check_axes("squeeze", axis, x.ndim)
+    if any(x.shape[i] != 1 for i in axes):
+        raise ValueError(f"squeeze: the shape is {x.shape}, and the axis {axis}; want only axes of size 1")
+    return reshaped(x, [n for i, n in enumerate(x.shape) if i not in axes])
+
+
+@operation("x")
+def flip(x: Array, /, *, axis: Axes = None) -> Array:
+    return apply(hlo.reverse, x, check_axes("flip", axis, x.ndim))
+
+
+@operation("x")
+def permute_dims(x: Array, /, axes: Sequence[int]) -> Array:
+    if len(as_ints("permute_dims", "the axis", axes)) != x.ndim:
+        raise ValueError(f"permute_dims: the axes are {axes}; want each of the {x.ndim} axes of {x._type()}")
+    order = check_axes("permute_dims", axes, x.ndim)
+    return x if order == tuple(range(x.ndim)) else apply(hlo.transpose, x, order)
+
+
+@operation("x")
+def moveaxis(x: Array, source: int | Sequence[int], destination: int | Sequence[int], /) -> Array:
+    sources, places = (
+        check_axes("moveaxis", as_ints("moveaxis", "the axis", a), x.ndim) for a in (source, destination)
+    )
+    if len(sources) != len(places):
+        raise ValueError(f"moveaxis: the source is {source}, and the destination {destination}; want as many of each")
+    order = [axis for axis in range(x.ndim) if axis not in sources]
+    for place, axis in sorted(zip(places, sources, strict=True)):
+        order.insert(place, axis)
+    return permute_dims(x, order)
+
+
+@operation("x")
+def reshape(x: Array, /, shape: int | Sequence[int], *, copy: bool | None = None) -> Array:
+    """One size may be -1, to be worked out. `copy` changes nothing, since no array can be written to."""
+    asked = as_ints("reshape", "a size", shape)
+    known = math.prod(n for n in asked if n != -1)
+    sizes = [x.size // known if n == -1 and known > 0 else n for n in asked]
+    if asked.count(-1) > 1 or any(n < 0 for n in sizes) or math.prod(sizes) != x.size:
+        raise ValueError(
+            f"reshape: cannot give {x._type()} the shape {asked}; want {x.size} elements, and at most one -1"
+        )
+    return on_bits(lambda bits: reshaped(bits, check_shape("reshape", sizes)), [as_tracer(x)])
+
+
+@operation("x")
+def roll(x: Array, /, shift: int | Sequence[int], *, axis: Axes = None) -> Array:
+    """Shift elements along axes, those that leave coming back at the start. With None, roll the flattened array."""
+    shifts = as_ints("roll", "the shift", shift)
+    if axis is None:
+        return reshape(roll(reshape(x, -1), sum(shifts), axis=0), x.shape)
+    axes = [check_axis("roll", a, x.ndim) for a in as_ints("roll", "the axis", axis)]
+    if len(shifts) == 1:
+        shifts *= len(axes)
+    if len(shifts) != len(axes):
+        raise ValueError(f"roll: the shift is {shift}, and the axis {axis}; want one shift, or one for each axis")
+    for a, steps in zip(axes, shifts, strict=True):
+        if x.size and (at := -steps % x.shape[a]):
+            x = _joined([_cut(x, a, at, x.shape[a]), _cut(x, a, 0, at)], a)
+    return x
+
+
+@operation("x")
+def tile(x: Array, repetitions: int | Sequence[int], /) -> Array:
+    counts = check_shape("tile", repetitions)
+    rank = max(len(counts), x.ndim)
+    pairs = list(zip((1,) * (rank - len(counts)) + counts, (1,) * (rank - x.ndim) + x.shape, strict=True))
+    spread = stretch(x, [n for pair in pairs for n in pair], range(2 * (rank - x.ndim) + 1, 2 * rank, 2))
+    return reshape(spread, [count * n for count, n in pairs])
+
+
+def repeat(x: Array, repeats: int | Operand | Sequence[int], /, *, axis: int | None = None) -> Array:
+    """Repeat each element, a number of times or as often as its entry in a vector says.
+
+    With counts on the device the result's shape depends on their values, so that works only outside `jit`.
+    """
+    if axis is None:
+        x, axis = reshape(x, -1), 0
+    axis = check_axis("repeat", axis, np.ndim(x))
+    counts = repeats if isinstance(repeats, Array) else np.asarray(repeats)
+    if counts.size or isinstance(counts, Array):
+        require("repeat", counts.dtype, INTEGER)
+    if counts.shape not in ((), (1,), (x.shape[axis],)):
+        raise ValueError(f"repeat: the counts have the shape {counts.shape}; want one, or {x.shape[axis]} in a vector")
+    if isinstance(counts, Array):
+        return _repeat(x, counts, axis)
+    if counts.size == 1:
+        return _repeat_evenly(x, counts.item(), axis)
+    _check_least(counts.min(initial=0))
+    return xp.take(x, np.repeat(np.arange(counts.size), counts.astype(np.intp)), axis=axis)  # type: ignore[no-any-return]
+
+
+def _check_least(count: int) -> None:
+    if count < 0:
+        raise ValueError(f"repeat: a count is {count}; want none that is negative")
+
+
+@operation("x")
+def _repeat_evenly(x: Array, count: int, axis: int) -> Array:
+    _check_least(as_int("repeat", "the count", count))
+    before, n, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    spread = stretch(x, [*before, n, count, *after], [i + (i > axis) for i in range(x.ndim)])
+    return reshape(spread, [*before, n * count, *after])
+
+
+@needs_values
+def _repeat(x: Array, counts: Array, axis: int) -> Array:
+    ends, total, least = _ends(counts, x.shape[axis])
+    total, least = map(int, device_get((total, least)))
+    _check_least(least)
+    return _repeat_until(x, ends, total, axis)
+
+
+@operation("counts")
+def _ends(counts: Array, n: int) -> tuple[Array, Any, Any]:
+    counts = stretch(convert(counts, index_dtype()), [n])
+    ends = xp.cumulative_sum(counts, include_initial=True)
+    return ends[1:], ends[-1], xp.min(counts) if n else ends[0]
+
+
+@operation("x", "ends")
+def _repeat_until(x: Array, ends: Array, total: int, axis: int) -> Array:
+    sources = xp.searchsorted(ends, iota([total], 0, ends.dtype), side="right")
+    return xp.take(x, sources, axis=axis)  # type: ignore[no-any-return]

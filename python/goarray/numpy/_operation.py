@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _extension as ext, _tree
 from .._array import Array
-from .._dispatch import Cache, Roles, labelled
+from .._dispatch import Roles, labelled, operations
 from .._lowering import Argument, Program
 from .._tracing import Tracer, as_leaf, as_tracer, default_dtype, integer_range, tracing
 from .._transfer import device_get
@@ -20,8 +20,6 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 Operand = Array | np.ndarray[Any, Any] | np.generic | bool | int | float | complex
-
-cache = Cache(1024)  # signatures of all operations together
 
 
 def operation(*operands: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
@@ -38,7 +36,7 @@ def operation(*operands: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
         def dispatch(*args: Any, **kwargs: Any) -> Any:
             nonlocal dispatch
             op = _Operation(body, operands)  # only now, so that importing starts nothing
-            dispatch = ext.native.Dispatcher(op.name, op.roles, cache.plans, op.miss, op.join, True, False)
+            dispatch = ext.native.Dispatcher(op.name, op.roles, operations.plans, op.miss, op.join, True, False)
             return dispatch(*args, **kwargs)
 
         @functools.wraps(body)
@@ -89,7 +87,7 @@ class _Operation:
             program = Program(self.name, self.name, call, arguments, locations=False)
             return program.plan(program.compile(shared=True))
 
-        return cache.add(key, make)
+        return operations.add(key, make)
 
 
 def _is_huge(leaf: object) -> bool:

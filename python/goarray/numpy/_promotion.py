@@ -48,6 +48,12 @@ def require(op: str, dtype: DType, kinds: str) -> None:
         raise TypeError(f"{op}: got the dtype {dtype}; want a {' or '.join(_NAMES[letter] for letter in kinds)} one")
 
 
+def check_same_kind(op: str, given: DType, wanted: DType) -> None:
+    """Refuse a conversion to a lower kind, such as from floats to integers."""
+    if _RANKS[kind(given)] > _RANKS[kind(wanted)]:
+        raise TypeError(f"{op}: an array of {wanted} cannot hold {given}; convert one of them with astype first")
+
+
 def real_dtype(dtype: DType) -> DType:
     """The dtype of a complex one's parts. Any other is its own."""
     return np.dtype(f"f{dtype.itemsize // 2}") if kind(dtype) == "c" else dtype
