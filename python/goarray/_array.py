@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from . import _dlpack_export, _extension as ext
 from ._avals import ShapedArray, as_shape, type_string
 from ._device import Device
+from ._layout import Format, Layout, layout_of
 from ._operators import Operators
 from ._sharding import Index, Sharding, check_sharding, on_device
 
@@ -107,6 +108,15 @@ class Array(Operators):
         from ._memory import traceback_of
 
         return traceback_of(self._handle)
+
+    @property
+    def layout(self) -> Layout:
+        """The order in which each shard stores its axes."""
+        return layout_of(self)
+
+    @property
+    def format(self) -> Format:
+        return Format(self.layout, self.sharding)
 
     def platform(self) -> str:
         return self.sharding._devices[0].platform

@@ -68,6 +68,7 @@ from ._elementwise import (
     tanh,
     xor,
 )
+from ._host import CallbackDescriptor, callback_descriptor, emit_callback, emit_callback_from_descriptor, recv, send
 from ._regions import case, if_, reduce, reduce_window, scatter, sort, while_loop
 from ._shapes import (
     broadcast_in_dim,
@@ -87,6 +88,7 @@ __all__ = [
     "TOKEN",
     "Attribute",
     "Builder",
+    "CallbackDescriptor",
     "Region",
     "Type",
     "Value",
@@ -103,6 +105,7 @@ __all__ = [
     "atanh",
     "bitcast_convert",
     "broadcast_in_dim",
+    "callback_descriptor",
     "case",
     "cbrt",
     "ceil",
@@ -120,6 +123,8 @@ __all__ = [
     "dot_general",
     "dynamic_slice",
     "dynamic_update_slice",
+    "emit_callback",
+    "emit_callback_from_descriptor",
     "erf",
     "erf_inv",
     "erfc",
@@ -146,6 +151,7 @@ __all__ = [
     "popcnt",
     "power",
     "real",
+    "recv",
     "reduce",
     "reduce_window",
     "remainder",
@@ -156,6 +162,7 @@ __all__ = [
     "rsqrt",
     "scatter",
     "select",
+    "send",
     "shift_left",
     "shift_right_arithmetic",
     "shift_right_logical",

@@ -389,6 +389,8 @@ class Builder:
         named = [*self._shardings, *(s for s in shardings or () if isinstance(s, Sharding))]
         if len({sharding._devices for sharding in named}) > 1:
             raise ValueError(f"compile: the shardings are {named}; want all on one list of devices")
+        if "host_callbacks" in options:  # those of channels, after the builder's own
+            options["host_callbacks"] = [*self.compile_arguments.get("host_callbacks", ()), *options["host_callbacks"]]
         return compile(
-            text, named[0]._devices if named and devices is None else devices, **self.compile_arguments, **options
+            text, named[0]._devices if named and devices is None else devices, **self.compile_arguments | options
         )
