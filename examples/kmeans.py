@@ -38,7 +38,9 @@ def main() -> None:
 
     with ga.Client("cpu", device_count=8) as client:
         mesh = ga.make_mesh((8,), "points", devices=client.devices())
-        spread, start = ga.device_put([points, points[:5]], [ga.NamedSharding(mesh, spec) for spec in (ga.P("points"), ga.P())])
+        spread, start = ga.device_put(
+            [points, points[:5]], [ga.NamedSharding(mesh, spec) for spec in (ga.P("points"), ga.P())]
+        )
         centres, steps = ga.device_get(fit(spread, start))
 
     expected = points[:5]

@@ -8,13 +8,13 @@ import warnings
 from typing import NamedTuple
 
 import array_api_strict as strict
+import goarray.numpy as xp
 import numpy as np
 from hypothesis import given, settings, strategies as st
 from hypothesis.extra import numpy as hnp
 from support import NUMPY_DTYPES, assert_same, named, sample
 
 import goarray as ga
-import goarray.numpy as xp
 
 SCALE = int(os.environ.get("GOARRAY_TEST_SCALE", "1"))  # multiplies the number of cases
 
@@ -29,7 +29,9 @@ def shapes(min_dims=0, max_dims=3, min_side=0, max_side=5):
 @st.composite
 def arrays(draw, shape=None, dtype=dtypes):
     """Any bits but those of NaNs and subnormals, then some NaNs, infinities and zeros of both signs."""
-    shape, dtype = (draw(s) if isinstance(s, st.SearchStrategy) else s for s in (shapes() if shape is None else shape, dtype))
+    shape, dtype = (
+        draw(s) if isinstance(s, st.SearchStrategy) else s for s in (shapes() if shape is None else shape, dtype)
+    )
     seed = draw(st.integers(0, 99))
     values = sample(shape, dtype, seed).copy()
     if values.dtype.kind in "fc":

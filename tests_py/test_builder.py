@@ -31,13 +31,23 @@ def test_inferred_types_are_the_compilers():
         (hlo.clamp(zero, x, b.constant(5, np.float32)), host.clip(0, 5)),
         (hlo.bitcast_convert(x, np.uint8, (4, 6, 4)), host.copy().view(np.uint8).reshape(4, 6, 4)),
         (hlo.abs(hlo.complex(x, b.constant(0, np.float32, x.shape))), host),
-        (hlo.gather(x, rows, offset_dims=[0], collapsed_slice_dims=[0], start_index_map=[0], slice_sizes=[1, 6], **numbers), host[[2, 0]].T),
+        (
+            hlo.gather(
+                x, rows, offset_dims=[0], collapsed_slice_dims=[0], start_index_map=[0], slice_sizes=[1, 6], **numbers
+            ),
+            host[[2, 0]].T,
+        ),
         (hlo.reduce([x], [zero], [0], hlo.add)[0], host.sum(0)),
         (hlo.reduce_window([x], [zero], [1, 6], hlo.add, padding=[(0, 0), (5, 0)])[0], host.cumsum(1)),
         (hlo.reduce_window([x], [zero], [2, 2], hlo.maximum, strides=[2, 3])[0], host[::2, 1::3]),
         (hlo.sort([x], 0, lambda p, q: hlo.compare(p, q, "LT", total_order=True))[0], host[::-1]),
         (hlo.case(at, [lambda: x, lambda: hlo.negate(x)])[0], -host),
-        (hlo.while_loop(b, lambda n: hlo.compare(n, b.constant(9, np.int32), "LT"), lambda n: hlo.add(n, n), [at])[0], np.int32(16)),
+        (
+            hlo.while_loop(b, lambda n: hlo.compare(n, b.constant(9, np.int32), "LT"), lambda n: hlo.add(n, n), [at])[
+                0
+            ],
+            np.int32(16),
+        ),
         (hlo.optimization_barrier([b.iota((2, 3), np.int8, 1)])[0], np.int8([[0, 1, 2]] * 2)),
     ]
     run = b.compile([value for value, _ in pairs] + [hlo.after_all([b.create_token(), b.token])])

@@ -7,12 +7,12 @@ import sys
 import threading
 import weakref
 
+import goarray.numpy as xp
 import numpy as np
 import pytest
 from support import assert_same, counting, named, placed
 
 import goarray as ga
-import goarray.numpy as xp
 from goarray import _jit
 
 Pair = collections.namedtuple("Pair", "first second")
@@ -166,6 +166,12 @@ def increment(x):
     return x + 1
 
 
+@pytest.fixture(autouse=True)
+def _forget(_no_leak):
+    yield
+    increment.clear_cache()
+
+
 def test_pickling():
     assert pickle.loads(pickle.dumps(increment)) is copy.deepcopy(increment) is increment
     assert pickle.loads(pickle.dumps(ga.jit(xp.reshape, static_argnums=1)))(counting(2), (2, 1)).shape == (2, 1)
@@ -202,7 +208,9 @@ def test_asking_a_tracer_for_its_value(use, advice):
         ga.jit(lambda x: use(x + 1))(1.0)
 
 
-@pytest.mark.parametrize("use", [ga.device_get, ga.block_until_ready, ga.copy_to_host_async, pickle.dumps, np.from_dlpack, memoryview])
+@pytest.mark.parametrize(
+    "use", [ga.device_get, ga.block_until_ready, ga.copy_to_host_async, pickle.dumps, np.from_dlpack, memoryview]
+)
 def test_no_function_mistakes_a_tracer_for_an_array(use):
     with pytest.raises(TypeError):
         ga.jit(use)(counting(2))

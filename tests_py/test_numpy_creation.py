@@ -5,6 +5,7 @@ import inspect
 import itertools
 
 import array_api_strict as strict
+import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
@@ -13,7 +14,6 @@ from hypothesis import strategies as st
 from support import NUMPY_DTYPES, assert_same, counting, named, placed
 
 import goarray as ga
-import goarray.numpy as xp
 
 STANDARD = [dtype for dtype in NUMPY_DTYPES if dtype != np.float16]
 
@@ -36,7 +36,13 @@ def creations(draw, name):
             return call(name, [draw(arrays())], dtype=dtype)
         case "full":
             is_exact = dtype is not None and dtype.kind not in "fc"
-            return call(name, [], shape, draw(st.sampled_from([True, 7] if is_exact else [-0.0, np.nan, -np.inf, 3, True])), dtype=dtype)
+            return call(
+                name,
+                [],
+                shape,
+                draw(st.sampled_from([True, 7] if is_exact else [-0.0, np.nan, -np.inf, 3, True])),
+                dtype=dtype,
+            )
         case "full_like":
             return call(name, [draw(arrays())], draw(st.sampled_from([True, 7])), dtype=dtype)
         case "eye":
@@ -64,7 +70,9 @@ def ranges(draw):
     start, stop = draw(numbers), draw(numbers)
     inexact = st.sampled_from([None, np.dtype("f4"), np.dtype("f8")])
     if draw(st.booleans()):
-        return call("linspace", [], start, stop, draw(st.integers(0, 9)), endpoint=draw(st.booleans()), dtype=draw(inexact))
+        return call(
+            "linspace", [], start, stop, draw(st.integers(0, 9)), endpoint=draw(st.booleans()), dtype=draw(inexact)
+        )
     step = draw(st.sampled_from([1, -1, 3, -4, 0.3, -1.5]))
     is_whole = all(isinstance(n, int) for n in (start, stop, step))
     return call("arange", [], start, stop, step, dtype=draw(inexact | st.just(np.dtype("i1")) if is_whole else inexact))
@@ -75,14 +83,18 @@ def test_ranges():
         tolerance = 1e-4 if expected.dtype == np.float32 else 1e-13
         np.testing.assert_allclose(np.asarray(actual), expected, atol=tolerance, rtol=0, strict=True)
 
-    more = [call("arange", [], 4), call("linspace", [], 1j, 2, 3), call("linspace", [counting(2), counting(2) + 3], 4)]
+    more = [call("arange", [], 4), call("linspace", [], 1j, 2, 3), call("linspace", [np.arange(2.0), np.array(3.0)], 4)]
     check_all([*drawn(ranges(), 36), *more], same=close)
 
 
 def test_ranges_are_exact_at_their_ends():
     def make():
         top = 2**64 - 1
-        return xp.arange(top, top - 3, -1, dtype=xp.uint64), xp.linspace(0.1, 0.7, 7)[::6], xp.linspace(-1e308, 1e308, 3)
+        return (
+            xp.arange(top, top - 3, -1, dtype=xp.uint64),
+            xp.linspace(0.1, 0.7, 7)[::6],
+            xp.linspace(-1e308, 1e308, 3),
+        )
 
     assert [x.tolist() for x in ga.jit(make)()] == [[2**64 - 1, 2**64 - 2, 2**64 - 3], [0.1, 0.7], [-1e308, 0, 1e308]]
 
@@ -103,7 +115,10 @@ def test_asarray_takes_what_numpy_takes(client):
 def test_asarray_copies_unless_told_not_to(cpu):
     host = placed(counting(16))
     copied, shared = xp.asarray(host), xp.asarray(host, copy=False)
-    assert (copied.unsafe_buffer_pointer() != host.ctypes.data, shared.unsafe_buffer_pointer()) == (True, host.ctypes.data)
+    assert (copied.unsafe_buffer_pointer() != host.ctypes.data, shared.unsafe_buffer_pointer()) == (
+        True,
+        host.ctypes.data,
+    )
     assert xp.asarray(copied) is copied is copied.astype("f4", copy=False)
     assert xp.asarray(copied, copy=True).unsafe_buffer_pointer() != copied.unsafe_buffer_pointer()
     for source, options in [
@@ -158,7 +173,11 @@ def test_without_x64_defaults_are_32_bit_and_requests_are_kept():
     ga.config.enable_x64 = False
     made = xp.zeros(1), xp.arange(2), xp.asarray([1.0]), xp.full(1, 2), xp.arange(2) * xp.zeros(1), xp.arange(2) + 0.5
     assert [x.dtype for x in made] == ["f4", "i4", "f4", "i4", "f4", "f4"]
-    assert xp.asarray([2**40], dtype=xp.int64).tolist() == ga.jit(lambda: xp.asarray([2**40], dtype="i8"))().tolist() == [2**40]
+    assert (
+        xp.asarray([2**40], dtype=xp.int64).tolist()
+        == ga.jit(lambda: xp.asarray([2**40], dtype="i8"))().tolist()
+        == [2**40]
+    )
     assert (xp.zeros(1, dtype=xp.uint32) + (2**32 - 1)).tolist() == [2**32 - 1]
     assert xp.__array_namespace_info__().default_dtypes()["indexing"] == xp.int32
     with pytest.raises(OverflowError):
@@ -180,7 +199,11 @@ def test_limits_and_kinds():
 
 def test_inspection(client):
     info, theirs = xp.__array_namespace_info__(), strict.__array_namespace_info__()
-    assert (info.capabilities(), info.devices(), info.default_device()) == (theirs.capabilities(), client.devices(), client.devices()[0])
+    assert (info.capabilities(), info.devices(), info.default_device()) == (
+        theirs.capabilities(),
+        client.devices(),
+        client.devices()[0],
+    )
     assert info.default_dtypes().keys() == theirs.default_dtypes().keys()
     assert info.dtypes(kind=("bool", "integral")).keys() == theirs.dtypes(kind=("bool", "integral")).keys()
     assert xp.asarray(1).__array_namespace__(api_version=xp.__array_api_version__) is xp

@@ -1,13 +1,13 @@
+import goarray.numpy as xp
 import numpy as np
 import pytest
 from array_cases import Case, arrays, check_all, drawn, dtypes, shapes, small_numbers
+from goarray._dispatch import operations
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from support import assert_same, counting, named
 
 import goarray as ga
-import goarray.numpy as xp
-from goarray._dispatch import operations
 
 OPERAND = object()  # stands for an array of indexes on the device
 
@@ -108,7 +108,9 @@ def takes(draw):
     shape = [draw(st.sampled_from([n, n, 1]) if n > 1 else st.integers(0, 2)) for n in x.shape]
     shape[axis] = draw(st.integers(0, 4))
     n = x.shape[axis]
-    found = draw(hnp.arrays(np.int64, (shape[axis],) if name == "take" else tuple(shape), elements=st.integers(-n, n - 1)))
+    found = draw(
+        hnp.arrays(np.int64, (shape[axis],) if name == "take" else tuple(shape), elements=st.integers(-n, n - 1))
+    )
     return Case(lambda namespace, x, i: getattr(namespace, name)(x, i, axis=axis), (x, found), (name, axis))
 
 
@@ -123,7 +125,9 @@ def test_masks_on_the_device(client):
     x = ga.device_put(host, named((2,), "x"))
     assert_same(x[x > 6], host[host > 6])
     assert_same(x[x[:, 0] > 99, 1:], host[:0, 1:])
-    assert_same(x.at[x > 12].set(xp.asarray([-1.0, -2.0])), np.append(host.flat[:13], np.float32([-1, -2])).reshape(5, 3))
+    assert_same(
+        x.at[x > 12].set(xp.asarray([-1.0, -2.0])), np.append(host.flat[:13], np.float32([-1, -2])).reshape(5, 3)
+    )
     assert_same(ga.jit(lambda x: x.at[x > 6].add(1))(x), host + (host > 6))
     with pytest.raises(TypeError, match="needs them for the shape"):
         ga.jit(lambda x: x[x > 6])(x)

@@ -1,3 +1,4 @@
+import goarray.numpy as xp
 import numpy as np
 import pytest
 from array_cases import Case, arrays, check_all, drawn, dtypes, shapes, small_numbers
@@ -6,7 +7,6 @@ from hypothesis.extra import numpy as hnp
 from support import ML_DTYPES, assert_same, counting, named, sample
 
 import goarray as ga
-import goarray.numpy as xp
 
 
 def call(name, inputs, *args, listed=False, **kwargs):
@@ -37,7 +37,10 @@ def rearrangements(draw, name):
             return call(name, [x], (*draw(shapes(max_dims=1)), *(draw(st.sampled_from([n, n, 3])) for n in x.shape)))
         case "concat":
             at = draw(axis | st.none())
-            other = [draw(st.integers(0, 3)) if at is not None and i in (at, at + x.ndim) else n for i, n in enumerate(x.shape)]
+            other = [
+                draw(st.integers(0, 3)) if at is not None and i in (at, at + x.ndim) else n
+                for i, n in enumerate(x.shape)
+            ]
             return call(name, [x, draw(arrays(tuple(other), x.dtype))], axis=at, listed=True)
         case "stack":
             return call(name, [x, draw(arrays(x.shape, x.dtype))], axis=draw(axis_of(x.ndim + 1)), listed=True)
@@ -87,15 +90,23 @@ def products(draw):
     name = draw(st.sampled_from(["matmul", "matmul", "tensordot", "vecdot", "matrix_transpose"]))
     options = {}
     if name == "matmul":
-        pair = draw(st.sampled_from([(*batches[0], m, k), (k,)])), draw(st.sampled_from([(*batches[1], k, n), (k,), (2, n)]))
+        pair = (
+            draw(st.sampled_from([(*batches[0], m, k), (k,)])),
+            draw(st.sampled_from([(*batches[1], k, n), (k,), (2, n)])),
+        )
     elif name == "vecdot":
         pair, options = ((*batches[0], k, 1), (*batches[1], k, n)), {"axis": -2}
     elif name == "tensordot":
-        pair, options = ((m, k, 2), (k, 2, n)), {"axes": draw(st.sampled_from([2, 0, 1, ([2, 1], [1, 0]), ([-2], [0])]))}
+        pair, options = (
+            ((m, k, 2), (k, 2, n)),
+            {"axes": draw(st.sampled_from([2, 0, 1, ([2, 1], [1, 0]), ([-2], [0])]))},
+        )
     else:
         pair = ((*batches[0], m, n),)
     operands = [draw(small_numbers(shape, d)) for shape, d in zip(pair, (dtype, other), strict=False)]
-    return call(name, [np.asarray(x * d.type(1 + 2j)) if (d := x.dtype).kind == "c" else x for x in operands], **options)
+    return call(
+        name, [np.asarray(x * d.type(1 + 2j)) if (d := x.dtype).kind == "c" else x for x in operands], **options
+    )
 
 
 def same_values(actual, expected):

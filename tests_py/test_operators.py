@@ -3,15 +3,15 @@
 import operator
 import runpy
 
+import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
 from array_cases import Case, check_all
+from goarray._dispatch import operations
 from support import ROOT, assert_same, counting, named
 
 import goarray as ga
-import goarray.numpy as xp
-from goarray._dispatch import operations
 
 BINARY = "add sub mul truediv floordiv mod pow matmul and_ or_ xor lshift rshift lt le gt ge eq ne"
 
@@ -27,7 +27,9 @@ def test_operators_work_from_either_side():
         return lambda _, x: (op(x, x), op(b, x), op(x, b if op is operator.matmul else 2))
 
     cases = [Case(use(getattr(operator, name)), (a,), name, False) for name in BINARY.split()]
-    cases.append(Case(lambda _, x: (-x, +x, abs(-x), ~x, *divmod(x, 2), *divmod(7, x), 1 - x, np.int8(2) ** x), (a,), "", False))
+    cases.append(
+        Case(lambda _, x: (-x, +x, abs(-x), ~x, *divmod(x, 2), *divmod(7, x), 1 - x, np.int8(2) ** x), (a,), "", False)
+    )
     check_all(cases, same=close)
 
 
@@ -84,7 +86,16 @@ def test_python_numbers_take_the_arrays_dtype_or_do_not_fit():
 def test_numpys_functions_give_numpy_arrays_and_its_operators_defer(client):
     host = counting(2, 3)
     x = ga.device_put(host, named((2,), "x"))
-    for use in (np.sin, np.sum, np.mean, np.transpose, np.argmax, np.cumsum, lambda a: np.concatenate([a, a]), lambda a: np.add(host, a)):
+    for use in (
+        np.sin,
+        np.sum,
+        np.mean,
+        np.transpose,
+        np.argmax,
+        np.cumsum,
+        lambda a: np.concatenate([a, a]),
+        lambda a: np.add(host, a),
+    ):
         assert type(use(x)) is type(use(host))
         assert_same(use(x), use(host))
     assert [type(made) for made in (host + x, np.float32(2) * x, host < x)] == [ga.ArrayImpl] * 3

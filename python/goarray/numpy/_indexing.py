@@ -16,11 +16,11 @@ import numpy as np
 from .. import _extension as ext, stablehlo as hlo
 from .._array import Array
 from .._operators import xp
-from .._tracing import Scalar, Tracer, apply, apply_all, as_tracer, tracing
+from .._tracing import Tracer, apply, apply_all, as_tracer, tracing
 from ._bits import on_bits
 from ._manipulation import flip, moveaxis, reshape
 from ._operation import Operand, operation
-from ._promotion import INTEGER, check_same_kind, convert, require
+from ._promotion import INTEGER, check_same_kind, convert, kind, require
 from ._selection import Selection, check_range, is_mask, select
 from ._shapes import check_axis, common_shape, constant, iota, reshaped, stretch
 
@@ -28,16 +28,17 @@ __all__ = ["take", "take_along_axis"]
 
 
 def _positions(indexes: Sequence[Array], sizes: Sequence[int]) -> list[Tracer]:
-    """Indexes of one signed dtype, counted from the start."""
-    is_narrow = max(sizes, default=0) < 2**31 and all(i.itemsize < 4 or i.dtype == np.int32 for i in indexes)
+    """Indexes of one signed dtype, counted from the start. Those that are out of range stay so.
+
+    The dtype is int32 where it can be: XLA aborts when it splits a scatter's int64 indexes unevenly.
+    """
+    dtype = np.int32 if max(sizes, default=0) < 2**31 - 1 else np.int64
     found = []
     for index, size in zip(indexes, sizes, strict=True):
-        if index.dtype == np.uint64:
-            index = xp.minimum(index, size)
-        signed = convert(index, np.int32 if is_narrow else np.int64)
-        # A Python int among the starts has been checked, and made positive.
-        is_final = isinstance(index, Scalar) and index.position is None and index.number.real >= 0
-        found.append(signed if is_final else xp.where(signed < 0, signed + size, signed))
+        if not np.can_cast(index.dtype, dtype) and index.itemsize >= 4:
+            index = xp.clip(index, 0 if kind(index.dtype) == "u" else -size - 1, size)
+        signed = convert(index, dtype)
+        found.append(xp.where(signed < 0, signed + size, signed))
     return found
 
 
