@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _dlpack_export, _extension as ext
+from . import _dlpack_export, _extension as ext, _numba_plugin
 from ._avals import ShapedArray, as_shape, type_string
 from ._device import Device
 from ._layout import Format, Layout, layout_of
@@ -46,6 +46,7 @@ class Array(Operators):
     __module__ = "goarray"
     if not TYPE_CHECKING:
         __slots__ = ()
+    _numba_type_ = property(_numba_plugin.dispatch_type)
     __hash__ = None  # type: ignore[assignment]
 
     if TYPE_CHECKING:  # ArrayImpl has these in C
