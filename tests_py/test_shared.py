@@ -183,12 +183,18 @@ BINARY = [
 ]
 
 
-@given(st.sampled_from(BINARY), arrays.mutually_broadcastable_shapes(num_shapes=2, min_side=0), DTYPES, DTYPES)
+@given(
+    st.sampled_from([*BINARY, operator.add, operator.sub, operator.mul, operator.truediv, operator.mod]),
+    arrays.mutually_broadcastable_shapes(num_shapes=2, min_side=0),
+    DTYPES,
+    DTYPES,
+)
 def test_calls_broadcast_and_promote(ufunc, shapes, first, second):
     a, b = small(shapes.input_shapes[0], first), small(shapes.input_shapes[1], second, 1)
     compare(ufunc, a, b)
     compare(lambda x: ufunc(x, b), a)
-    compare(lambda x: ufunc(2, x), b)
+    compare(lambda x: ufunc(a, x), b)
+    compare(lambda x: (ufunc(2, x), ufunc(x, [2])), b)
 
 
 @given(st.sampled_from(BINARY), SHAPES, DTYPES, st.sampled_from([0, -1, None]))
@@ -357,6 +363,16 @@ def test_other_code_gets_plain_arrays_where_a_result_cannot_be_shared():
     assert (masked.copy() + x).tolist() == (x + masked).tolist() == [None, None, 4, 6]
     assert type(x.__array_wrap__(np.ones(2))) is np.ndarray
     np.testing.assert_allclose(x, np.arange(4.0))
+
+
+def test_an_operand_that_declines_ufuncs_gets_its_turn():
+    class Other:
+        __array_ufunc__ = None
+
+        def __radd__(self, left):
+            return type(left)
+
+    assert shared.ones(2) + Other() is shared.ndarray
 
 
 def test_a_subclass_keeps_its_type_and_its_attributes():

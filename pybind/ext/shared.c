@@ -78,6 +78,7 @@ static PyTypeObject shared_type = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_getattr = get_by_c_string,
     .tp_getattro = PyObject_GenericGetAttr,
+    .tp_as_number = &ga_shared_operators,
     .tp_as_mapping = &(PyMappingMethods){.mp_subscript = ga_shared_subscript},
     .tp_methods = methods,
 };

@@ -27,6 +27,7 @@ static inline int ga_is_shared_array(PyObject *object) {
 
 // shared_results.c: NumPy's results in shared memory.
 extern PyObject *ga_shared_handler; // the allocator, as NumPy takes it
+extern PyNumberMethods ga_shared_operators;
 int ga_shared_results_ready(void);
 PyObject *ga_plain_view(PyArrayObject *array, PyObject *base);
 PyObject *ga_shared_ufunc(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names);

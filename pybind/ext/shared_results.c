@@ -101,16 +101,27 @@ static PyObject *plain(PyObject *operand) {
   return ga_is_shared_array(operand) ? ga_plain_view((PyArrayObject *)operand, operand) : Py_NewRef(operand);
 }
 
-static PyObject *plain_outputs(PyObject *out) {
-  if (!PyTuple_CheckExact(out)) return plain(out);
-  PyObject *views = PyTuple_New(PyTuple_GET_SIZE(out));
-  for (Py_ssize_t i = 0; views && i < PyTuple_GET_SIZE(out); i++) {
-    PyObject *view = plain(PyTuple_GET_ITEM(out, i));
-    if (view) PyTuple_SET_ITEM(views, i, view);
-    else Py_CLEAR(views);
-  }
-  return views;
+static int is_simple(PyObject *operand) {
+  return Py_IS_TYPE(operand, ga_shared_type) || PyArray_CheckExact(operand) || PyFloat_CheckExact(operand) || PyLong_CheckExact(operand);
 }
+
+// The commonest operators skip NumPy's search for an override, where it could find only ours.
+static PyObject *operate(binaryfunc slot, PyObject *a, PyObject *b) {
+  if (!is_simple(a) || !is_simple(b)) return slot(a, b);
+  PyObject *left = plain(a), *right = left ? plain(b) : NULL, *outer = right ? enter() : NULL;
+  PyObject *result = outer ? leave(outer, slot(left, right)) : NULL;
+  Py_XDECREF(left);
+  Py_XDECREF(right);
+  if (result) adopt(result, 1, 0);
+  return result;
+}
+
+static PyObject *add(PyObject *a, PyObject *b) { return operate(PyArray_Type.tp_as_number->nb_add, a, b); }
+static PyObject *subtract(PyObject *a, PyObject *b) { return operate(PyArray_Type.tp_as_number->nb_subtract, a, b); }
+static PyObject *multiply(PyObject *a, PyObject *b) { return operate(PyArray_Type.tp_as_number->nb_multiply, a, b); }
+static PyObject *divide(PyObject *a, PyObject *b) { return operate(PyArray_Type.tp_as_number->nb_true_divide, a, b); }
+
+PyNumberMethods ga_shared_operators = {.nb_add = add, .nb_subtract = subtract, .nb_multiply = multiply, .nb_true_divide = divide};
 
 // The arguments of a ufunc as they were given, and as NumPy got them.
 typedef struct {
@@ -120,6 +131,24 @@ typedef struct {
   Py_ssize_t count;
   int subok;
 } operands;
+
+// An output that is also an input shares that one's view.
+static PyObject *plain_output(operands *call, PyObject *output) {
+  for (Py_ssize_t i = 0; i < call->count; i++)
+    if (call->given[i] == output) return Py_NewRef(call->passed[i]);
+  return plain(output);
+}
+
+static PyObject *plain_outputs(operands *call, PyObject *out) {
+  if (!PyTuple_CheckExact(out)) return plain(out);
+  PyObject *views = PyTuple_New(PyTuple_GET_SIZE(out));
+  for (Py_ssize_t i = 0; views && i < PyTuple_GET_SIZE(out); i++) {
+    PyObject *view = plain_output(call, PyTuple_GET_ITEM(out, i));
+    if (view) PyTuple_SET_ITEM(views, i, view);
+    else Py_CLEAR(views);
+  }
+  return views;
+}
 
 // Returns the caller's object for one output of a ufunc, and takes over the reference.
 static PyObject *finish_output(operands *call, PyObject *output) {
@@ -183,7 +212,7 @@ PyObject *ga_shared_ufunc(PyObject *self, PyObject *const *args, Py_ssize_t coun
   for (Py_ssize_t i = 0; i < total; call.count = ++i) {
     int name = i < inputs ? NAMES : which_name(PyTuple_GET_ITEM(names, i - inputs));
     keywords[name] = call.given[i];
-    if (!(call.passed[i] = name == OUT ? plain_outputs(call.given[i]) : plain(call.given[i]))) break;
+    if (!(call.passed[i] = name == OUT ? plain_outputs(&call, call.given[i]) : plain(call.given[i]))) break;
   }
   call.subok = keywords[SUBOK] != Py_False;
   int method = which_name(args[1]);
