@@ -5,11 +5,11 @@ import (
 	"goarray/pybind/internal/bridge"
 )
 
-// SetSharedDevice makes a client's first device the one for which shared memory
+// SetSharedDevice makes a client's first local device the one for which shared memory
 // is allocated from now on.
 func SetSharedDevice(client int64) bool {
 	return act(func() error {
-		bridge.SharedDevice.Store(bridge.Get[*goarray.Client](client).Devices()[0])
+		bridge.SharedDevice.Store(bridge.Get[*goarray.Client](client).AddressableDevices()[0])
 		return nil
 	})
 }
