@@ -72,8 +72,8 @@ def with_sign(x: Array | float, model: Array) -> Tracer:
 def quotient(x: Array, y: Array) -> Tracer:
     """`x / y`, correctly rounded.
 
-    XLA multiplies by the reciprocal of a divisor that is a constant or is broadcast, which makes 49 / 49
-    less than 1. It cannot do so when the divisor seems to depend on `x`.
+    XLA multiplies by the reciprocal of a divisor that is a constant, which makes 49 / 49 less than 1.
+    It cannot do so when the divisor seems to depend on `x`.
     """
     return apply(hlo.divide, x, select(is_nan(x), x, y))
 

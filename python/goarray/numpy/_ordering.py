@@ -47,7 +47,7 @@ def to_keys(x: Array) -> list[Tracer]:
 def precedes(first: Sequence[Array], second: Sequence[Array]) -> Array:
     if len(first) == 1:
         return first[0] < second[0]
-    return (first[0] < second[0]) | ((first[0] == second[0]) & precedes(first[1:], second[1:]))
+    return select(first[0] == second[0], precedes(first[1:], second[1:]), first[0] < second[0])
 
 
 def sort_by(

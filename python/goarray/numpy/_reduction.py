@@ -7,11 +7,13 @@ import numpy as np
 
 from .. import stablehlo as hlo
 from .._array import Array
-from .._tracing import Tracer, apply, apply_all
-from ._promotion import DType
-from ._shapes import Shape, constant, reshaped
+from .._tracing import Tracer, apply, apply_all, as_tracer
+from ._promotion import DType, convert
+from ._shapes import Shape, constant, reshaped, stretch
 
 Combine = Callable[[Array, Array], Array]
+
+_BLOCK = 16
 
 
 def count_along(x: Array, axes: Shape) -> int:
@@ -34,12 +36,33 @@ def fold(x: Array, axes: Shape, identity: float, combine: Combine, keepdims: boo
 
 
 def running(x: Array, axis: int, identity: float, combine: Combine) -> Tracer:
-    """Each element combined with all before it. XLA turns this form of window into a scan."""
+    """Each element combined with all before it.
+
+    A long axis is cut into blocks, each of which starts from the totals of the earlier ones. XLA
+    would do so itself on one device, but takes quadratic time along an axis that is sharded.
+    """
+    size = x.shape[axis]
     if not x.size:
         return constant(identity, x.dtype, x.shape)
-    window = [n if i == axis else 1 for i, n in enumerate(x.shape)]
-    padding = [(n - 1, 0) for n in window]
-    return apply_all(hlo.reduce_window, [x], [constant(identity, x.dtype)], window, combine, padding=padding)[0]
+    if size <= _BLOCK:
+        # The partitioner takes equal windows on one operand to have equal padding, so a product's is longer.
+        window = [size + (identity != 0) if i == axis else 1 for i in range(x.ndim)]
+        initial, padding = constant(identity, x.dtype), [(n - 1, 0) for n in window]
+        return apply_all(hlo.reduce_window, [x], [initial], window, combine, padding=padding)[0]
+    before, count, after = x.shape[:axis], -(-size // _BLOCK), x.shape[axis + 1 :]
+    blocks = reshaped(padded(x, axis, 0, -size % _BLOCK, identity), (*before, count, _BLOCK, *after))
+    within = running(blocks, axis + 1, identity, combine)
+    totals = reshaped(cut(within, axis + 1, _BLOCK - 1, _BLOCK), (*before, count, *after))
+    earlier = padded(cut(running(totals, axis, identity, combine), axis, 0, count - 1), axis, 1, 0, identity)
+    made = combine(stretch(earlier, blocks.shape, [i for i in range(blocks.ndim) if i != axis + 1]), within)
+    return cut(reshaped(made, (*before, count * _BLOCK, *after)), axis, 0, size)
+
+
+def padded(x: Array, axis: int, before: int, after: int, filler: float) -> Tracer:
+    """`x` between so many fillers. Not by `pad`: the partitioner confuses two that differ only in their filler."""
+    first, last = ([count if i == axis else n for i, n in enumerate(x.shape)] for count in (before, after))
+    pieces = [constant(filler, x.dtype, first), as_tracer(x), constant(filler, x.dtype, last)]
+    return apply(hlo.concatenate, [piece for piece in pieces if piece is x or piece.shape[axis]], axis)
 
 
 def position_dtype(count: int) -> DType:
@@ -75,7 +98,7 @@ def binned(weights: Array, bins: Array, count: int) -> Tracer:
     return apply_all(
         hlo.scatter,
         [constant(0, weights.dtype, [count])],
-        bins,
+        convert(bins, "int32") if count < 1 << 31 else bins,  # the partitioner aborts on padding int64 ones
         [weights],
         lambda a, b: a + b,
         update_window_dims=(),

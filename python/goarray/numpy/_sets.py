@@ -7,15 +7,13 @@ import functools
 import operator
 from typing import NamedTuple
 
-from .. import stablehlo as hlo
 from .._array import Array
-from .._tracing import apply
 from ._floats import select
 from ._logic import isnan
 from ._operation import Operand, needs_values, operation, size_from
 from ._ordering import sort_by, to_keys
 from ._promotion import convert, index_dtype, strong
-from ._reduction import binned, cut, flat, fold, picked, position_dtype, running
+from ._reduction import binned, cut, flat, fold, padded, picked, position_dtype, running
 from ._shapes import constant, iota, reshaped
 
 __all__ = ["unique_all", "unique_counts", "unique_inverse", "unique_values"]
@@ -50,7 +48,7 @@ def _unique(x: Operand, fields: tuple[str, ...]) -> tuple[Array, list[Array]]:
     if size:
         *keys, order = sort_by(to_keys(z), [positions], 0)
         differs = functools.reduce(operator.or_, (cut(k, 0, 1, size) != cut(k, 0, 0, size - 1) for k in keys))
-        is_first = apply(hlo.pad, differs, constant(True, bool), [1], [0]) | isnan(picked(z, order))
+        is_first = padded(differs, 0, 1, 0, True) | isnan(picked(z, order))
         groups = running(convert(is_first, dtype), 0, 0, operator.add) - 1
         count = fold(convert(is_first, dtype), (0,), 0, operator.add)
         made["indices"] = binned(select(is_first, order, 0), groups, size)

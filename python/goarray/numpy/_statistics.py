@@ -13,7 +13,7 @@ from ._floats import NAN, widened
 from ._operation import Operand, operation
 from ._ordering import from_key, to_key
 from ._promotion import BOOL, INEXACT, REAL, check_dtype, convert, kind, promote, real_dtype, strong
-from ._reduction import Combine, count_along, fold, require_elements, running
+from ._reduction import Combine, count_along, fold, padded, require_elements, running
 from ._shapes import Axes, Shape, check_axes, check_axis, constant, reshaped
 
 __all__ = ["cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "std", "sum", "var"]
@@ -54,10 +54,7 @@ def _cumulative(op: str, x: Tracer, axis: int | None, identity: int, combine: Co
     x = reshaped(x, x.shape or (1,))
     along = check_axis(op, 0 if axis is None else axis, x.ndim)
     made = widened(lambda z: running(z, along, identity, combine), x)
-    if not include_initial:
-        return made
-    before = [int(i == along) for i in range(x.ndim)]
-    return apply(hlo.pad, made, constant(identity, x.dtype), before, [0] * x.ndim)
+    return padded(made, along, 1, 0, identity) if include_initial else made
 
 
 @operation("x")
