@@ -69,6 +69,7 @@ func open(path string) (*library, error) {
 	if lib.numThreads, err = purego.Dlsym(lib.handle, "scipy_openblas_get_num_threads"); err != nil {
 		return nil, err
 	}
+	delayForks()
 	return lib, nil
 }
 

@@ -63,6 +63,8 @@ func (c *call) run(args ...any) error {
 	if c.err != nil || !slices.ContainsFunc(c.Results, func(b ffi.Buffer) bool { return len(b.Data) > 0 }) {
 		return c.err
 	}
+	forking.RLock()
+	defer forking.RUnlock()
 	c.library.callers <- struct{}{}
 	defer func() { <-c.library.callers }()
 
