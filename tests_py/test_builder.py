@@ -81,7 +81,7 @@ def test_shardings_and_donation(client):
 def test_the_compilers_errors_name_the_line():
     b = hlo.Builder()
     wrong = b.op("cholesky", [b.parameter(like(3))], results=[like(3)])
-    with pytest.raises(ga.XlaRuntimeError, match="test_builder.py"):
+    with pytest.raises(ga.XlaRuntimeError, match=r"test_builder\.py"):
         b.compile(wrong)
 
 

@@ -126,7 +126,7 @@ def test_shardings(client):
     assert (total.sharding, moved.sharding, moved.committed) == (rows, columns, True)
     assert_same(total, 2 * host)
     assert_same(moved.addressable_data(1), host[:, 2:])
-    with pytest.raises(ValueError, match="committed to .* but in_shardings has"):
+    with pytest.raises(ValueError, match=r"committed to .* but in_shardings has"):
         f(moved, host)
     with pytest.raises(ValueError, match="different devices"):
         f(host, ga.device_put(host, client.devices()[0]))

@@ -128,7 +128,7 @@ def test_asarray_copies_unless_told_not_to(cpu):
         (copied, {"dtype": xp.int8}),
         (copied, {"device": cpu.devices()[1]}),
     ]:
-        with pytest.raises(ValueError, match="asarray: .*cop"):
+        with pytest.raises(ValueError, match=r"asarray: .*cop"):
             xp.asarray(source, copy=False, **options)
 
 

@@ -135,7 +135,7 @@ def test_operands_decide_the_device(clients):
     assert ((first + 1).device, (second + 1).device, (first + host).committed) == (*devices[1:3], True)
     with pytest.raises(ValueError, match=r"add: .* different devices, \[cpu:1\] and \[cpu:2\]"):
         first + second
-    with pytest.raises(ValueError, match="add: .* different clients"):
+    with pytest.raises(ValueError, match=r"add: .* different clients"):
         first + ga.device_put(host)
     with pytest.raises(ValueError, match=r"add: the shapes \(2,\) and \(3,\) do not broadcast"):
         first + counting(3)
