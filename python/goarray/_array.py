@@ -134,17 +134,21 @@ class Array(Operators):
     def addressable_shards(self) -> list[Shard]:
         layout = self.sharding._layout(self.shape)
         return [
-            Shard(device, layout.indexes[layout.tile_of[i]], layout.replica_of[i], self.addressable_data(i))
+            Shard(device, layout.indexes[layout.tile_of[i]], layout.replica_of[i], self._shard(i))
             for i, device in enumerate(self.sharding._devices)
+            if device.is_addressable
         ]
 
     def addressable_data(self, index: int) -> Array:
-        """The shard at that place in the sharding's list of devices."""
-        devices = self.sharding._devices
-        if not -len(devices) <= operator.index(index) < len(devices):
-            raise IndexError(f"addressable_data: the index is {index}, and the array has {len(devices)} shards")
-        shard = ext.native.facade_Shard(self._handle, index % len(devices))
-        return self._like(shard, on_device(devices[index], self.sharding.memory_kind))
+        """The shard at that place in the sharding's list of devices, counting only this process's."""
+        own = [i for i, device in enumerate(self.sharding._devices) if device.is_addressable]
+        if not -len(own) <= operator.index(index) < len(own):
+            raise IndexError(f"addressable_data: the index is {index}, and the array has {len(own)} shards here")
+        return self._shard(own[index])
+
+    def _shard(self, position: int) -> Array:
+        shard = ext.native.facade_Shard(self._handle, position)
+        return self._like(shard, on_device(self.sharding._devices[position], self.sharding.memory_kind))
 
     def fully_replicated_shard(self) -> Array:
         """A single-device array with all the values of a fully replicated one."""
@@ -200,6 +204,8 @@ class Array(Operators):
     def _like(self, handle: int, sharding: Sharding, weak_type: bool | None = None) -> Array:
         made = ext.native.wrap(handle, sharding, self.weak_type if weak_type is None else weak_type)
         if self._strings is not None:
+            if not sharding.is_fully_addressable:
+                raise TypeError("an array of strings cannot leave its process")
             made._strings = self._strings
         return made
 

@@ -43,7 +43,7 @@ def choose(op: str, arguments: Sequence[tuple[Any, Sharding | None]], others: Se
     owned = [_own_sharding(leaf) for leaf, _ in arguments]
     claims = [s for s in (*owned, *(given for _, given in arguments), *others) if s is not None]
     clients = [leaf.sharding._devices[0].client for leaf, _ in arguments if isinstance(leaf, Array)]
-    devices = claims[0]._devices if claims else ((clients[0] if clients else defaults.client).devices()[0],)
+    devices = claims[0]._devices if claims else ((clients[0] if clients else defaults.client).local_devices()[0],)
     if any(client is not devices[0].client for client in [*clients, *(s._devices[0].client for s in claims)]):
         raise ValueError(f"{op}: the arrays belong to different clients; move them to one with device_put")
     for claim in claims:

@@ -24,6 +24,8 @@ def text(x: Array, *, values_only: bool = False) -> str:
             return f"{_PREFIX}<deleted>, shape={x.shape}, {details}"
         if is_token(x._code):
             return f"{_PREFIX}<token>)"
+        if not x.is_fully_addressable and not (x.is_fully_replicated and x.sharding.addressable_devices):
+            return f"{_PREFIX}<spans processes>, shape={x.shape}, {details}"
         shown = _edges(x) if summarized else _read(x, [(0, n) for n in x.shape])
     except RuntimeError as error:  # a debugger or a traceback must still be able to show it
         return f"{_PREFIX}<{error}>, shape={x.shape}, {details}"
