@@ -71,7 +71,7 @@ def divide(x1: Operand, x2: Operand, /) -> Array:
 @operation("x")
 def reciprocal(x: Operand, /) -> Array:
     """`1 / x`. Of integers it is the default float."""
-    return divide(1, x)
+    return divide(1, as_tracer(x, "reciprocal"))
 
 
 def _truncated(a: Array, b: Array) -> tuple[Array, Array]:
@@ -242,7 +242,7 @@ def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) 
 
     The result has the dtype of `x`, unless a bound is of a higher kind, as a float is for an integer.
     """
-    z = as_tracer(x)
+    z = as_tracer(x, "clip")
     bounds = {name: as_tracer(bound) for name, bound in (("min", min), ("max", max)) if bound is not None}
     for operand in (z, *bounds.values()):
         require("clip", operand.dtype, BOOL + REAL)

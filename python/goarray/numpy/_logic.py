@@ -107,9 +107,9 @@ def greater_equal(x1: Operand, x2: Operand, /) -> Array:
     return _compare("greater_equal", x1, x2, "GE")
 
 
-def _in_either_part(x: Operand, test: Callable[[Array], Array]) -> Array:
+def _in_either_part(op: str, x: Operand, test: Callable[[Array], Array]) -> Array:
     """A test that no integer passes."""
-    z = as_tracer(x)
+    z = as_tracer(x, op)
     if kind(z.dtype) == "c":
         real, imag = parts(z)
         return test(real) | test(imag)
@@ -119,19 +119,19 @@ def _in_either_part(x: Operand, test: Callable[[Array], Array]) -> Array:
 @operation("x")
 def isnan(x: Operand, /) -> Array:
     """Whether each element, or either part of a complex one, is NaN."""
-    return _in_either_part(x, _floats.is_nan)
+    return _in_either_part("isnan", x, _floats.is_nan)
 
 
 @operation("x")
 def isinf(x: Operand, /) -> Array:
     """Whether each element, or either part of a complex one, is an infinity."""
-    return _in_either_part(x, _floats.is_inf)
+    return _in_either_part("isinf", x, _floats.is_inf)
 
 
 @operation("x")
 def isfinite(x: Operand, /) -> Array:
     """Whether each element is free of infinities and NaNs."""
-    return ~_in_either_part(x, lambda part: ~_floats.is_finite(part))
+    return ~_in_either_part("isfinite", x, lambda part: ~_floats.is_finite(part))
 
 
 @operation("x")
@@ -141,12 +141,12 @@ def signbit(x: Operand, /) -> Array:
 
 
 def _truths(op: str, *operands: Operand) -> list[Tracer]:
-    return broadcast(op, *(truth(x) for x in operands))
+    return broadcast(op, *(truth(op, x) for x in operands))
 
 
-def truth(x: Operand) -> Tracer:
+def truth(op: str, x: Operand) -> Tracer:
     """Whether each element is not zero. NaN is not."""
-    z = as_tracer(x)
+    z = as_tracer(x, op)
     return z if z.dtype == bool else as_tracer(not_equal(z, 0))
 
 
@@ -171,7 +171,7 @@ def logical_xor(x1: Operand, x2: Operand, /) -> Array:
 @operation("x")
 def logical_not(x: Operand, /) -> Array:
     """Whether each element is false, or zero."""
-    return apply(hlo.not_, truth(x))
+    return apply(hlo.not_, truth("logical_not", x))
 
 
 @operation("x1", "x2")

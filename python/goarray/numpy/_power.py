@@ -34,8 +34,8 @@ def _pow_(x1: Operand, x2: int) -> Array:
 
 @operation("x1", "x2")
 def _pow(x1: Operand, x2: Operand) -> Array:
-    given = as_tracer(x2)
-    is_integer = kind(result_dtype(x1, given)) in INTEGER
+    given = as_tracer(x2, "pow")
+    is_integer = kind(result_dtype(as_tracer(x1, "pow"), given)) in INTEGER
     if is_integer and isinstance(given, Scalar):
         given.limit(0, 1 << 4096, _refuse_negative)
     base, exponent = broadcast("pow", *promote("pow", x1, given, kinds=NUMERIC))

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from .. import stablehlo as hlo
 from .._array import Array
 from .._tracing import Tracer, apply, apply_all, as_tracer
+from ._bits import on_bits
 from ._promotion import DType, convert
 from ._shapes import Shape, constant, reshaped, stretch
 
@@ -58,11 +60,15 @@ def running(x: Array, axis: int, identity: float, combine: Combine) -> Tracer:
     return cut(reshaped(made, (*before, count * _BLOCK, *after)), axis, 0, size)
 
 
+def joined(pieces: list[Tracer], axis: int) -> Tracer:
+    return on_bits(lambda *bits: apply(hlo.concatenate, bits, axis), pieces) if pieces[1:] else pieces[0]
+
+
 def padded(x: Array, axis: int, before: int, after: int, filler: float) -> Tracer:
     """`x` between so many fillers. Not by `pad`: the partitioner confuses two that differ only in their filler."""
     first, last = ([count if i == axis else n for i, n in enumerate(x.shape)] for count in (before, after))
     pieces = [constant(filler, x.dtype, first), as_tracer(x), constant(filler, x.dtype, last)]
-    return apply(hlo.concatenate, [piece for piece in pieces if piece is x or piece.shape[axis]], axis)
+    return joined([piece for piece in pieces if piece is x or piece.shape[axis]], axis)
 
 
 def position_dtype(count: int) -> DType:
@@ -81,16 +87,15 @@ def cut(x: Array, axis: int, start: int, stop: int) -> Tracer:
 
 def picked(vector: Array, positions: Array) -> Tracer:
     """`vector[positions]`, in which a position out of range is the nearest in it."""
-    return apply(
+    gather = partial(
         hlo.gather,
-        vector,
-        positions,
         offset_dims=(),
         collapsed_slice_dims=[0],
         start_index_map=[0],
         index_vector_dim=positions.ndim,
         slice_sizes=[1],
     )
+    return on_bits(lambda bits: apply(gather, bits, positions), [as_tracer(vector)])
 
 
 def binned(weights: Array, bins: Array, count: int) -> Tracer:

@@ -20,7 +20,7 @@ __all__ = ["argmax", "argmin", "count_nonzero", "nonzero", "searchsorted", "wher
 @operation("condition", "x1", "x2")
 def where(condition: Operand, x1: Operand, x2: Operand, /) -> Array:
     """`x1` where the condition is true or not zero, and `x2` elsewhere."""
-    chosen, first, second = broadcast("where", truth(condition), *promote("where", x1, x2))
+    chosen, first, second = broadcast("where", truth("where", condition), *promote("where", x1, x2))
     return Tracer(apply(hlo.select, chosen, first, second).value, first.weak_type)
 
 
@@ -58,7 +58,7 @@ def argmin(x: Operand, /, *, axis: int | None = None, keepdims: bool = False) ->
 @operation("x")
 def count_nonzero(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
     """How many elements along those axes, by default all, are true or not zero."""
-    ones = convert(truth(x), index_dtype())
+    ones = convert(truth("count_nonzero", x), index_dtype())
     return fold(ones, check_axes("count_nonzero", axis, ones.ndim), 0, operator.add, keepdims)
 
 
@@ -75,7 +75,7 @@ def nonzero(x: Operand, /) -> tuple[Array, ...]:
 @operation("x")
 def _nonzero(x: Operand) -> tuple[Array, Array]:
     """How many elements up to each are not zero, and how many in all."""
-    z = truth(x)
+    z = truth("nonzero", x)
     if not z.ndim:
         raise ValueError("nonzero: got an array with no axes; want at least one, as from reshape(x, (1,))")
     ones = convert(flat(z), position_dtype(z.size))
@@ -106,7 +106,7 @@ def searchsorted(
     """
     if side not in ("left", "right"):
         raise ValueError(f'searchsorted: side is {side!r}; want "left" or "right"')
-    table, wanted = as_tracer(x1), as_tracer(x2)
+    table, wanted = as_tracer(x1, "searchsorted"), as_tracer(x2, "searchsorted")
     if table.ndim != 1:
         raise ValueError(f"searchsorted: x1 has the shape {table.shape}; want one axis")
     if kind(table.dtype) in INTEGER and kind(wanted.dtype) in INTEGER:

@@ -8,6 +8,7 @@ import operator
 from typing import NamedTuple
 
 from .._array import Array
+from .._tracing import as_tracer
 from ._floats import select
 from ._logic import isnan
 from ._operation import Operand, needs_values, operation, size_from
@@ -39,7 +40,7 @@ class UniqueInverse(NamedTuple):
 @operation("x")
 def _unique(x: Operand, fields: tuple[str, ...]) -> tuple[Array, list[Array]]:
     """The number of distinct elements, and those fields of UniqueAll, each with an entry for every element."""
-    shaped = strong(x)
+    shaped = strong(as_tracer(x, "unique"))
     z, size = flat(shaped), shaped.size
     dtype = position_dtype(size)
     positions = iota([size], 0, dtype)

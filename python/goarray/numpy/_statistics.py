@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from .. import stablehlo as hlo
 from .._array import Array
-from .._tracing import Tracer, apply, canonical, integer_range
+from .._tracing import Tracer, apply, as_tracer, canonical, integer_range
 from ._complex import by_parts, parts
 from ._floats import NAN, widened
 from ._operation import Operand, operation
@@ -21,7 +21,7 @@ __all__ = ["cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "s
 
 def _terms(op: str, x: Operand, dtype: DTypeLike | None) -> Tracer:
     """`x` in the dtype of its sum or product."""
-    z = strong(x)
+    z = strong(as_tracer(x, op))
     if dtype is None:
         default = canonical("uint64" if kind(z.dtype) == "u" else "int64")
         return z if kind(z.dtype) in INEXACT or z.dtype.itemsize > default.itemsize else convert(z, default)
@@ -103,7 +103,7 @@ def _mean(x: Array, axes: Shape, keepdims: bool) -> Array:
 @operation("x")
 def mean(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
     """The mean along those axes, by default all. Of integers it is the default float, and of nothing NaN."""
-    (z,) = promote("mean", strong(x), inexact=True)
+    (z,) = promote("mean", strong(as_tracer(x, "mean")), inexact=True)
     axes = check_axes("mean", axis, z.ndim)
     return widened(lambda wide: _mean(wide, axes, keepdims), z)
 
@@ -111,7 +111,7 @@ def mean(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
 def _spread(op: str, x: Operand, axis: Axes, correction: float, keepdims: bool) -> Array:
     if not isinstance(correction, numbers.Real):
         raise TypeError(f"{op}: the correction is {correction!r}; want a real number, such as 1 for a sample")
-    (z,) = promote(op, strong(x), inexact=True)
+    (z,) = promote(op, strong(as_tracer(x, op)), inexact=True)
     axes = check_axes(op, axis, z.ndim)
     freedom = count_along(z, axes) - float(correction)
 

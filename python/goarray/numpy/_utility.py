@@ -2,13 +2,12 @@
 
 import operator
 
-from .. import stablehlo as hlo
 from .._array import Array
-from .._tracing import apply, as_tracer
+from .._tracing import as_tracer
 from ._logic import truth
 from ._operation import Operand, operation
 from ._promotion import promote
-from ._reduction import cut, fold
+from ._reduction import cut, fold, joined
 from ._shapes import Axes, as_int, check_axes, check_axis, stretch
 
 __all__ = ["all", "any", "diff"]
@@ -17,14 +16,14 @@ __all__ = ["all", "any", "diff"]
 @operation("x")
 def all(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
     """Whether no element along those axes, by default all, is false or zero."""
-    z = truth(x)
+    z = truth("all", x)
     return fold(z, check_axes("all", axis, z.ndim), True, operator.and_, keepdims)
 
 
 @operation("x")
 def any(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
     """Whether some element along those axes, by default all, is true or not zero."""
-    z = truth(x)
+    z = truth("any", x)
     return fold(z, check_axes("any", axis, z.ndim), False, operator.or_, keepdims)
 
 
@@ -36,7 +35,7 @@ def diff(
 
     `prepend` and `append` are joined to `x` first. Each is one value, or has the shape of `x` but for the axis.
     """
-    shape = as_tracer(x).shape
+    shape = as_tracer(x, "diff").shape
     along, times = check_axis("diff", axis, len(shape)), as_int("diff", "n", n)
     if times < 0:
         raise ValueError(f"diff: n is {times}; want 0 or more")
@@ -48,7 +47,7 @@ def diff(
             raise ValueError(
                 f"diff: cannot join the shape {piece.shape} to {shape}; want the same sizes but for the axis {along}"
             )
-    made: Array = apply(hlo.concatenate, pieces, along) if pieces[1:] else pieces[0]
+    made: Array = joined(pieces, along)
     if times >= made.shape[along]:
         return cut(made, along, 0, 0)
     for _ in range(times):
