@@ -15,6 +15,7 @@ import (
 type clientCalls struct {
 	searchPath []string
 	lanes      lanePool
+	launchID   atomic.Int32 // 0 until it is needed
 }
 
 // close runs when the client's last user has gone.

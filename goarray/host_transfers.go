@@ -6,6 +6,7 @@ package goarray
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"goarray/goarray/dtype"
@@ -116,18 +117,21 @@ func (s *supervisor) receive(channel int64, stream *Stream) error {
 }
 
 // transferOf reads a custom call that stands for a transfer of the first of buffers.
-func transferOf(call *ffi.Call, buffers []ffi.Buffer) (channel int64, device int, data []byte, err error) {
+func (s *supervisor) transferOf(call *ffi.Call, buffers []ffi.Buffer) (channel int64, device int, data []byte, err error) {
 	if len(buffers) != 2 || buffers[0].DType == dtype.Token || buffers[1].DType != dtype.Token {
 		return 0, 0, nil, status(pjrt.InvalidArgument, "it transfers %v; want one array and a token", buffers)
 	}
 	if channel, err = ffi.Attr[int64](call, "channel"); err == nil {
 		device, err = call.Device()
 	}
+	if at := slices.IndexFunc(s.e.devices, func(d *Device) bool { return d.info.ID == device }); at >= 0 {
+		device = s.e.devices[at].ID() // which differs in a group
+	}
 	return channel, device, buffers[0].Data, err
 }
 
 func (s *supervisor) callSend(call *ffi.Call) error {
-	channel, device, data, err := transferOf(call, call.Args)
+	channel, device, data, err := s.transferOf(call, call.Args)
 	if err != nil {
 		return err
 	}
@@ -135,7 +139,7 @@ func (s *supervisor) callSend(call *ffi.Call) error {
 }
 
 func (s *supervisor) callReceive(call *ffi.Call) error {
-	channel, device, data, err := transferOf(call, call.Results)
+	channel, device, data, err := s.transferOf(call, call.Results)
 	if err != nil {
 		return err
 	}

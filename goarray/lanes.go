@@ -9,6 +9,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -18,7 +19,23 @@ import (
 
 type lane struct {
 	handle   pjrt.Client
+	launchID int32
 	memories map[*Memory]pjrt.Memory // the twin of each of the user's
+}
+
+// launchIDs numbers the plugin's CPU clients. Devices meet for a collective in a table
+// of the whole process, by launch id and device id, so two clients that used one launch
+// id would read each other's buffers.
+var launchIDs atomic.Int32
+
+// newLaunch makes room for an execution in the user's client.
+func (e *Executable) newLaunch() *pjrt.Launch {
+	launch := e.loaded.NewLaunch(len(e.devices), len(e.parameters), len(e.results))
+	if id := &e.client.calls.launchID; e.needsIdleDevices && !e.spans() {
+		id.CompareAndSwap(0, launchIDs.Add(1))
+		launch.SetLaunchID(id.Load())
+	}
+	return launch
 }
 
 // lanePool has as many lanes as runs have needed at once.
@@ -82,7 +99,7 @@ func (c *Client) addLane() (*lane, error) {
 }
 
 func (c *Client) openLane() (_ *lane, err error) {
-	l := &lane{memories: map[*Memory]pjrt.Memory{}}
+	l := &lane{launchID: launchIDs.Add(1), memories: map[*Memory]pjrt.Memory{}}
 	if l.handle, err = c.plugin.NewClient(pjrt.NamedValues{"cpu_device_count": int64(len(c.devices))}); err != nil {
 		return nil, err
 	}
@@ -134,6 +151,9 @@ func (e *Executable) loadIn(l *lane) (*laneProgram, error) {
 	if p := e.loadedIn(l); p != nil {
 		return p, nil
 	}
+	if e.spans() {
+		return nil, status(pjrt.Unimplemented, "a CPU program that calls the host cannot span processes")
+	}
 	code, err := e.pluginBytes()
 	if err != nil {
 		return nil, err
@@ -147,6 +167,7 @@ func (e *Executable) loadIn(l *lane) (*laneProgram, error) {
 		return nil, err
 	}
 	p := &laneProgram{loaded, loaded.NewLaunch(len(e.devices), len(e.parameters), len(e.results))}
+	p.launch.SetLaunchID(l.launchID)
 	e.calls.inLanes.Store(l, p)
 	return p, nil
 }

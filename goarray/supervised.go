@@ -227,14 +227,14 @@ func (s *supervisor) runInLane() ([]pjrt.Buffer, error) {
 	results, err := s.launch(program.launch, func() error { return program.launch.Execute(nil) })
 	for k := 0; k < len(results) && err == nil; k++ {
 		p := &e.results[k/n]
-		results[k], err = e.client.adoptResult(p, results[k], p.sharding.memories[k%n])
+		results[k], err = e.client.adoptResult(p, results[k], p.sharding.addressable()[k%n])
 	}
 	return results, err
 }
 
 func (s *supervisor) runOnDevices() ([]pjrt.Buffer, error) {
 	e, n := s.e, len(s.e.devices)
-	launch := e.loaded.NewLaunch(n, len(e.parameters), len(e.results))
+	launch := e.newLaunch()
 	for k, input := range s.inputs {
 		launch.SetArgument(k%n, k/n, input.buffer)
 	}

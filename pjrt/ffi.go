@@ -233,3 +233,6 @@ func (c ExecuteContext) Destroy() error {
 
 // SetContext gives c to the handlers of later executions.
 func (l *Launch) SetContext(c ExecuteContext) { l.options.context = c.handle }
+
+// SetLaunchID names later executions. The devices of one collective must agree on it.
+func (l *Launch) SetLaunchID(id int32) { l.options.launchID = id }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -192,5 +193,39 @@ func TestUserData(t *testing.T) {
 		ctx := ffi.WithUserData(ffi.WithUserData(r.ctx, "fill", float32(42)), "other", "x")
 		requireValues(r, []float32{42, 42, 42, 42}, r.ownAll(e.Run(ctx, oneToFour))[0])
 		requireValues(r, []float32{0, 0, 0, 0}, r.call(e, oneToFour))
+	})
+}
+
+func TestCollectivesOfDifferentLanesDoNotMeet(t *testing.T) {
+	onBothPaths(t, 8, func(r *rig) {
+		// In the first run only device 0 is held up, and in the second all the others are.
+		start := func(value float32, held func(device int) bool, release chan struct{}) <-chan []float32 {
+			var arrived sync.WaitGroup
+			arrived.Add(8)
+			e := r.withCallbacks(perDevice(goarray.CallbackTarget, true), functions(func(call *ffi.Call) error {
+				device, _ := call.Device()
+				if arrived.Done(); held(device) {
+					<-release
+				}
+				return adding(value)(call)
+			}))
+			sums := make(chan []float32, 1)
+			go func() {
+				var values []float32
+				if results, err := e.Run(r.ctx, goarray.HostOf(make([]float32, 32), 8, 4)); assert.NoError(r, err) {
+					values, _ = goarray.Values[float32](r.ctx, results[0])
+					results[0].Delete()
+				}
+				sums <- values
+			}()
+			arrived.Wait()
+			return sums
+		}
+		release := make(chan struct{})
+		first := start(1, func(device int) bool { return device == 0 }, release)
+		second := start(100, func(device int) bool { return device != 0 }, release)
+		close(release)
+		assert.Equal(r, slices.Repeat([]float32{8}, 32), <-first)
+		assert.Equal(r, slices.Repeat([]float32{800}, 32), <-second)
 	})
 }

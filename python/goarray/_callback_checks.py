@@ -53,8 +53,7 @@ def _token(what: str, value: object) -> NDArray | None:
 def as_result(what: str, value: object, dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray:
     """Convert as for an argument of a program: only a Python number may take another dtype."""
     try:
-        array = np.asarray(value) if hasattr(value, "__array__") else value
-        array, _ = _to_host(array, dtype)
+        array, _ = _to_host(value, dtype)
     except (TypeError, OverflowError) as error:
         raise type(error)(f"{what}: {error}") from None
     if array.dtype != dtype and array.dtype.newbyteorder() == dtype:

@@ -41,6 +41,10 @@ def _address(value: object) -> int | None:
     return ctypes.addressof(value) if isinstance(value, _CTYPES_VALUES) else ext.native.capsule_address(value)
 
 
+def _is_data(value: object) -> bool:
+    return isinstance(value, _CTYPES_VALUES) and not isinstance(value, ctypes.c_void_p)
+
+
 def _check_name(op: str, name: object) -> str:
     if not isinstance(name, str):
         raise TypeError(f"{op}: the name is {name!r}; want a string")
@@ -123,7 +127,7 @@ def register_ffi_target(name: str, fn: Any, platform: str = "cpu", api_version: 
         raise ValueError(f"{op}: api_version is {api_version!r}; want 1, since only the typed FFI is supported")
     if not isinstance(platform, str):
         raise TypeError(f"{op}: the platform is {platform!r}; want a name such as 'cpu' or 'cuda'")
-    address = fn if type(fn) is int else None if isinstance(fn, _CTYPES_VALUES[1:]) else _address(fn)
+    address = fn if type(fn) is int else None if _is_data(fn) else _address(fn)
     if address is None and not callable(fn):
         raise TypeError(f"{op}: the handler is {fn!r}; want a function, a capsule, a ctypes function or an address")
     try:

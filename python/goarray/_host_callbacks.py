@@ -195,6 +195,8 @@ def _attribute(name: str, value: Any) -> str:
         items = [str(n) for n in flat.tolist()]
     if not numbers.ndim:
         return f"{items[0]} : {kind}"
+    if numbers.dtype.kind == "u":  # XLA reads no unsigned array<>
+        return f"dense<[{', '.join(items)}]> : tensor<{len(items)}x{kind}>"
     return f"array<{kind}{': ' * bool(items)}{', '.join(items)}>"
 
 
@@ -210,7 +212,7 @@ def ffi_call(
 ) -> Callable[..., Any]:
     """Return a function that calls a registered target, with arrays by position and attributes by keyword.
 
-    Outside `jit` each of its calls compiles a program.
+    Outside `jit` it compiles a program for each set of types and attributes, and keeps them.
 
     Args:
         result_shape_dtypes: The shapes and dtypes of the results, perhaps nested.
@@ -226,9 +228,7 @@ def ffi_call(
         for layouts in (input_layouts, output_layouts)
     )
 
-    def call(*args: Any, **attributes: Any) -> Any:
-        if current() is None:
-            return jit(lambda *traced: call(*traced, **attributes))(*args)
+    def emit(config: str, *args: Any) -> Any:
         operands = [as_tracer(x, "ffi_call").value for x in args]
         listed = []
         for i, k in aliases.items():
@@ -248,7 +248,7 @@ def ffi_call(
             target_name,
             operands,
             types,
-            backend_config=hlo.Attribute(_attribute("", attributes)),
+            backend_config=hlo.Attribute(config),
             has_side_effect=has_side_effect,
             operand_layouts=inward,
             result_layouts=outward,
@@ -257,4 +257,5 @@ def ffi_call(
         )
         return _tree.rebuild(result_shape_dtypes, map(_everywhere if has_side_effect else Tracer, made))
 
-    return call
+    eager = jit(emit, static_argnums=0)
+    return lambda *args, **attributes: (emit if current() else eager)(_attribute("", attributes), *args)
