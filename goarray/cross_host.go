@@ -9,10 +9,10 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	"goarray/goarray/group"
 	"goarray/goarray/internal/mailbox"
+	"goarray/pjrt"
 )
 
 // link is one end of one transfer.
@@ -67,7 +67,14 @@ func (t *team) turn(tag string) (wait func(context.Context) error, done func()) 
 	if before == nil {
 		return func(context.Context) error { return nil }, finish
 	}
-	return func(ctx context.Context) error { return receive(ctx, before) }, func() {
+	wait = func(ctx context.Context) error {
+		err := receive(ctx, before)
+		if err == context.DeadlineExceeded {
+			return status(pjrt.DeadlineExceeded, "timed out behind an earlier transfer with that key")
+		}
+		return err
+	}
+	return wait, func() {
 		go func() {
 			<-before
 			finish()
@@ -299,7 +306,7 @@ func (c *Client) receiveAll(ctx context.Context, op string, links []link) (array
 	for i, l := range links {
 		l.receive(detached(ctx), promises[i], inPlugin[i])
 	}
-	return slices.Clip(arrays), nil
+	return arrays, nil
 }
 
 // receive keeps a promise with what arrives. It takes over the plugin's shard, if any.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -37,6 +38,14 @@ func (j *Job) Barrier(ctx context.Context, name string, among ...int) error {
 	if twice {
 		return group.Invalid("barrier %q: this process is waiting there already; give each thread's barrier its own name", name)
 	}
+	var abandon context.CancelFunc
+	b.requests, abandon = context.WithCancel(j.health)
+	defer abandon()
+	defer context.AfterFunc(ctx, func() {
+		if ctx.Err() == context.Canceled { // an etcd that answers still learns of the arrival
+			time.AfterFunc(linger/2, abandon)
+		}
+	})()
 	outcome, err := b.wait(ctx)
 	j.mu.Lock()
 	if delete(j.waiting, b.id); err == nil {
@@ -56,6 +65,8 @@ type barrier struct {
 	among []int
 	id    string
 	use   int
+	// requests outlasts the caller's timeout, which is for the others to come.
+	requests context.Context
 }
 
 func (b barrier) outcome(use int) string { return fmt.Sprintf("%s%s%020d", stateOutcome, b.id, use) }
@@ -64,13 +75,12 @@ func (b barrier) arrivals() string       { return fmt.Sprintf("%sarrived%s%d/", 
 // wait returns "" if the barrier passed, and otherwise a code and a message.
 func (b barrier) wait(ctx context.Context) (outcome string, err error) {
 	j := b.job
-	// The timeout is for the others to come. Requests to etcd end when it is lost.
-	reply, err := j.etcd.Txn(j.health).If(unset(j.stateKey(b.outcome(b.use)))).Then(
+	reply, err := j.etcd.Txn(b.requests).If(unset(j.stateKey(b.outcome(b.use)))).Then(
 		clientv3.OpPut(b.arrivals()+strconv.Itoa(j.ProcessIndex()), "", clientv3.WithLease(j.charter.Lease)),
 		clientv3.OpGet(b.arrivals(), clientv3.WithPrefix(), clientv3.WithCountOnly()),
 	).Commit()
 	if err != nil {
-		return "", j.etcdError(j.health, err)
+		return "", j.etcdError(b.requests, err)
 	}
 	var left []int
 	decided := false
@@ -93,7 +103,7 @@ func (b barrier) wait(ctx context.Context) (outcome string, err error) {
 		}
 	}
 	if err == nil {
-		err = j.await(j.health, func() bool { return look() && decided })
+		err = j.await(b.requests, func() bool { return look() && decided })
 	}
 	return outcome, err
 }
@@ -101,9 +111,9 @@ func (b barrier) wait(ctx context.Context) (outcome string, err error) {
 // blame fails the barrier with the names of those who are late.
 func (b barrier) blame(timeout error) error {
 	j := b.job
-	arrived, err := j.etcd.Get(j.health, b.arrivals(), clientv3.WithPrefix(), clientv3.WithKeysOnly())
+	arrived, err := j.etcd.Get(b.requests, b.arrivals(), clientv3.WithPrefix(), clientv3.WithKeysOnly())
 	if err != nil {
-		return j.etcdError(j.health, err)
+		return j.etcdError(b.requests, err)
 	}
 	late := slices.Clone(b.among)
 	for _, entry := range arrived.Kvs {
@@ -122,6 +132,6 @@ func (b barrier) decide(outcome string) error {
 	if outcome == "" && b.use > 0 { // all are here, so all have read the earlier ones
 		tidy = append(tidy, clientv3.OpDelete(j.stateKey(b.outcome(0)), clientv3.WithRange(j.stateKey(b.outcome(b.use)))))
 	}
-	_, err := j.create(j.health, j.stateKey(b.outcome(b.use)), outcome, tidy...)
+	_, err := j.create(b.requests, j.stateKey(b.outcome(b.use)), outcome, tidy...)
 	return err
 }

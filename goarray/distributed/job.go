@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 
@@ -111,6 +112,8 @@ func (j *Job) etcdError(ctx context.Context, err error) error {
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case errors.Is(err, rpctypes.ErrAuthFailed), errors.Is(err, rpctypes.ErrUserEmpty), errors.Is(err, rpctypes.ErrPermissionDenied):
+		return mailbox.Errorf(pjrt.Unauthenticated, "%v; give a user who may write under goarray/, as in etcd://user:password@host:port", err)
 	}
 	return mailbox.Errorf(pjrt.Unavailable, "%s: %v", j.coordinator, err)
 }

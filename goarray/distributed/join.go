@@ -83,11 +83,13 @@ func (j *Job) join(ctx context.Context) (err error) {
 		return err
 	}
 	j.listener = listener
-	if err := j.connect(ctx); err != nil {
-		return err
+	if err = j.connect(ctx); err == nil {
+		j.lease, err = j.grant(ctx)
 	}
-	if j.lease, err = j.grant(ctx); err != nil {
-		return err
+	if errors.Is(err, pjrt.DeadlineExceeded) && j.coordinator.external {
+		return mailbox.Explain(err, "waiting for an answer from %s (does it take TLS, and is its certificate trusted?)", j.coordinator)
+	} else if err != nil {
+		return mailbox.Explain(err, "connecting to %s", j.coordinator)
 	}
 	key := "goarray/" + url.PathEscape(j.coordinator.name) + "/"
 	if o.ProcessIndex == 0 {

@@ -29,7 +29,7 @@ const (
 	chunkSize   = 256 << 10 // stays in the cache between the socket and its place
 	eagerSize   = 64 << 10  // up to here the data follows without waiting for room
 	windowSize  = 16 << 20  // the most that a stream buffers
-	socketChunk = 512 << 10
+	socketChunk = 256 << 10
 	frameSize   = 16 << 10 // HTTP/2's
 )
 
