@@ -31,7 +31,7 @@ func (e *Executable) newCall() *call {
 	}
 	n := len(e.devices)
 	return &call{
-		Executable: e, launch: e.loaded.NewLaunch(n, len(e.parameters), len(e.results)),
+		Executable: e, launch: e.newLaunch(),
 		inlets: make([]inlet, len(e.parameters)),
 		inputs: make(shardList, n*len(e.parameters)), outputs: make(shardList, n*len(e.results)),
 	}

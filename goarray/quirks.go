@@ -177,6 +177,10 @@ func (c *Client) explainCompileError(code []byte, err error) error {
 		return fmt.Errorf("the CPU plugin cannot move values between memory kinds inside a program; "+
 			"move the results with device_put instead: %w", err)
 	}
+	if text := err.Error(); c.platform == "cpu" && (strings.Contains(text, "opcode `send") || strings.Contains(text, "opcode `recv")) {
+		return fmt.Errorf("the CPU plugin has no stablehlo.send or stablehlo.recv; "+
+			"write host transfers with goarray.stablehlo's send and recv, which become custom calls: %w", err)
+	}
 	return err
 }
 

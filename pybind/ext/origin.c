@@ -30,9 +30,9 @@ typedef struct {
 } known_stack;
 
 static known_stack known[SETS][WAYS]; // the newer first; guarded by the GIL
-static PyObject *own_files;
+static PyObject *hidden_folders; // a tuple
 
-int ga_origin_ready(void) { return (own_files = PyObject_GetAttrString(ga_hooks, "OWN_FILES")) ? 0 : -1; }
+int ga_origin_ready(void) { return (hidden_folders = PyObject_GetAttrString(ga_hooks, "HIDDEN_FOLDERS")) ? 0 : -1; }
 
 static const char *text_of(PyObject *name) {
   const char *text = PyUnicode_AsUTF8(name);
@@ -40,11 +40,17 @@ static const char *text_of(PyObject *name) {
   return text ? text : "?";
 }
 
+static int is_hidden(PyObject *file) {
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(hidden_folders); i++)
+    if (PyUnicode_Tailmatch(file, PyTuple_GET_ITEM(hidden_folders, i), 0, PY_SSIZE_T_MAX, -1) == 1) return 1;
+  return 0;
+}
+
 static ga_handle send_to_go(const place *places, int depth) {
   ga_frame frames[MAX_FRAMES];
   int count = 0;
   for (const place *p = places; p < places + depth; p++)
-    if (PyUnicode_Tailmatch(p->code->co_filename, own_files, 0, PY_SSIZE_T_MAX, -1) != 1)
+    if (!is_hidden(p->code->co_filename))
       frames[count++] = (ga_frame){text_of(p->code->co_qualname), text_of(p->code->co_filename),
                                    PyCode_Addr2Line(p->code, (int)(p->instruction * sizeof(_Py_CODEUNIT)))};
   return ga_traceback_new(frames, count); // never blocks, so it keeps the GIL

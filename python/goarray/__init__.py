@@ -12,7 +12,14 @@ from ._config import config as config
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from . import ffi as ffi, numpy as numpy, profiler as profiler, shared as shared, stablehlo as stablehlo
+    from . import (
+        distributed as distributed,
+        ffi as ffi,
+        numpy as numpy,
+        profiler as profiler,
+        shared as shared,
+        stablehlo as stablehlo,
+    )
     from ._analysis import CompiledMemoryStats as CompiledMemoryStats
     from ._array import Array as Array, Shard as Shard
     from ._assembly import (
@@ -32,6 +39,7 @@ if TYPE_CHECKING:
         process_index as process_index,
         trim_host_pool as trim_host_pool,
     )
+    from ._control_flow import cond as cond, scan as scan, while_loop as while_loop
     from ._cuda import from_cuda_array_interface as from_cuda_array_interface
     from ._deferred import TransferManager as TransferManager, donate_after as donate_after, error_array as error_array
     from ._device import Device as Device, Memory as Memory

@@ -8,13 +8,16 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from . import _extension as ext
 from ._config import DIRECTIONS, GUARD_LEVELS, check_choice, config
 
 if TYPE_CHECKING:
     from ._array import Array
 
-OWN_FILES = os.path.join(os.path.dirname(__file__), "")  # left out of tracebacks
+# Their frames are left out of tracebacks, so that the innermost is the user's.
+HIDDEN_FOLDERS = tuple(os.path.join(os.path.dirname(file), "") for file in (__file__, np.__file__))
 
 
 def transfer_guard(level: str, /) -> AbstractContextManager[None]:
@@ -66,7 +69,7 @@ def _warn(message: str) -> None:
 
 def log_transfers(lines: str) -> None:
     frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(OWN_FILES):
+    while frame.f_back and frame.f_code.co_filename.startswith(HIDDEN_FOLDERS):
         frame = frame.f_back
     for line in lines.splitlines():
         _warn(f"{line}, at {frame.f_code.co_filename}:{frame.f_lineno}")

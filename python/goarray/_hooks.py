@@ -12,7 +12,7 @@ from ._config import config
 from ._device import Device
 from ._dtypes import code_of, dtype_of
 from ._errors import exception
-from ._guards import OWN_FILES, log_collection, log_transfers
+from ._guards import HIDDEN_FOLDERS, log_collection, log_transfers
 from ._host import convert, to_host
 from ._sharding import Sharding
 from ._strings import look_up
