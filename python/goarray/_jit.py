@@ -157,8 +157,6 @@ def _placed(op: str, leaf: object, sharding: Sharding | None) -> Tracer:
 class Jitted(Generic[P, R]):
     """What `jit` returns."""
 
-    __module__ = "goarray"
-
     if TYPE_CHECKING:
 
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
@@ -227,8 +225,6 @@ def _outline(function: _Function, args: Sequence[Any], kwargs: Mapping[str, Any]
 class Lowered:
     """A function traced for one signature."""
 
-    __module__ = "goarray"
-
     def __init__(self, function: _Function, program: Program, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         self._function, self._program, self._outline = function, program, _outline(function, args, kwargs)
 
@@ -244,8 +240,6 @@ class Lowered:
 
 class Compiled:
     """A function compiled for one signature. Call it as the jitted function, static arguments included."""
-
-    __module__ = "goarray"
 
     if TYPE_CHECKING:
 

@@ -20,7 +20,7 @@ from ._executable import Executable, RunToken, compile
 from ._host import is_number
 from ._options import OptionValue
 from ._sharding import Sharding
-from ._tracing import Scalar, Trace, Tracer, as_leaf, as_tracer, canonical, default_dtype, tracing
+from ._tracing import Scalar, Trace, Tracer, as_leaf, as_tracer, canonical, default_dtype, place, tracing
 from ._transfer import device_put, put_exactly
 
 
@@ -89,45 +89,41 @@ class Program:
         self.is_ordered = builder._scopes[0].token is not None
         self.has_side_effects = builder.has_side_effects
         self.compile_arguments = builder.compile_arguments
-        self.text = self._write(builder, avals, [a.donated for a in arguments], values)
+        donated = [a.donated for a in arguments]
+        if len(self.place.devices) == 1:
+            parameters = [(a.ndim, None, more) for a, more in zip(avals, _aliases(avals, donated, values), strict=True)]
+            self.text = builder._text(parameters, [(value, None) for value in values], 1)
+        else:
+            with tracing(trace):
+                self.text = self._partitioned_text(builder, avals, donated, values)
 
-    def _write(
+    def _partitioned_text(
         self, builder: hlo.Builder, avals: list[ShapedArray], donated: list[bool], values: list[hlo.Value]
     ) -> str:
-        count = len(self.place.devices)
-        if count == 1:
-            parameters = [
-                (aval.ndim, None, more) for aval, more in zip(avals, _aliases(avals, donated, values), strict=True)
-            ]
-            return builder._text(parameters, [(value, None) for value in values], 1)
-        # The compiler would replicate a result rather than split it unevenly.
-        uneven = {
-            aval.shape: sharding
-            for aval, sharding in zip(avals, self.place.parameters, strict=True)
-            if len(set(sharding._layout(aval.shape).extents)) > 1
-        }
-        return builder._text(
-            [
-                (aval.ndim, sharding, {"jax.buffer_donor": True} if gives else {})
-                for aval, sharding, gives in zip(avals, self.place.parameters, donated, strict=True)
-            ],
-            [
-                (value, given or uneven.get(value.shape))
-                for value, given in zip(values, self.out_shardings, strict=True)
-            ],
-            count,
-        )
+        parameters: list[tuple[int, Sharding, dict[str, object]]] = []
+        uneven: dict[tuple[int, ...], Sharding] = {}  # the compiler would replicate a result rather than split it so
+        for aval, sharding, gives in zip(avals, self.place.parameters, donated, strict=True):
+            parameters.append((aval.ndim, sharding, {"jax.buffer_donor": True} if gives else {}))
+            if len(set(sharding._layout(aval.shape).extents)) > 1:
+                uneven.setdefault(aval.shape, sharding)
+        wanted = [given or uneven.get(value.shape) for value, given in zip(values, self.out_shardings, strict=True)]
+        # Left to the signature alone, the move to a result's sharding could change the sign of a zero.
+        results = [(place(Tracer(v), s).value if s else v, s) for v, s in zip(values, wanted, strict=True)]
+        return builder._text(parameters, results, len(self.place.devices))
 
     def compile(self, compiler_options: Mapping[str, OptionValue] | None = None, *, shared: bool = False) -> Executable:
         """With `shared`, programs of one text use one executable, which the caller must not hand out."""
-        place, client = self.place, self.place.devices[0].client
-        key = self.text, place.devices, place.committed
+        devices, committed = self.place.devices, self.place.committed
+        client, key = devices[0].client, (self.text, devices, committed)
         shared = shared and not self.compile_arguments
         executable = client._operations.get(key) if shared else None
         if executable is None:
-            devices = place.devices if place.committed else None
             executable = compile(
-                self.text, devices, client=client, compiler_options=compiler_options, **self.compile_arguments
+                self.text,
+                devices if committed else None,
+                client=client,
+                compiler_options=compiler_options,
+                **self.compile_arguments,
             )
             if shared:
                 executable = client._operations.setdefault(key, executable)

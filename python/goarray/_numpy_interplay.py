@@ -54,5 +54,5 @@ def compare(name: str, x: Array, other: Any) -> Any:
         return getattr(xp, name)(x, beside(other, x) if isinstance(other, Array) else other)
     with tracing(None):
         answers = (operator.eq if name == "equal" else operator.ne)(np.asarray(x), _on_host(other))
-        made = put_exactly(np.asarray(answers), x.sharding._devices[0])
+        made = put_exactly(np.asarray(answers), next(d for d in x.sharding._devices if d.is_addressable))
         return made._rewrap(name, made.aval, made.sharding, committed=x.committed)

@@ -28,8 +28,6 @@ Number = bool | int | float | complex
 class TracerError(TypeError):
     """A use of a tracer that needs a value, or that comes after its trace has ended."""
 
-    __module__ = "goarray"
-
 
 class Bound(NamedTuple):
     """The range in which an argument that is a Python int must lie. The extension checks it at each call."""
@@ -91,7 +89,6 @@ def tracing(trace: Trace | None) -> Iterator[None]:
 class Tracer(Array):
     """An array under `jit`: it has a shape and a dtype, but no values yet."""
 
-    __module__ = "goarray"
     __slots__ = ("__weakref__", "_aval", "_line", "_value")
     _strings = None
 
@@ -313,8 +310,10 @@ def _in_region(body: Callable[..., Any], *values: hlo.Value) -> list[hlo.Value]:
 
 def place(x: Tracer, sharding: Sharding) -> Tracer:
     """`x` laid out so. The program then runs on those devices, and a result keeps the sharding."""
+    from .numpy._bits import on_bits
+
     assert _state.trace is not None
-    value = hlo.with_sharding(x.value, sharding)
-    _state.trace.pinned[value] = sharding
     _state.trace.is_partitioned |= sharding.num_devices > 1
-    return Tracer(value, x.weak_type)
+    placed = on_bits(lambda bits: apply(hlo.with_sharding, bits, sharding), [x])
+    _state.trace.pinned[placed.value] = sharding
+    return placed

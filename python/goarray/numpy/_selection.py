@@ -42,6 +42,7 @@ def _item(item: Any, x: Array) -> Any:
     """None, an ellipsis, a slice, an int, or an array of integers or bools."""
     if item is None or item is ... or type(item) in (int, slice):
         return item
+    found: Any
     if isinstance(item, Array):
         found = beside(item, x)
     elif isinstance(item, list | tuple) and any(isinstance(part, Tracer) for part in item):
