@@ -59,6 +59,10 @@ def drawn(strategy, count):
     return found
 
 
+def same_values(actual, expected):
+    np.testing.assert_array_equal(np.asarray(actual), expected, strict=True)
+
+
 def _outcome(function, *args):
     try:
         return function(*args)

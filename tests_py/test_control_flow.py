@@ -6,7 +6,7 @@ from support import assert_same, counting, named
 import goarray as ga
 
 
-def test_cond(client):
+def test_cond():
     def f(x):
         return ga.cond(x.sum() > 0, lambda y: {"a": y * x, "b": 0}, lambda y: {"b": x[0], "a": -y}, x + 1)
 
@@ -17,7 +17,7 @@ def test_cond(client):
     assert jitted(-counting(3) - 1)["b"].item() == -1
 
 
-def test_while_loop_gives_a_python_number_the_bodys_dtype(client):
+def test_while_loop_gives_a_python_number_the_bodys_dtype():
     def collatz(n):
         def step(state):
             n, count, total = state

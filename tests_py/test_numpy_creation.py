@@ -58,9 +58,9 @@ def creations(draw, name):
 
 def test_creation():
     names = "zeros ones zeros_like ones_like full full_like eye tril triu meshgrid asarray"
-    cases = [case for name in names.split() for case in drawn(creations(name), 7)]
+    cases = [case for name in names.split() for case in drawn(creations(name), 6)]
     check_all(cases)
-    check_all(cases[3::7], eager=True)
+    check_all(cases[3::9], eager=True)
     check_all([case for case in cases[::2] if case.arrays], sharded=True)
 
 

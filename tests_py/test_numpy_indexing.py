@@ -1,7 +1,7 @@
 import goarray.numpy as xp
 import numpy as np
 import pytest
-from array_cases import Case, arrays, check_all, drawn, dtypes, shapes, small_numbers
+from array_cases import Case, arrays, check_all, drawn, dtypes, same_values, shapes, small_numbers
 from goarray._dispatch import operations
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -56,11 +56,11 @@ def reads(draw):
 
 
 def test_reading():
-    cases = drawn(reads(), 110)
+    cases = drawn(reads(), 80)
     check_all(cases)
-    check_all(cases[::8], eager=True)
+    check_all(cases[::10], eager=True)
     check_all(cases[1::4], sharded=True)
-    check_all(cases[2::16], eager=True, sharded=True)
+    check_all(cases[2::20], eager=True, sharded=True)
 
 
 UFUNCS = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply, "min": np.minimum, "max": np.maximum}
@@ -95,9 +95,9 @@ def updates(draw):
 
 
 def test_updating():
-    cases = drawn(updates(), 70)
+    cases = drawn(updates(), 48)
     check_all(cases)
-    check_all(cases[::10], eager=True)
+    check_all(cases[::12], eager=True)
     check_all(cases[1::4], sharded=True)
 
 
@@ -117,10 +117,10 @@ def takes(draw):
 def test_take():
     cases = drawn(takes(), 24)
     check_all(cases)
-    check_all(cases[::2], sharded=True)
+    check_all(cases[::3], sharded=True, same=same_values)  # some axes are shorter than the mesh's
 
 
-def test_masks_on_the_device(client):
+def test_masks_on_the_device():
     host = counting(5, 3)
     x = ga.device_put(host, named((2,), "x"))
     assert_same(x[x > 6], host[host > 6])

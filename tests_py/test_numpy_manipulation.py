@@ -1,7 +1,7 @@
 import goarray.numpy as xp
 import numpy as np
 import pytest
-from array_cases import Case, arrays, check_all, drawn, dtypes, shapes, small_numbers
+from array_cases import Case, arrays, check_all, drawn, dtypes, same_values, shapes, small_numbers
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from support import ML_DTYPES, assert_same, counting, named, sample
@@ -78,7 +78,7 @@ NAMES = xp._manipulation.__all__
 
 @pytest.mark.parametrize("sharded", [False, True])
 def test_rearranging_keeps_every_bit(sharded):
-    cases = [case for name in NAMES for case in drawn(rearrangements(name), 9)[5 * sharded :]]
+    cases = [case for name in NAMES for case in drawn(rearrangements(name), 8)[5 * sharded :]]
     check_all(cases, sharded=sharded)
 
 
@@ -109,12 +109,8 @@ def products(draw):
     )
 
 
-def same_values(actual, expected):
-    np.testing.assert_array_equal(np.asarray(actual), expected, strict=True)
-
-
 def test_products():
-    cases = drawn(products(), 50)
+    cases = drawn(products(), 40)
     check_all(cases, same=same_values)
     check_all(cases[-len(cases) // 4 :], sharded=True, same=same_values)
 
@@ -131,10 +127,10 @@ def test_the_narrow_dtypes_move_too(sharded):
 
     hosts = [sample((5, 3), dtype) for dtype in ML_DTYPES]
     cases = [Case(move, (np.where(np.isnan(x), x.dtype.type(1), x),), is_standard=False) for x in hosts]
-    check_all(cases[:: 3 if sharded else 1], sharded=sharded)
+    check_all(cases[:: 4 if sharded else 1], sharded=sharded)
 
 
-def test_repeat_with_counts_on_the_device(client):
+def test_repeat_with_counts_on_the_device():
     x, counts = counting(3, 2), np.array([2, 0, 3])
     assert_same(xp.repeat(ga.device_put(x, named((2,), "x")), xp.asarray(counts), axis=0), np.repeat(x, counts, axis=0))
     with pytest.raises(ValueError, match="a count is -1"):

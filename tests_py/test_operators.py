@@ -83,7 +83,7 @@ def test_python_numbers_take_the_arrays_dtype_or_do_not_fit():
     assert (xp.zeros(1) + 10**30).item() == 1e30
 
 
-def test_numpys_functions_give_numpy_arrays_and_its_operators_defer(client):
+def test_numpys_functions_give_numpy_arrays_and_its_operators_defer():
     host = counting(2, 3)
     x = ga.device_put(host, named((2,), "x"))
     for use in (
