@@ -52,12 +52,12 @@ def running(x: Array, axis: int, identity: float, combine: Combine) -> Tracer:
         initial, padding = constant(identity, x.dtype), [(n - 1, 0) for n in window]
         return apply_all(hlo.reduce_window, [x], [initial], window, combine, padding=padding)[0]
     before, count, after = x.shape[:axis], -(-size // _BLOCK), x.shape[axis + 1 :]
-    blocks = reshaped(padded(x, axis, 0, -size % _BLOCK, identity), (*before, count, _BLOCK, *after))
+    blocks = _regrouped(padded(x, axis, 0, -size % _BLOCK, identity), (*before, count, _BLOCK, *after))
     within = running(blocks, axis + 1, identity, combine)
-    totals = reshaped(cut(within, axis + 1, _BLOCK - 1, _BLOCK), (*before, count, *after))
+    totals = _regrouped(cut(within, axis + 1, _BLOCK - 1, _BLOCK), (*before, count, *after))
     earlier = padded(cut(running(totals, axis, identity, combine), axis, 0, count - 1), axis, 1, 0, identity)
     made = combine(stretch(earlier, blocks.shape, [i for i in range(blocks.ndim) if i != axis + 1]), within)
-    return cut(reshaped(made, (*before, count * _BLOCK, *after)), axis, 0, size)
+    return cut(_regrouped(made, (*before, count * _BLOCK, *after)), axis, 0, size)
 
 
 def joined(pieces: list[Tracer], axis: int) -> Tracer:
@@ -76,13 +76,18 @@ def position_dtype(count: int) -> DType:
     return np.dtype(np.int32 if count < 1 << 30 else np.int64)
 
 
+def _regrouped(x: Array, shape: Shape) -> Tracer:
+    return on_bits(lambda bits: reshaped(bits, shape), [as_tracer(x)])
+
+
 def flat(x: Array) -> Tracer:
-    return reshaped(x, [x.size])
+    return _regrouped(x, (x.size,))
 
 
 def cut(x: Array, axis: int, start: int, stop: int) -> Tracer:
     starts = [start if i == axis else 0 for i in range(x.ndim)]
-    return apply(hlo.slice, x, starts, [stop if i == axis else n for i, n in enumerate(x.shape)])
+    stops = [stop if i == axis else n for i, n in enumerate(x.shape)]
+    return on_bits(lambda bits: apply(hlo.slice, bits, starts, stops), [as_tracer(x)])
 
 
 def picked(vector: Array, positions: Array) -> Tracer:
