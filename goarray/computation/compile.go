@@ -1,0 +1,218 @@
+package computation
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"goarray/goarray"
+)
+
+// Instance is one program to compile.
+type Instance struct {
+	// Program is StableHLO, as text or bytecode, or a serialized HloModuleProto.
+	Program []byte
+	// Devices has the device of each replica. The default is the replication devices,
+	// or else the default device. With one replica, the program runs on any device.
+	Devices []string
+	// Sharded partitions the program over all devices, as Devices = {SPMDDevice} does.
+	Sharded bool
+	// ReplicateResults keeps the compiler from choosing shardings for the results of a
+	// sharded program. Those with no annotation are then replicated.
+	ReplicateResults bool
+	// TupledArguments and AutoSPMD are those of [goarray.CompileOptions].
+	TupledArguments bool
+	AutoSPMD        *goarray.AutoSPMD
+	// Options are XLA's flags by name, on top of the client's custom ones.
+	Options map[string]any
+	// Eager counts the program's compilation and runs under the metrics for a
+	// framework's single operations.
+	Eager bool
+}
+
+// Computation is a compiled program.
+type Computation struct {
+	client              *Client
+	executable          *goarray.Executable
+	devices             []*goarray.Device
+	parameters, results []goarray.Port
+	replicated          bool // it has several replicas, so its ports have an axis for them
+	sharded, eager      bool
+
+	mu      sync.Mutex                              // guards the fields below
+	copies  map[*goarray.Device]*goarray.Executable // of a program for one device, on others
+	rounds  []*round                                // oldest first
+	deleted bool
+}
+
+func (c *Client) newComputation(e *goarray.Executable, sharded, eager bool) *Computation {
+	replicas, partitions := e.Counts()
+	c.metrics.Add(CounterCompile, 1)
+	return &Computation{
+		client: c, executable: e, devices: e.Devices(), parameters: e.Parameters(), results: e.Results(),
+		replicated: replicas > 1, sharded: sharded || partitions > 1, eager: eager,
+		copies: map[*goarray.Device]*goarray.Executable{},
+	}
+}
+
+// Executable returns the runtime's program, for its signature, fingerprint, optimized
+// code and memory analysis. It stays the computation's to delete.
+func (p *Computation) Executable() *goarray.Executable { return p.executable }
+
+// Devices returns the device of each replica, or SPMDDevice alone for a sharded program.
+func (p *Computation) Devices() []string {
+	if p.sharded {
+		return []string{SPMDDevice}
+	}
+	return p.client.namesOf(p.devices)
+}
+
+// Delete frees the program once its running calls have ended, and fails the replicas
+// that still wait for others. Deleting twice is harmless.
+func (p *Computation) Delete() {
+	p.mu.Lock()
+	copies, rounds := p.copies, p.rounds
+	p.copies, p.rounds, p.deleted = nil, nil, true
+	p.mu.Unlock()
+	for _, r := range rounds {
+		r.end(errDeletedComputation)
+	}
+	for _, e := range copies {
+		e.Delete()
+	}
+	p.executable.Delete()
+}
+
+var errDeletedComputation = refuse(goarray.ErrDeleted, "the computation has been deleted")
+
+// on returns a program for one device, loaded on d. It does not compile it again.
+func (p *Computation) on(ctx context.Context, d *goarray.Device) (*goarray.Executable, error) {
+	if d == p.devices[0] {
+		return p.executable, nil
+	}
+	p.mu.Lock()
+	e := p.copies[d]
+	p.mu.Unlock()
+	if e != nil {
+		return e, nil
+	}
+	code, err := p.executable.Serialize()
+	if err != nil {
+		return nil, err
+	}
+	if e, err = p.client.runtime.Deserialize(ctx, code, d); err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	kept := cmp.Or(p.copies[d], e)
+	if p.deleted {
+		kept, err = nil, errDeletedComputation
+	} else {
+		p.copies[d] = kept
+	}
+	p.mu.Unlock()
+	if kept != e {
+		e.Delete()
+	}
+	return kept, err
+}
+
+// SetCompileOptions replaces the custom options, XLA's flags by name, that every later
+// compilation gets. That compilation checks them.
+func (c *Client) SetCompileOptions(options map[string]any) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.overrides = maps.Clone(options)
+}
+
+func (c *Client) compileOptions() map[string]any {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	options := map[string]any{}
+	maps.Copy(options, c.overrides)
+	return options
+}
+
+// EnvironmentHash is for the keys of a cache of serialized computations. It changes
+// with the plugin's version, the processor, the devices and the custom options.
+func (c *Client) EnvironmentHash() [sha256.Size]byte {
+	return c.runtime.EnvironmentDigest(c.compileOptions())
+}
+
+// Compile compiles a batch of programs.
+func (c *Client) Compile(ctx context.Context, instances ...Instance) (_ []*Computation, err error) {
+	defer c.call("Compile", "compile batch", &err)()
+	return batch("program", len(instances), func(i int) (*Computation, error) { return c.compile(ctx, instances[i]) })
+}
+
+func (c *Client) compile(ctx context.Context, in Instance) (*Computation, error) {
+	begin := time.Now()
+	o := goarray.CompileOptions{Overrides: c.compileOptions(), TupledArguments: in.TupledArguments, AutoSPMD: in.AutoSPMD}
+	maps.Copy(o.Overrides, in.Options)
+	virtual := slices.Equal(in.Devices, []string{SPMDDevice})
+	sharded := in.Sharded || virtual
+	switch {
+	case !sharded && in.AutoSPMD != nil:
+		return nil, invalid("automatic partitioning is set for a replicated program; want a sharded one")
+	case !sharded:
+		names := in.Devices
+		if len(names) == 0 {
+			names = c.ReplicationDevices()
+		}
+		if len(names) == 0 {
+			names = []string{c.DefaultDevice()}
+		}
+		var err error
+		if o.Devices, err = c.distinct(names); err != nil {
+			return nil, err
+		}
+		o.Replicas, o.Partitions = len(names), 1
+	case !virtual && len(in.Devices) > 0 && !slices.Equal(in.Devices, c.AllDevices()):
+		return nil, invalid("a sharded program is given %v; want no devices, or all in their order", in.Devices)
+	default:
+		o.Devices, o.Replicas, o.Partitions = c.all, 1, len(c.all)
+		if in.ReplicateResults {
+			o.PropagateToResults = []bool{false}
+		}
+	}
+	e, err := c.runtime.Compile(ctx, in.Program, o)
+	if err != nil {
+		return nil, err
+	}
+	if in.Eager {
+		c.metrics.since(MetricEagerCompile, begin)
+	} else {
+		c.metrics.since(MetricCompile, begin)
+	}
+	return c.newComputation(e, sharded, in.Eager), nil
+}
+
+// Serialize returns the compiled program in the runtime's format.
+func (p *Computation) Serialize() ([]byte, error) { return p.executable.Serialize() }
+
+// Deserialize loads what [Computation.Serialize] returned, onto the given devices or
+// those that it had. It runs the machine code in data, so data must be trusted.
+func (c *Client) Deserialize(ctx context.Context, data []byte, devices ...string) (_ *Computation, err error) {
+	defer c.call("DeserializeComputation", "load computation", &err)()
+	onto, virtual := c.all, slices.Equal(devices, []string{SPMDDevice})
+	if !virtual {
+		if onto, err = c.distinct(devices); err != nil {
+			return nil, err
+		}
+	}
+	e, err := c.runtime.Deserialize(ctx, data, onto...)
+	if err != nil {
+		return nil, err
+	}
+	replicas, partitions := e.Counts()
+	if (virtual || partitions > 1) && (replicas > 1 || !slices.Equal(e.Devices(), c.all)) {
+		e.Delete()
+		return nil, invalid("the program has %d replicas of %d partitions, on %v; want a sharded one to have one replica, on all devices in their order",
+			replicas, partitions, c.namesOf(e.Devices()))
+	}
+	return c.newComputation(e, virtual, false), nil
+}

@@ -1,0 +1,48 @@
+package computation
+
+import (
+	"fmt"
+
+	"goarray/goarray"
+)
+
+// refusal matches one of the runtime's kinds of error, and has a text of its own.
+type refusal struct {
+	kind error
+	text string
+}
+
+func (r *refusal) Error() string { return r.text }
+func (r *refusal) Unwrap() error { return r.kind }
+
+func refuse(kind error, format string, args ...any) error {
+	return &refusal{kind, fmt.Sprintf(format, args...)}
+}
+
+func invalid(format string, args ...any) error { return refuse(goarray.ErrInvalid, format, args...) }
+
+// within puts the name of an operation before an error, if there is one.
+func within(op string, err *error) {
+	if *err != nil {
+		*err = fmt.Errorf("%s: %w", op, *err)
+	}
+}
+
+// batch makes n things, or deletes those that it has made and names the item that failed.
+func batch[T interface{ Delete() }](item string, n int, create func(i int) (T, error)) ([]T, error) {
+	made := make([]T, n)
+	for i := range made {
+		var err error
+		if made[i], err = create(i); err != nil {
+			deleteAll(made[:i])
+			return nil, fmt.Errorf("%s %d: %w", item, i, err)
+		}
+	}
+	return made, nil
+}
+
+func deleteAll[T interface{ Delete() }](all []T) {
+	for _, one := range all {
+		one.Delete()
+	}
+}
