@@ -325,7 +325,9 @@ def test_descriptors_layouts_and_tokens(client):
 
     b = hlo.Builder()
     types, order = [hlo.TOKEN, x], [(), (0, 2, 1)]
-    descriptor = hlo.callback_descriptor(b, host, types, types[::-1], operand_layouts=order, result_layouts=[(1, 0, 2), ()])
+    descriptor = hlo.callback_descriptor(
+        b, host, types, types[::-1], operand_layouts=order, result_layouts=[(1, 0, 2), ()]
+    )
     token, y = b.parameter(hlo.TOKEN), b.parameter(x)
     for _ in range(2):
         y, token = hlo.emit_callback_from_descriptor(b, descriptor, [token, y], has_side_effect=True)
