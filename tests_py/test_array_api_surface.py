@@ -71,8 +71,9 @@ def test_arrays_have_the_standards_attributes():
     names = {name for name in vars(model) if name[0] != "_" or inspect.isfunction(vars(model)[name])}
     names = {name for name in names - in_place - {"__buffer__"} if name[0] != "_" or name.endswith("__")}
     assert sorted(name for name in names if not hasattr(x, name)) == []
-    for name in ("__array_namespace__", "__dlpack__", "to_device"):
+    for name in ("__array_namespace__", "__dlpack__"):
         assert departures(getattr(x, name), getattr(strict.asarray(0), name)) == [], name
+    assert departures(x.to_device, lambda device, /, *, stream=None: None) == []  # array-api-strict lacks the star
     assert x.__array_namespace__() is xp
 
 
