@@ -70,6 +70,11 @@ func startPlugin(at pjrt.Location, cpuDevices int, options pjrt.NamedValues) (*p
 	if err != nil {
 		return nil, pjrt.Client{}, err
 	}
+	// The CPU plugin aborts when a device is 40 s late for a collective, as it is behind a
+	// slow callback. Only this build is known to have the flag.
+	if _, minor := plugin.APIVersion(); !started.paths[at.Path] && minor == 81 && strings.HasSuffix(at.Path, "/xla_cpu_pjrt.so") {
+		defer cenv.Override("XLA_FLAGS", "--xla_cpu_collective_call_terminate_timeout_seconds=2000000000")()
+	}
 	// A plugin names its platform only once it has a client, and refuses the
 	// options of another platform, so a library of unknown kind is offered each.
 	cpu := pjrt.NamedValues{"cpu_device_count": int64(cpuDevices)} // or it makes 4
