@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from . import (
+        computation as computation,
         distributed as distributed,
         ffi as ffi,
         numpy as numpy,
