@@ -74,3 +74,7 @@ def test_a_cached_program_calls_the_functions_of_the_new_process(tmp_path):
     """
     assert [run_script(script, N=n, GOARRAY_CACHE_DIR=str(tmp_path)) for n in "15"] == ["2", "6"]
     assert len([path for path in tmp_path.rglob("*") if path.is_file() and path.stat().st_size > 200]) == 1
+
+
+def test_importing_ffi_does_not_load_the_extension():
+    assert run_script("import sys, goarray.ffi; print('goarray._native' in sys.modules)") == "False"

@@ -159,13 +159,16 @@ def test_effects_are_kept_and_ordered():
         ga.io_callback(lambda: log.append("unordered") or X, X)
         note("first", n)
         ga.while_loop(lambda i: i < n, lambda i: (note("loop", i), i + 1)[1], n - n)
+        ga.cond(n > 0, lambda: note("branch", n), lambda: None)
+        ga.scan(lambda carry, x: (carry, note("scan", x)), n, np.array([7]))
         note("last", n)
 
     f(2)
     f(0)
     assert log.count("unordered") == 2
     assert [entry for entry in log if entry != "unordered"] == [
-        ("first", 2), ("loop", 0), ("loop", 1), ("last", 2), ("first", 0), ("last", 0),
+        ("first", 2), ("loop", 0), ("loop", 1), ("branch", 2), ("scan", 7), ("last", 2),
+        ("first", 0), ("scan", 7), ("last", 0),
     ]  # fmt: skip
 
 
@@ -181,7 +184,6 @@ def test_a_callback_runs_programs_on_its_own_device(client):
 
     f = heavy(reenter)
     assert_same(f(square(ones) / 64), 64 * ones)
-    del f
 
 
 def test_a_callback_is_not_traced_by_a_function_that_runs_it():

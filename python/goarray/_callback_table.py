@@ -160,7 +160,7 @@ class _Receiver:
             table.clear()
 
 
-def attach(executable: ext.native.Handle, callbacks: Sequence[HostCallback]) -> object:
+def attach(executable: "ext.native.Handle", callbacks: Sequence[HostCallback]) -> object:
     """Give an executable its callbacks, and return what keeps them alive."""
     if not isinstance(callbacks, list | tuple):
         raise TypeError(f"host_callbacks is {callbacks!r}; want a list")

@@ -125,7 +125,6 @@ def _everywhere(made_on_one: hlo.Value) -> Tracer:
 def pure_callback(
     callback: Callable[..., Any],
     result_shape_dtypes: Any,
-    /,
     *args: Any,
     sharding: Sharding | None = None,
     vmap_method: str | None = None,
@@ -148,7 +147,6 @@ def pure_callback(
 def io_callback(
     callback: Callable[..., Any],
     result_shape_dtypes: Any,
-    /,
     *args: Any,
     sharding: Sharding | None = None,
     ordered: bool = False,
