@@ -13,7 +13,7 @@ from subprocess import PIPE
 import pytest
 
 import goarray as ga
-from goarray import _job, distributed
+from goarray import _extension, _job, distributed
 
 SCRIPTS = str(Path(__file__).with_name("job_scripts.py"))
 PATIENCE = 90
@@ -231,3 +231,17 @@ def test_nothing_outlives_a_launcher_that_is_killed(jobs):
     launcher.kill()
     finish(launcher)  # returns once no process has its output open
     eventually(lambda: not jobs.etcds() and not list(jobs.folder.iterdir()))
+
+
+def test_the_variables_of_torchrun_give_the_coordinator(jobs, monkeypatch):
+    def read(**variables):  # only reads text: nothing connects
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        options = _extension.decode(_extension.native.facade_JobEnvironment())
+        return options["Coordinator"], options["ProcessCount"], options["ProcessIndex"]
+
+    assert read(MASTER_ADDR="head.invalid", MASTER_PORT="7", WORLD_SIZE="4", RANK="3") == ("head.invalid:8", 4, 3)
+    assert read(LOCAL_WORLD_SIZE="4") == ("127.0.0.1:8", 4, 3)
+    assert read(GOARRAY_COORDINATOR_ADDRESS="own.invalid:1", GOARRAY_PROCESS_ID="0") == ("own.invalid:1", 4, 0)
+    with pytest.raises(ValueError, match='WORLD_SIZE is "many"; want a whole number'):
+        read(WORLD_SIZE="many")
