@@ -5,6 +5,7 @@
 
 #include <stddef.h>
 
+enum { DIGEST_SIZE = 16 }; // as in _dispatch.py
 enum { MAX_DEPTH = 200 }; // as in _tree.py
 enum { HOST_TO_DEVICE = 0, ALLOW = 1 }; // a place in ga_thread_state.guards, and an entry
 
@@ -30,6 +31,8 @@ typedef struct {
 typedef struct {
   dispatcher *of;
   ga_list text, objects, leaves;
+  PyObject *sharding; // the latest, which one of the leaves keeps alive
+  char digest[DIGEST_SIZE];
   int has_array, has_number, has_host_array;
 } signature;
 
@@ -45,14 +48,16 @@ static int note_object(signature *s, PyObject *object) {
 }
 
 static int note_sharding(signature *s, PyObject *sharding) {
+  if (sharding == s->sharding) return ga_list_add(&s->text, s->digest, DIGEST_SIZE);
   PyObject *id = PyLong_FromVoidPtr(sharding);
   if (!id) return -1;
   PyObject *digest = Py_XNewRef(PyDict_GetItemWithError(digests, id));
   Py_DECREF(id);
   if (!digest && !(digest = PyObject_CallOneArg(digest_of, sharding))) return -1;
-  int status = ga_list_add(&s->text, PyBytes_AS_STRING(digest), PyBytes_GET_SIZE(digest));
+  memcpy(s->digest, PyBytes_AS_STRING(digest), DIGEST_SIZE);
   Py_DECREF(digest);
-  return status;
+  s->sharding = sharding;
+  return ga_list_add(&s->text, s->digest, DIGEST_SIZE);
 }
 
 static int note_type(signature *s, char tag, int facts, int ndim, const npy_intp *dims) {
@@ -246,6 +251,7 @@ static PyObject *call(PyObject *object, PyObject *const *args, size_t flagged_co
   s.of = (dispatcher *)object;
   Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
   if (tracing) return ask(s.of->join, NULL, args, count, keywords);
+  s.sharding = NULL;
   s.has_array = s.has_number = s.has_host_array = 0;
   ga_list_open(&s.text);
   ga_list_open(&s.objects);

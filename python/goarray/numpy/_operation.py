@@ -37,6 +37,7 @@ def operation(*operands: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
             nonlocal dispatch
             op = _Operation(body, operands)  # only now, so that importing starts nothing
             dispatch = ext.native.Dispatcher(op.name, op.roles, operations.plans, op.miss, op.join, True, False)
+            vars(public)["_dispatcher"] = dispatch
             return dispatch(*args, **kwargs)
 
         @functools.wraps(body)
