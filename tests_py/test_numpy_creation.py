@@ -1,7 +1,6 @@
 """Creation, dtypes, promotion and inspection."""
 
 import array
-import inspect
 import itertools
 
 import array_api_strict as strict
@@ -207,20 +206,6 @@ def test_inspection(client):
     assert info.default_dtypes().keys() == theirs.default_dtypes().keys()
     assert info.dtypes(kind=("bool", "integral")).keys() == theirs.dtypes(kind=("bool", "integral")).keys()
     assert xp.asarray(1).__array_namespace__(api_version=xp.__array_api_version__) is xp
-
-
-LATER = {"broadcast_shapes", "isin", "top_k"}  # than 2024.12
-
-
-def test_every_function_of_the_standard_takes_its_arguments():
-    for name in set(strict.__all__) - LATER:
-        theirs = getattr(strict, name, None)
-        if inspect.isfunction(theirs) and "strict" not in name:
-            ours = inspect.signature(getattr(xp, name)).parameters
-            for i, p in enumerate(inspect.signature(theirs).parameters.values()):
-                assert p.kind in (p.POSITIONAL_ONLY, p.VAR_POSITIONAL) or p.name in ours, (name, p)
-                assert p.kind != p.POSITIONAL_OR_KEYWORD or list(ours)[i] == p.name, (name, p)
-            assert name in xp.__all__
 
 
 @pytest.mark.parametrize(

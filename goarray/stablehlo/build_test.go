@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"goarray/goarray/dtype"
-	. "goarray/goarray/stablehlo" //lint:ignore ST1001 the table reads better
+	. "goarray/goarray/stablehlo"
 )
 
 func f32(shape ...int64) Type { return Type{DType: dtype.Float32, Shape: shape} }
