@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"net"
+	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
@@ -70,11 +72,19 @@ func (l *loan) chunk(start int) mem.Buffer {
 }
 
 // frames is gRPC's pool for what it reads. Its own clears each buffer first.
-type frames struct{ sync.Pool }
+type frames struct {
+	sync.Pool
+	taken atomic.Uint32
+}
 
 var framePool frames
 
 func (p *frames) Get(size int) *[]byte {
+	// The reader makes way for the handler, which then finds the frames in the cache.
+	// Otherwise it runs ahead by as much as the window.
+	if p.taken.Add(1)%(chunkSize/frameSize) == 0 {
+		runtime.Gosched()
+	}
 	data, _ := p.Pool.Get().(*[]byte)
 	if data == nil || size > frameSize {
 		data = new(make([]byte, max(size, frameSize)))
