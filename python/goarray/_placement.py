@@ -63,6 +63,9 @@ def choose(op: str, arguments: Sequence[tuple[Any, Sharding | None]], others: Se
         parameters.append(_in_default_memory(given or own or whole))
         if own and own.memory_kind != whole.memory_kind:
             moves[i] = parameters[i]
+        # Inside a program, moving elements narrower than a byte between devices can give wrong values.
+        if own and not own.is_fully_replicated and leaf.dtype.name.endswith(("int2", "int4", "e2m1fn")):
+            moves[i] = parameters[i] = whole
     return Place(devices, bool(claims), parameters, moves, [_in_default_memory(s) for s in dict.fromkeys(claims)])
 
 
