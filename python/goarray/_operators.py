@@ -43,14 +43,12 @@ def _unary(name: str) -> Unary:
 
 
 def _binary(name: str, *, reflected: bool = False) -> Binary:
-    def first_call(x1: Any, x2: Any) -> Any:
+    def call(x1: Any, x2: Any) -> Any:
         nonlocal call
         function = getattr(xp, name)
         result = function(x1, x2)
         call = getattr(function, "_dispatcher", function)  # from now on, with one Python frame less
         return result
-
-    call = first_call
 
     def method(self: Any, other: Any, /) -> Any:
         if not isinstance(other, _OPERANDS):
