@@ -45,8 +45,8 @@ func (e *Executable) narrow() error {
 	}
 	e.devices, e.queueOrder = addressableOf(e.devices), addressableOf(e.queueOrder)
 	for _, p := range slices.Concat(e.parameters, e.results) {
-		if !p.even || p.only != nil {
-			return status(pjrt.Unimplemented, "a program across processes has %s on %s; want shards of one size, on all its devices",
+		if !p.even || p.only != nil || p.order != nil || p.dynamic {
+			return status(pjrt.Unimplemented, "a program across processes has %s on %s; want row-major shards of one static shape, on all its devices",
 				p.typeString(), p.sharding)
 		}
 	}
