@@ -121,6 +121,8 @@ func (p *port) guard(ctx context.Context, arg Value) error {
 		return guardTransfer(ctx, hostToDevice, false, p.spec)
 	case a.spec == p.spec || a.identical(p.spec) || a.equivalent(p.spec):
 		return nil
+	case p.only != nil && slices.Equal(a.sharding.memories, p.only.whole.memories):
+		return nil
 	}
 	return guardTransfer(ctx, deviceToDevice, false, p.spec)
 }

@@ -47,8 +47,7 @@ func (a *Array) blank(s spec, committed bool) *Array {
 
 // publish makes arrays known to their client. If that has closed meanwhile, it
 // frees their shards and fails.
-func (c *Client) publish(op string, arrays ...*Array) error {
-	origin := c.origin()
+func (c *Client) publish(op string, origin *Traceback, arrays ...*Array) error {
 	for _, a := range arrays {
 		a.origin = origin
 		for _, s := range a.shards {
@@ -115,7 +114,7 @@ func buildInOrder(op string, s spec, order axisOrder, committed bool, fill func(
 		a.shards.release()
 		return nil, c.explain(err)
 	}
-	if err := c.publish(op, a); err != nil {
+	if err := c.publish(op, c.origin(), a); err != nil {
 		return nil, err
 	}
 	return a, nil

@@ -44,6 +44,9 @@ func (c *call) executeInBackground(results []*Array) (*future, error) {
 			if err == nil {
 				running, err = c.execute()
 			}
+			for i := 0; err != nil && i < len(c.outputs); i++ { // they will never take memory
+				c.outputs[i].memory.ledger.remove(&c.outputs[i].entry)
+			}
 			c.finish(err != nil && !decided.Swap(true))
 			return unpad(padded, err)
 		})

@@ -62,10 +62,16 @@ func (p promise) keep(backings shardList, err error) {
 	p.launched.complete(err)
 }
 
+// keepingPromise is the context of work that queued calls wait for. It takes no ticket
+// of a backlog, all of which those calls may hold.
+var keepingPromise = context.WithValue(context.Background(), promiseKey{}, true)
+
+type promiseKey struct{}
+
 // keepLater keeps the promise on another goroutine, with what produce puts in a
 // list once ready has returned. It releases source when it no longer needs it.
 func (p promise) keepLater(source shardList, ready func(context.Context) error, produce func(context.Context, shardList) error) {
-	c, ctx, backings := p.shards[0].memory.device.client, context.Background(), make(shardList, len(p.shards))
+	c, ctx, backings := p.shards[0].memory.device.client, keepingPromise, make(shardList, len(p.shards))
 	go func() {
 		err := protect(func() error {
 			if err := ready(ctx); err != nil {

@@ -19,10 +19,11 @@ type call struct {
 	inlets     []inlet    // by parameter
 	unlisted   shardList  // without references
 	keep       []int64    // donated parameters whose memory the program must not take
-	supervised bool       // see supervised.go
-	admitted   bool       // whether it holds places on its devices
-	backlogged bool       // whether it holds a ticket of the first one's backlog
-	running    int        // how many of the last devices may still be running it
+	caller     *Traceback
+	supervised bool // see supervised.go
+	admitted   bool // whether it holds places on its devices
+	backlogged bool // whether it holds a ticket of the first one's backlog
+	running    int  // how many of the last devices may still be running it
 }
 
 func (e *Executable) newCall() *call {
@@ -51,7 +52,8 @@ func (e *Executable) start(ctx context.Context, args []Value, queue bool) ([]*Ar
 		return nil, Completion{}, err
 	}
 	c := e.newCall()
-	c.supervised = e.isSupervised(ctx)
+	origin := e.client.origin() // before a callback can note another
+	c.supervised, c.caller = e.isSupervised(ctx), origin
 	var results []*Array
 	if err = c.prepare(ctx, args, queue); err == nil {
 		results, err = c.blankResults(committed || e.placed)
@@ -75,7 +77,7 @@ func (e *Executable) start(ctx context.Context, args []Value, queue bool) ([]*Ar
 		}
 		return nil, Completion{}, e.client.explain(err)
 	}
-	if err := e.client.publish("run", results...); err != nil {
+	if err := e.client.publish("run", origin, results...); err != nil {
 		return nil, Completion{}, err
 	}
 	return results, Completion{ran: ran}, nil
@@ -110,7 +112,8 @@ func (c *call) prepare(ctx context.Context, args []Value, queue bool) error {
 		if err := c.failedInput(); err != nil {
 			return err
 		}
-		if queue && !c.inputs.isHeld() { // the caller may be the one to fill them
+		// The caller may be the one to fill held inputs.
+		if queue && !c.inputs.isHeld() && ctx.Value(promiseKey{}) == nil {
 			if err := c.devices[0].backlog.acquire(ctx); err != nil {
 				return err
 			}
@@ -123,15 +126,11 @@ func (c *call) prepare(ctx context.Context, args []Value, queue bool) error {
 // beginDonations takes the donated arrays. Memory that the results are likely to
 // take over stops counting, so that it does not count twice.
 func (c *call) beginDonations(args []Value) error {
-	if len(c.donors) == 0 {
-		return nil
-	}
-	origin := c.client.origin()
 	for _, i := range c.donors {
 		var d donation
 		if a, ok := args[i].(*Array); ok {
 			var err error
-			if d, err = a.beginDonation(origin); err != nil {
+			if d, err = a.beginDonation(c.caller); err != nil {
 				return argumentError(i, err)
 			}
 		}

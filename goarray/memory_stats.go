@@ -56,6 +56,9 @@ func (d *Device) ResetPeakMemory() {
 // memory; 0 lifts the bound. A call that would exceed it fails with
 // [pjrt.ResourceExhausted], and what is already there stays.
 func (d *Device) SetMemoryLimit(bytes int64) error {
+	if d.remote {
+		return d.errRemote("set_memory_limit")
+	}
 	if bytes < 0 {
 		return refuse(ErrInvalid, "set_memory_limit: the limit is %d; want a number of bytes", bytes)
 	}
@@ -120,7 +123,7 @@ func (c *Client) explain(err error) error {
 		h := holder{Array: a}
 		a.mu.Lock()
 		for _, s := range a.shards {
-			if !seen[s] && s.ownership != foreign {
+			if failed := s.launched.isDone() && !s.hasBuffer(); !seen[s] && s.ownership != foreign && !failed {
 				seen[s], h.bytes = true, h.bytes+s.size
 			}
 		}

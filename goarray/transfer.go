@@ -159,6 +159,12 @@ func putArray(ctx context.Context, op string, a *Array, to *Sharding, committed 
 	if err != nil {
 		return nil, err
 	}
+	if a.order != nil && a.identical(want) && mode != ForceCopy {
+		return buildInOrder(op, want, a.order, committed, func(shards shardList) error {
+			_, err := a.acquireStored(op, shards[:0])
+			return err
+		})
+	}
 	if !a.identical(want) && !a.equivalent(want) {
 		if err := guardTransfer(ctx, deviceToDevice, true, want); err != nil {
 			return nil, fmt.Errorf("%s: %w", op, err)

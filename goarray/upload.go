@@ -120,8 +120,8 @@ func stageTiles(ctx context.Context, want spec, shards shardList, first, end int
 	}()
 	tiles := make([][]byte, len(blocks))
 	for t := first; t < end; t++ {
-		if slices.ContainsFunc(want.layout.Holders[t], func(i int) bool { return shards[i] == nil }) {
-			holder := want.sharding.memories[want.layout.Holders[t][0]]
+		if at := slices.IndexFunc(want.layout.Holders[t], func(i int) bool { return shards[i] == nil }); at >= 0 {
+			holder := want.sharding.memories[want.layout.Holders[t][at]]
 			if err := holder.checkRoom(deviceBytes(want.dtype, want.layout.Tiles[t].Extent)); err != nil {
 				return err
 			}

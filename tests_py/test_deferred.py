@@ -253,3 +253,14 @@ def test_a_refused_donation_leaves_the_array(client):
     with pytest.raises(TypeError, match="want an Array"):
         ga.donate_after(x, 3)
     assert int(x) == 1
+
+
+def test_moves_that_wait_for_calls_do_not_wait_for_their_queue(clients):
+    devices = clients["plain"].devices()[:2]
+    rows, columns = (named((2,), *spec, devices=devices) for spec in (["x"], [None, "x"]))
+    steps = [(ga.jit(ga.numpy.negative, out_shardings=a), b) for a, b in ((rows, columns), (columns, rows))]
+    manager, x = pending(counting(512, 512), rows)
+    manager.transfer(0, counting(512, 512))
+    for step, target in steps * 60:
+        x = ga.device_put(step(x), target)
+    assert_same(x, counting(512, 512))

@@ -294,3 +294,42 @@ def test_the_collection_guard_is_quiet_at_exit():
         cycle.append(cycle)
     """
     assert run_script(script) == ""
+
+
+def test_only_the_device_that_gets_a_copy_needs_room(fresh):
+    x = megabytes(1, fresh.devices()[0])
+    fresh.devices()[0].set_memory_limit(MB)
+    assert ga.device_put(x.block_until_ready(), named((2,), devices=fresh.devices())).is_fully_replicated
+
+
+def test_a_failed_change_of_layout_donates_nothing(fresh):
+    device, values = fresh.devices()[0], counting(512, 512)
+    x = ga.device_put(values, device)
+    device.set_memory_limit(MB)
+    with pytest.raises(MemoryError):
+        ga.device_put(x, ga.Format(ga.Layout((1, 0))), donate=True)
+    assert_same(x, values)
+    device.set_memory_limit(None)
+    columns = ga.device_put(x, ga.Format(ga.Layout((1, 0))), donate=True)
+    assert x.is_deleted()
+    assert ga.device_put(columns, columns.format).unsafe_buffer_pointer() == columns.unsafe_buffer_pointer()
+
+
+def test_an_array_with_an_error_holds_nothing(fresh):
+    device = fresh.devices()[0]
+    failed = ga.error_array("no values", (4,), np.float32, device)
+    (result,) = ga.compile(doubling(), device)(failed)
+    with pytest.raises(ga.XlaRuntimeError, match="no values"):
+        result.block_until_ready()
+    assert device.memory_stats()["bytes_in_use"] == 0
+    device.set_memory_limit(1)
+    with pytest.raises(MemoryError) as raised:
+        megabytes(1, device)
+    assert "live arrays" not in str(raised.value)
+
+
+def test_a_callback_does_not_take_the_callers_place():
+    echo = ga.jit(lambda x: ga.pure_callback(lambda host: np.asarray(ga.device_put(host)), x, x))
+    for _ in range(3):
+        y, line = echo(np.ones(2)), here()
+        assert y.traceback[-1].lineno == line

@@ -44,7 +44,7 @@ class RawBuffer:
     """An alias of a single-device array's bytes, in its layout and packed as the device has them.
 
     Writing changes the values of that array alone: not those of its clones, of views taken
-    earlier, or of programs that already have it.
+    earlier, or of calls that have already been made.
     """
 
     __module__ = "goarray"

@@ -3,13 +3,11 @@
 import enum
 from typing import Any, TypeVar
 
-import numpy as np
-
 from . import _extension as ext, _strings, _tree
 from ._array import Array
 from ._client import Client, defaults
 from ._device import Device, Memory
-from ._layout import Format, with_layout
+from ._layout import Format, Layout, with_layout
 from ._sharding import Sharding, on_device
 
 T = TypeVar("T")
@@ -51,12 +49,7 @@ def device_put(
     targets = [as_target(op, place.sharding if isinstance(place, Format) else place) for place in places]
     modes = bytes(map(_mode, _tree.spread(op, "donate", donate, x), _tree.spread(op, "may_alias", may_alias, x)))
     layouts = {i: place.layout for i, place in enumerate(places) if isinstance(place, Format) and place.layout}
-    for i, layout in layouts.items():  # before anything is donated
-        if len(layout.major_to_minor) != (rank := np.ndim(leaves[i])):
-            raise ValueError(f"{op}: the layout is {layout}, and the array has {rank} axes")
-    made = _put(leaves, targets, modes)
-    for i, layout in layouts.items():
-        made[i] = with_layout(made[i], layout)
+    made = _put_in_layouts(leaves, targets, modes, layouts) if layouts else _put(leaves, targets, modes)
     return _tree.rebuild(x, iter(made))
 
 
@@ -86,6 +79,20 @@ def _put(leaves: list[Any], targets: list[Device | Sharding | None], modes: byte
     made = ext.native.put_leaves(tuple(leaves), tuple(targets), modes)
     for i, table in tables.items():
         made[i]._strings = table
+    return made
+
+
+def _put_in_layouts(
+    leaves: list[Any], targets: list[Device | Sharding | None], modes: bytes, layouts: dict[int, Layout]
+) -> list[Array]:
+    """Donates last, since a change of layout can fail."""
+    donors = [leaf for leaf, mode in zip(leaves, modes, strict=True) if mode == DONATE and isinstance(leaf, Array)]
+    made = _put(leaves, targets, bytes(COPY if mode == DONATE else mode for mode in modes))
+    for i, layout in layouts.items():
+        if len(layout.major_to_minor) != made[i].ndim:
+            raise ValueError(f"device_put: the layout is {layout}, and the array has {made[i].ndim} axes")
+        made[i] = with_layout(made[i], layout)
+    _put(list(donors), [None] * len(donors), bytes([DONATE] * len(donors)))
     return made
 
 
