@@ -336,6 +336,8 @@ def test_the_module_mirrors_numpy():
         lambda m: m.transpose(a),
         lambda m: m.frombuffer(b"abcd", m.uint8),
         lambda m: m.fromiter(range(5000), int),
+        lambda m: (m.r_[1:3, 7], m.c_[a, a], m.mgrid[:2, :3], m.ogrid[:2, :3]),
+        lambda m: m.einsum("ij", a),
         lambda m: m.sum(a),
         lambda m: m.modf(a),
         lambda m: m.add.outer(a, a),
@@ -373,6 +375,32 @@ def test_an_operand_that_declines_ufuncs_gets_its_turn():
             return type(left)
 
     assert shared.ones(2) + Other() is shared.ndarray
+
+
+def test_another_subclass_goes_first_as_it_does_before_a_plain_array():
+    class WithUnits(np.ndarray):
+        def __array_function__(self, func, types, args, kwargs):
+            return "converted"
+
+    class Bare(np.ndarray):
+        pass
+
+    plain = counting(2, 2)
+    x, matrix = shared.from_ndarray(plain), plain.view(np.matrix)
+    assert np.concatenate([x, plain.view(WithUnits)]) == "converted"
+    assert np.concatenate([x, plain.view(Bare)]).tolist() == plain.tolist() * 2
+    assert (x * matrix).tolist() == (plain @ plain).tolist()
+    assert (x - 2 * plain.view(Bare)).tolist() == (-plain).tolist()
+    assert (x / np.ma.masked_array(plain)).tolist() == [[None, 1], [1, 1]]
+
+
+def test_copy_false_shares_or_raises():
+    x = shared.arange(4.0)
+    for make in (shared.asarray, shared.array, shared.from_dlpack):
+        assert make(x.as_ndarray(), copy=False).ctypes.data == x.ctypes.data
+        with pytest.raises(ValueError, match="copy=False forbids"):
+            make(np.ones(4), copy=False)
+    assert_agrees(shared.astype(np.ones(2), int, copy=False), np.ones(2, int))
 
 
 def test_a_subclass_keeps_its_type_and_its_attributes():

@@ -107,6 +107,8 @@ static int is_simple(PyObject *operand) {
 
 // The commonest operators skip NumPy's search for an override, where it could find only ours.
 static PyObject *operate(binaryfunc slot, PyObject *a, PyObject *b) {
+  // Python lets a subclass on the right go before a plain array: * of a numpy.matrix is a matrix product.
+  if (Py_IS_TYPE(a, ga_shared_type) && !is_simple(b) && PyArray_Check(b) && !ga_is_shared_array(b)) Py_RETURN_NOTIMPLEMENTED;
   if (!is_simple(a) || !is_simple(b)) return slot(a, b);
   PyObject *left = plain(a), *right = left ? plain(b) : NULL, *outer = right ? enter() : NULL;
   PyObject *result = outer ? leave(outer, slot(left, right)) : NULL;

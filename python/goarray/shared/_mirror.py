@@ -12,10 +12,13 @@ from typing import Any
 import numpy as np
 
 from .._extension import native
-from ._memory import refuse_objects
+from ._memory import is_shared, refuse_objects
 from ._ndarray import from_ndarray
 
 _SUBMODULES = ("fft", "linalg", "random")
+# In the others, such as astype, copy=False only allows a view.
+_STRICT_ABOUT_COPIES = {f"shared.{name}" for name in ("array", "asanyarray", "asarray", "from_dlpack", "reshape")}
+_INDEXERS = ("c_", "mgrid", "ogrid", "r_")
 _UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
 
 
@@ -28,6 +31,8 @@ def look_up(module: str, name: str) -> object:
         raise AttributeError(f"there is no goarray.{path}, as {module} has no {name!r}") from error
     if module == "numpy" and name in _SUBMODULES:
         return Submodule(f"goarray.{path}", value.__doc__)
+    if module == "numpy" and name in _INDEXERS:
+        return Indexer(path, value.__getitem__)
     if isinstance(value, type) or not callable(value):
         return value
     return Ufunc(path, value) if isinstance(value, np.ufunc) else Function(path, value)
@@ -57,7 +62,10 @@ class Function:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         result = native.shared_call(self.__wrapped__, args, kwargs)
-        return self._finish(result, self._outputs(args, kwargs)) if kwargs.get("subok", True) else result
+        if not kwargs.get("subok", True):
+            return result
+        may_copy = kwargs.get("copy") is not False or self.path not in _STRICT_ABOUT_COPIES
+        return self._finish(result, self._outputs(args, kwargs), may_copy)
 
     def _outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         """The arguments that receive results, and are returned as they are."""
@@ -67,17 +75,23 @@ class Function:
     @functools.cached_property
     def _out_position(self) -> int:
         try:
-            return list(inspect.signature(self.__wrapped__).parameters).index("out")
+            parameters = inspect.signature(self.__wrapped__).parameters.values()
+            return [p.name for p in parameters if p.kind is not p.KEYWORD_ONLY].index("out")
         except ValueError:
             return sys.maxsize
 
-    def _finish(self, result: Any, outputs: tuple[Any, ...]) -> Any:
+    def _finish(self, result: Any, outputs: tuple[Any, ...], may_copy: bool) -> Any:
         """Convert what is still plain: a view of an argument, say, in memory that may not be shared."""
         if type(result) is np.ndarray and not any(result is output for output in outputs):
             refuse_objects(self.path, result.dtype)
+            if not may_copy and not is_shared(result):
+                raise ValueError(
+                    f"{self.path}: the argument is not in shared memory, and copy=False forbids copying it there; "
+                    "pass shared.from_ndarray(x), or leave copy out"
+                )
             return from_ndarray(result)
         if type(result) in (tuple, list):
-            return type(result)(self._finish(item, outputs) for item in result)
+            return type(result)(self._finish(item, outputs, may_copy) for item in result)
         return result
 
     def __repr__(self) -> str:
@@ -85,6 +99,16 @@ class Function:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pkgutil.resolve_name, (f"goarray:{self.path}",)
+
+
+class Indexer:
+    """The same for an object such as numpy.r_, which makes an array when it is indexed."""
+
+    def __init__(self, path: str, original: Callable[..., Any]) -> None:
+        self._function = Function(path, original)
+
+    def __getitem__(self, key: object) -> Any:
+        return self._function(key)
 
 
 class Ufunc(Function):

@@ -115,7 +115,7 @@ class ndarray(np.ndarray[Any, np.dtype[Any]]):
     def __array_function__(
         self, func: Callable[..., Any], types: Iterable[type], args: Iterable[Any], kwargs: Mapping[str, Any]
     ) -> Any:
-        if not all(issubclass(kind, np.ndarray) for kind in types):
+        if any(_has_its_own_functions(kind) for kind in types):
             return NotImplemented
         # A function that was given like= comes as itself, without that argument.
         return native.shared_call(getattr(func, "_implementation", func), tuple(args), dict(kwargs))
@@ -149,6 +149,11 @@ class ndarray(np.ndarray[Any, np.dtype[Any]]):
 
 
 _Shared = TypeVar("_Shared", bound=ndarray)
+
+
+def _has_its_own_functions(kind: Any) -> bool:
+    """Such a class goes before a plain array, so it must before a shared one: it may carry units, say."""
+    return not issubclass(kind, ndarray) and kind.__array_function__ is not np.ndarray.__array_function__
 
 
 def _plain_if_scalar(x: NDArray) -> NDArray:
