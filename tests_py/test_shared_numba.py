@@ -190,8 +190,11 @@ def test_a_device_array_that_cannot_be_read_in_place_is_refused(clients):
     with pytest.raises(numba.TypingError, match="no type for the dtype float16"):
         tail(ga.device_put(np.ones(4, np.float16)))
     for place in (named((8,), "x"), clients["plain"].devices()[0]):
-        with pytest.raises(ValueError, match="takes a copy"):
+        with pytest.raises(ValueError, match=r"cannot read this goarray.Array in place.*np.asarray"):
             tail(ga.device_put(counting(8), place))
+    columns = ga.device_put(counting(2, 3), ga.Format(ga.Layout(major_to_minor=(1, 0))))
+    with pytest.raises(ValueError, match="row-major"):
+        tail(columns)
 
 
 def test_a_device_array_can_be_a_global():

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from llvmlite import ir as llvm
 from numba.core import cgutils, errors, types
 from numba.core.boxing import unbox_array
 from numba.core.datamodel.models import ArrayModel
@@ -13,6 +14,10 @@ from numba.np.numpy_support import from_dtype
 from .._array import Array
 
 _DTYPES = {np.dtype(code) for code in "?bhilBHILfdFD"}
+_NOT_IN_PLACE = (
+    "Numba cannot read this goarray.Array in place; want one on the CPU, row-major, with one shard or replicated, "
+    "or pass np.asarray(x), which copies"
+)
 
 
 class DeviceArray(types.Array):
@@ -47,11 +52,22 @@ def _unbox(typ: Any, x: Any, c: Any) -> Any:
     none, no = pyapi.borrow_none(), pyapi.bool_from_bool(cgutils.false_bit)
     view = pyapi.call_method(x, "__array__", (none, no))
     pyapi.decref(no)
+    with builder.if_then(cgutils.is_null(builder, view), likely=False):
+        _explain(c)
     with builder.if_then(cgutils.is_not_null(builder, view), likely=True):
         unboxed = unbox_array(typ, view, c)
         builder.store(unboxed.value, native)
         builder.store(unboxed.is_error, failed)
     return NativeValue(builder.load(native), is_error=builder.load(failed), cleanup=lambda: pyapi.decref(view))
+
+
+def _explain(c: Any) -> None:
+    """Replace the refusal of copy=False, which the caller never passed."""
+    signature = llvm.FunctionType(cgutils.int32_t, [c.pyapi.pyobj])
+    matches = cgutils.get_or_insert_function(c.builder.module, signature, "PyErr_ExceptionMatches")
+    refused = c.builder.call(matches, [c.pyapi.get_c_object("PyExc_ValueError")])
+    with c.builder.if_then(cgutils.is_not_null(c.builder, refused)):
+        c.pyapi.err_set_string("PyExc_ValueError", _NOT_IN_PLACE)
 
 
 @lower_constant(DeviceArray)
