@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from cases import Setting, Work, case
 
-# Each gives the matrix back, in a way that no choice of signs can change.
+# Each gives the matrix's diagonal back, in a way that no choice of signs can change. None
+# multiplies matrices, which for a batch of small ones would take longer than factoring them.
 ROUND_TRIPS = {
-    "solve": "a @ la.solve(a, a)",
-    "cholesky": "(c := la.cholesky(a)) @ c.mT",
-    "qr": "(f := la.qr(a))[0] @ f[1]",
-    "eigh": "(f := la.eigh(a))[1] * f[0][..., None, :] @ f[1].mT",
-    "svd": "(f := la.svd(a))[0] * f[1][..., None, :] @ f[2]",
+    "solve": "(a * la.solve(a, a).mT).sum(-1)",
+    "cholesky": "(la.cholesky(a) ** 2).sum(-1)",
+    "qr": "((f := la.qr(a))[0] * f[1].mT).sum(-1)",
+    "eigh": "((f := la.eigh(a))[1] ** 2 * f[0][..., None, :]).sum(-1)",
+    "svd": "((f := la.svd(a))[0] * f[1][..., None, :] * f[2].mT).sum(-1)",
 }
 
 
@@ -33,7 +34,7 @@ def factoring(s: Setting, name: str, shape: tuple[int, ...]) -> Work:
         script = f"import jax; print({lowering(name, shape)}.as_text())"
         compiled = s.lib.module.compile(subprocess.check_output([sys.executable, "-c", script], text=True))
     a = s.lib.put(host)
-    return Work(lambda: compiled(a)[0].block_until_ready(), host)
+    return Work(lambda: compiled(a)[0].block_until_ready(), host.diagonal(0, -2, -1))
 
 
 def add(name: str, *shape: int) -> None:

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/ebitengine/purego"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -25,6 +26,16 @@ func TestSizesBeyondLAPACKsIntegers(t *testing.T) {
 	c := &call{Call: &ffi.Call{}, side: 40_000}
 	c.temporary(dtype.Float32, 2*40_000*40_000)
 	assert.ErrorContains(t, c.run(), "a side of 40000 needs a workspace of 3200000000 elements")
+}
+
+func TestAMemberCostsNoAllocation(t *testing.T) {
+	harmless, err := purego.Dlsym(purego.RTLD_DEFAULT, "pthread_self")
+	require.NoError(t, err)
+	w := newWorker(&call{function: harmless})
+	w.bind([]any{letter('L'), 8, silent{}}, region{}, false)
+	const members = 1000
+	// The race detector drops a quarter of what purego pools.
+	assert.Less(t, testing.AllocsPerRun(1, func() { w.solve(0, members) }), members/2.0)
 }
 
 func TestWorkLength(t *testing.T) {

@@ -52,6 +52,7 @@ type worker struct {
 	count     int
 	addresses [maxArguments]uintptr
 	strides   [maxArguments]uintptr
+	passed    [maxArguments]uintptr // for the member; as a local it would be allocated for each
 	numbers   [maxArguments]int32
 	spare     [2]float64 // what a query's arrays and unused ones point to
 	wanted    [2]float64 // a query's answer
@@ -245,11 +246,10 @@ func (w *worker) bind(args []any, workspace region, query bool) {
 }
 
 func (w *worker) invoke() {
-	var addresses [maxArguments]uintptr
 	for i := range w.count {
-		addresses[i] = w.addresses[i] + uintptr(w.member)*w.strides[i]
+		w.passed[i] = w.addresses[i] + uintptr(w.member)*w.strides[i]
 	}
-	purego.SyscallN(w.function, addresses[:w.count]...)
+	purego.SyscallN(w.function, w.passed[:w.count]...)
 	runtime.KeepAlive(w)
 }
 
