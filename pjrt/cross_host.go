@@ -48,12 +48,7 @@ type CrossHostTransfer struct {
 }
 
 func (p *Plugin) crossHost() *crossHostExtension {
-	start := (*api)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(p.table)), -int(unsafe.Sizeof(api{}))))
-	found := (*(**extensionBase)(unsafe.Pointer(&start.extensionStart))).find(crossHostExtensionType)
-	if found == nil || found.structSize < unsafe.Sizeof(crossHostExtension{}) {
-		return nil
-	}
-	if e := (*crossHostExtension)(unsafe.Pointer(found)); e.sendBuffers != 0 && e.receiveBuffers != 0 {
+	if e := extensionOf[crossHostExtension](p, crossHostExtensionType); e != nil && e.sendBuffers != 0 && e.receiveBuffers != 0 {
 		return e
 	}
 	return nil
@@ -86,7 +81,7 @@ func (c Client) CrossHostSend(transfers []CrossHostTransfer) ([]Event, error) {
 		buffers:      column(transfers, func(t CrossHostTransfer) uintptr { return t.Buffer.handle }),
 		dstDeviceIDs: column(transfers, peerOf), transferKeys: column(transfers, keyOf), sendEvents: column(transfers, noHandle),
 	}
-	if err := c.plugin.takeError(callSized(extension.sendBuffers, &args)); err != nil {
+	if err := callExtension(c.plugin, extension.sendBuffers, &args); err != nil {
 		return nil, err
 	}
 	return wrapAll[Event](c.plugin, args.sendEvents, args.numBuffers), nil
@@ -106,7 +101,7 @@ func (c Client) CrossHostReceive(to Device, transfers []CrossHostTransfer) ([]Bu
 		layouts:      column(transfers, noHandle), buffers: column(transfers, noHandle),
 		srcDeviceIDs: column(transfers, peerOf), transferKeys: column(transfers, keyOf),
 	}
-	if err := c.plugin.takeError(callSized(extension.receiveBuffers, &args)); err != nil {
+	if err := callExtension(c.plugin, extension.receiveBuffers, &args); err != nil {
 		return nil, err
 	}
 	return wrapAll[Buffer](c.plugin, args.buffers, args.numShapes), nil

@@ -1,6 +1,12 @@
 package pjrt
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+)
 
 // Code is a status code. It is an error itself, so that
 // errors.Is(err, pjrt.ResourceExhausted) tests the code of any [Error].
@@ -53,6 +59,30 @@ func (e *Error) Unwrap() error { return e.Code }
 
 func errorf(code Code, format string, args ...any) error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// statusOf returns a Go function's failure as a plugin takes it: a code, and a message
+// that ends with a NUL and does not repeat the code.
+func statusOf(err error) (Code, []byte) {
+	code, message := Unknown, err.Error()
+	errors.As(err, &code)
+	if status, ok := err.(*Error); ok {
+		message = status.Message
+	}
+	if code < Cancelled || code > Unauthenticated { // XLA would take 0 for success
+		code = Unknown
+	}
+	return code, append([]byte(message), 0)
+}
+
+// callbackError returns null, or a PJRT_Error of err that a PJRT_CallbackError has made.
+func callbackError(create *uintptr, err error) uintptr {
+	if err == nil {
+		return 0
+	}
+	code, message := statusOf(err)
+	failure, _, _ := purego.SyscallN(*create, uintptr(code), uintptr(unsafe.Pointer(&message[0])), uintptr(len(message)-1))
+	return failure
 }
 
 type errorDestroyArgs struct {

@@ -65,7 +65,7 @@ func (e Event) OnReady(done func(error)) error {
 // readyCallback is the one C function behind every OnReady: purego can make
 // only 2,000 and frees none.
 var readyCallback = sync.OnceValue(func() uintptr {
-	return purego.NewCallback(func(failure, key uintptr) { waiters.notify(key, failure) })
+	return purego.NewCallback(func(failure, key uintptr) { notify(key, failure) })
 })
 
 type waiter struct {
@@ -73,35 +73,12 @@ type waiter struct {
 	done   func(error)
 }
 
-// waiterTable gives C an integer in place of a Go pointer.
-type waiterTable struct {
-	mu    sync.Mutex
-	last  uintptr
-	byKey map[uintptr]waiter
-}
-
-var waiters = waiterTable{byKey: map[uintptr]waiter{}}
-
-func (t *waiterTable) add(w waiter) uintptr {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.last++
-	t.byKey[t.last] = w
-	return t.last
-}
+var waiters keyTable[waiter]
 
 // notify calls a waiter, unless that has been done, with a PJRT_Error or null.
-func (t *waiterTable) notify(key, failure uintptr) {
+func notify(key, failure uintptr) {
 	defer func() { _ = recover() }()
-	if w := t.take(key); w.done != nil {
+	if w := waiters.take(key); w.done != nil {
 		w.done(w.plugin.takeError(failure))
 	}
-}
-
-func (t *waiterTable) take(key uintptr) waiter {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	w := t.byKey[key]
-	delete(t.byKey, key)
-	return w
 }

@@ -13,21 +13,6 @@ import (
 
 const ffiExtensionType = 5
 
-// extensionBase is a link in the list of a plugin's extensions, or of a call frame's.
-type extensionBase struct {
-	_          structs.HostLayout
-	structSize uintptr
-	kind       int32 `c:"type"`
-	next       *extensionBase
-}
-
-func (e *extensionBase) find(kind int32) *extensionBase {
-	for e != nil && e.kind != kind {
-		e = e.next
-	}
-	return e
-}
-
 // No wheel ships the header of the next five structs, so only use tests them.
 type ffiExtension struct {
 	extensionBase
@@ -76,19 +61,10 @@ var (
 )
 
 func (p *Plugin) ffi() (*ffiExtension, error) {
-	start := (*api)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(p.table)), -int(unsafe.Sizeof(api{}))))
-	found := (*(**extensionBase)(unsafe.Pointer(&start.extensionStart))).find(ffiExtensionType)
-	if found == nil || found.structSize < unsafe.Sizeof(ffiExtension{}) {
-		return nil, errorf(Unimplemented, "the plugin %s cannot register FFI handlers; want a newer release of it", p.path)
+	if found := extensionOf[ffiExtension](p, ffiExtensionType); found != nil {
+		return found, nil
 	}
-	return (*ffiExtension)(unsafe.Pointer(found)), nil
-}
-
-// callSized calls a C function whose argument starts with its own size.
-func callSized[T any](function uintptr, args *T) uintptr {
-	*(*uintptr)(unsafe.Pointer(args)) = unsafe.Sizeof(*args)
-	result, _, _ := purego.SyscallN(function, uintptr(unsafe.Pointer(args)))
-	return result
+	return nil, errorf(Unimplemented, "the plugin %s cannot register FFI handlers; want a newer release of it", p.path)
 }
 
 // Handler is a Go function in the form of an XLA_FFI_Handler.
@@ -121,10 +97,10 @@ func (p *Plugin) RegisterHandler(target, platform string, h Handler) error {
 		}
 		emptyContexts.Store(p, empty.handle)
 	}
-	return p.takeError(callSized(extension.registerHandler, &registerHandlerArgs{
+	return callExtension(p, extension.registerHandler, &registerHandlerArgs{
 		targetName: unsafe.StringData(target), targetNameSize: uintptr(len(target)), handler: h.address,
 		platformName: unsafe.StringData(platform), platformNameSize: uintptr(len(platform)),
-	}))
+	})
 }
 
 // emptyContexts has a context for each plugin that has handlers. Every launch gets
@@ -147,9 +123,9 @@ func (p *Plugin) RegisterType(name string, id int64) error {
 	if err != nil {
 		return err
 	}
-	return p.takeError(callSized(extension.typeRegister, &typeRegisterArgs{
+	return callExtension(p, extension.typeRegister, &typeRegisterArgs{
 		typeName: unsafe.StringData(name), typeNameSize: uintptr(len(name)), typeID: id, typeInfo: keepData(),
-	}))
+	})
 }
 
 // valueTypeID is the type of user data under which a context holds the key of its Go value.
@@ -158,34 +134,8 @@ var valueTypeID int64 = 0x676f6172726179
 // valueTypes maps a plugin to a function that registers valueTypeID with it once.
 var valueTypes sync.Map
 
-// valueTable gives C an integer in place of a Go pointer.
-type valueTable struct {
-	mu    sync.RWMutex
-	last  uintptr
-	byKey map[uintptr]any
-}
-
-var values = valueTable{byKey: map[uintptr]any{}}
-
-func (t *valueTable) add(value any) uintptr {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.last++
-	t.byKey[t.last] = value
-	return t.last
-}
-
-func (t *valueTable) get(key uintptr) any {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	return t.byKey[key]
-}
-
-func (t *valueTable) remove(key uintptr) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	delete(t.byKey, key)
-}
+// contextValues has the Go value of each execute context.
+var contextValues keyTable[any]
 
 // ExecuteContext carries values from a launch to the handlers that it calls.
 type ExecuteContext struct {
@@ -200,7 +150,7 @@ func (p *Plugin) NewExecuteContext(value any) (ExecuteContext, error) {
 	if err := executeContextCreate.call(p, &args); err != nil {
 		return ExecuteContext{}, err
 	}
-	c := ExecuteContext{p, args.context, values.add(value)}
+	c := ExecuteContext{p, args.context, contextValues.add(value)}
 	register, known := valueTypes.Load(p)
 	if !known {
 		register, _ = valueTypes.LoadOrStore(p, sync.OnceValue(func() error { return p.RegisterType("goarray.value", valueTypeID) }))
@@ -222,12 +172,12 @@ func (c ExecuteContext) AddUserData(typeID int64, address uintptr) error {
 	if err != nil {
 		return err
 	}
-	return c.plugin.takeError(callSized(extension.userDataAdd, &userDataAddArgs{context: c.handle, typeID: typeID, data: address}))
+	return callExtension(c.plugin, extension.userDataAdd, &userDataAddArgs{context: c.handle, typeID: typeID, data: address})
 }
 
 // Destroy frees the context, and lets go of its value.
 func (c ExecuteContext) Destroy() error {
-	values.remove(c.key)
+	contextValues.take(c.key)
 	return executeContextDestroy.call(c.plugin, &executeContextArgs{context: c.handle})
 }
 

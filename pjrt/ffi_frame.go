@@ -3,7 +3,6 @@ package pjrt
 // What a handler receives: the call frame of xla/ffi/api/c_api.h.
 
 import (
-	"errors"
 	"fmt"
 	"structs"
 	"unsafe"
@@ -150,15 +149,8 @@ func (f *CallFrame) dispatch(run func(*CallFrame) error) (failure uintptr) {
 }
 
 func (f *CallFrame) newError(err error) uintptr {
-	code, message := Unknown, err.Error()
-	errors.As(err, &code)
-	if status, ok := err.(*Error); ok {
-		message = status.Message
-	}
-	if code < Cancelled || code > Unauthenticated { // XLA would take 0 for success
-		code = Unknown
-	}
-	return callSized(f.api.errorCreate, &ffiErrorCreateArgs{message: &append([]byte(message), 0)[0], errc: code})
+	code, message := statusOf(err)
+	return callSized(f.api.errorCreate, &ffiErrorCreateArgs{message: &message[0], errc: code})
 }
 
 // takeError converts an XLA_FFI_Error and frees it. Not every plugin tells its code.
@@ -188,7 +180,7 @@ func (f *CallFrame) Value() any {
 		callSized(f.api.errorDestroy, &ffiErrorDestroyArgs{error: failure})
 		return nil
 	}
-	return values.get(args.data)
+	return contextValues.get(args.data)
 }
 
 // DeviceOrdinal returns the plugin's number for the device that makes the call.

@@ -86,6 +86,8 @@ type channelEnd struct {
 	receive func(int, Stream)
 }
 
+var channelEnds keyTable[channelEnd]
+
 var sendCallback = sync.OnceValue(func() uintptr {
 	return purego.NewCallback(func(c *chunk, newError *uintptr, total uintptr, done bool, key uintptr) (failure uintptr) {
 		var err error
@@ -96,13 +98,9 @@ var sendCallback = sync.OnceValue(func() uintptr {
 			if c.deleter != 0 {
 				purego.SyscallN(c.deleter, uintptr(unsafe.Pointer(c.data)), c.deleterArg)
 			}
-			if err != nil {
-				code, message := Unknown, append([]byte(err.Error()), 0)
-				errors.As(err, &code)
-				failure, _, _ = purego.SyscallN(*newError, uintptr(max(code, Cancelled)), uintptr(unsafe.Pointer(&message[0])), uintptr(len(message)-1))
-			}
+			failure = callbackError(newError, err)
 		}()
-		end := values.get(key).(channelEnd)
+		end := channelEnds.get(key)
 		err = end.send(end.device, unsafe.Slice(c.data, c.size), int64(total), done)
 		return 0
 	})
@@ -111,7 +109,7 @@ var sendCallback = sync.OnceValue(func() uintptr {
 var receiveCallback = sync.OnceValue(func() uintptr {
 	return purego.NewCallback(func(stream, key uintptr) {
 		defer func() { _ = recover() }()
-		end := values.get(key).(channelEnd)
+		end := channelEnds.get(key)
 		defer streamDestroy.call(end.plugin, &streamArgs{stream: stream})
 		end.receive(end.device, Stream{end.plugin, stream})
 	})
@@ -122,7 +120,7 @@ var receiveCallback = sync.OnceValue(func() uintptr {
 func (l *Launch) SetHostTransfers(t HostTransfers) (end func()) {
 	var keys []uintptr
 	key := func(end channelEnd) uintptr {
-		keys = append(keys, values.add(end))
+		keys = append(keys, channelEnds.add(end))
 		return keys[len(keys)-1]
 	}
 	var pins runtime.Pinner
@@ -147,7 +145,7 @@ func (l *Launch) SetHostTransfers(t HostTransfers) (end func()) {
 		o.sendCallbacks, o.numSendOps, o.recvCallbacks, o.numRecvOps = 0, 0, 0, 0
 		pins.Unpin()
 		for _, key := range keys {
-			values.remove(key)
+			channelEnds.take(key)
 		}
 	}
 }

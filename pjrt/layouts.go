@@ -39,19 +39,17 @@ type serializeLayoutArgs struct {
 // client gives to an array of that type and shape.
 func (c Client) DefaultLayout(t ElementType, dims []int64) (string, error) {
 	p := c.plugin
-	start := (*api)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(p.table)), -int(unsafe.Sizeof(api{}))))
-	found := (*(**extensionBase)(unsafe.Pointer(&start.extensionStart))).find(layoutsExtensionType)
-	if found == nil || found.structSize < unsafe.Sizeof(layoutsExtension{}) {
+	extension := extensionOf[layoutsExtension](p, layoutsExtensionType)
+	if extension == nil {
 		return "", errorf(Unimplemented, "the plugin %s has no layouts extension", p.path)
 	}
-	extension := (*layoutsExtension)(unsafe.Pointer(found))
 	get := defaultLayoutArgs{client: c.handle, elementType: t, dims: unsafe.SliceData(dims), numDims: uintptr(len(dims))}
-	if err := p.takeError(callSized(extension.clientDefault, &get)); err != nil {
+	if err := callExtension(p, extension.clientDefault, &get); err != nil {
 		return "", err
 	}
-	defer func() { _ = p.takeError(callSized(extension.destroy, &layoutArgs{layout: get.layout})) }()
+	defer func() { _ = callExtension(p, extension.destroy, &layoutArgs{layout: get.layout}) }()
 	args := serializeLayoutArgs{layoutArgs: layoutArgs{layout: get.layout}}
-	if err := p.takeError(callSized(extension.serialize, &args)); err != nil {
+	if err := callExtension(p, extension.serialize, &args); err != nil {
 		return "", err
 	}
 	defer purego.SyscallN(args.deleter, args.backing)

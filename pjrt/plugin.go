@@ -13,9 +13,10 @@ const oldestMinor = 57
 
 // Plugin is a loaded PJRT library. It is never unloaded.
 type Plugin struct {
-	path    string
-	version apiVersion
-	table   []uintptr
+	path       string
+	version    apiVersion
+	table      []uintptr
+	extensions *extensionBase
 }
 
 type apiVersion struct {
@@ -87,7 +88,7 @@ func open(path string, library uintptr) (*Plugin, error) {
 	if start == nil || start.structSize < unsafe.Sizeof(*start) {
 		return nil, errorf(InvalidArgument, "%s is not a PJRT plugin: GetPjrtApi returns no function table", path)
 	}
-	p := &Plugin{path: path, version: start.pjrtAPIVersion}
+	p := &Plugin{path: path, version: start.pjrtAPIVersion, extensions: *(**extensionBase)(unsafe.Pointer(&start.extensionStart))}
 	if major, minor := p.APIVersion(); major != 0 || minor < oldestMinor {
 		return nil, errorf(FailedPrecondition,
 			"%s has PJRT API version %d.%d; want 0.%d or a later 0.x, so install another release of it",

@@ -141,3 +141,27 @@ func TestNamedValuesCrossBothWays(t *testing.T) {
 	_, err = p.NewClient(pjrt.NamedValues{"count": 2})
 	requireStatus(t, err, pjrt.InvalidArgument, `"count" has type int;`)
 }
+
+func TestMissingPartsOfExtensionsAreUnimplemented(t *testing.T) {
+	p := loadFake(t)
+	require.False(t, p.HasCrossHostTransfers())
+	requireStatus(t, p.RegisterType("t", 1<<40), pjrt.Unimplemented, "cannot register FFI handlers")
+	client, _ := p.NewClient(nil) // it knows its plugin, which never looks at it
+	_, err := client.DefaultLayout(1, nil)
+	requireStatus(t, err, pjrt.Unimplemented, "lacks a function")
+}
+
+type failingStore struct {
+	pjrt.Store
+	err error
+}
+
+func (s failingStore) TryGet(string) ([]byte, error) { return nil, s.err }
+
+func TestAFailureReachesThePluginAsAFailure(t *testing.T) {
+	p := loadFake(t)
+	for given, want := range map[pjrt.Code]pjrt.Code{pjrt.NotFound: pjrt.NotFound, 0: pjrt.Unknown, 99: pjrt.Unknown} {
+		_, _, err := p.NewClientWithStore(nil, failingStore{err: &pjrt.Error{Code: given, Message: "no k"}})
+		require.Equal(t, &pjrt.Error{Code: want, Message: "no k"}, err)
+	}
+}

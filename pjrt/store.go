@@ -4,11 +4,9 @@ package pjrt
 // a topology, share autotuning results and set up their collectives.
 
 import (
-	"errors"
 	"fmt"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -62,8 +60,7 @@ type storePutArgs struct {
 }
 
 var (
-	stores     sync.Map // by the number that C has in place of a Go pointer
-	lastStore  atomic.Uintptr
+	stores     keyTable[Store]
 	lentValues sync.Map // by address, until the plugin has copied them
 )
 
@@ -110,14 +107,10 @@ func serveStore(id uintptr, makeError *uintptr, request func(Store) error) (fail
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the key-value store panicked: %v", cause)
 		}
-		if err != nil {
-			code, message := Unknown, []byte(err.Error()+"\x00")
-			errors.As(err, &code)
-			failure, _, _ = purego.SyscallN(*makeError, uintptr(code), uintptr(unsafe.Pointer(&message[0])), uintptr(len(message)-1))
-		}
+		failure = callbackError(makeError, err)
 	}()
-	if s, found := stores.Load(id); found {
-		err = request(s.(Store))
+	if s := stores.get(id); s != nil {
+		err = request(s)
 	}
 	return 0
 }
@@ -129,8 +122,7 @@ func (p *Plugin) NewClientWithStore(options NamedValues, store Store) (c Client,
 	if err != nil {
 		return Client{}, nil, err
 	}
-	id, callbacks := lastStore.Add(1), sharedStoreCallbacks()
-	stores.Store(id, store)
+	id, callbacks := stores.add(store), sharedStoreCallbacks()
 	args := clientCreateArgs{
 		createOptions: unsafe.SliceData(encoded), numOptions: uintptr(len(encoded)),
 		kvGetCallback: callbacks.get, kvTryGetCallback: callbacks.tryGet, kvPutCallback: callbacks.put,
@@ -138,7 +130,7 @@ func (p *Plugin) NewClientWithStore(options NamedValues, store Store) (c Client,
 	}
 	err = clientCreate.call(p, &args)
 	runtime.KeepAlive(backing)
-	if forget = func() { stores.Delete(id) }; err != nil {
+	if forget = func() { stores.take(id) }; err != nil {
 		forget()
 	}
 	return Client{p, args.client}, forget, err

@@ -26,7 +26,7 @@ type viewOfDeviceBufferArgs struct {
 var viewOfDeviceBuffer = define[viewOfDeviceBufferArgs]("Client_CreateViewOfDeviceBuffer")
 
 var deleteCallback = sync.OnceValue(func() uintptr {
-	return purego.NewCallback(func(_, key uintptr) { waiters.notify(key, 0) })
+	return purego.NewCallback(func(_, key uintptr) { notify(key, 0) })
 })
 
 // ViewOfDeviceBuffer makes a buffer of dense row-major device memory that the
@@ -41,7 +41,7 @@ func (c Client) ViewOfDeviceBuffer(address uintptr, t ElementType, dims []int64,
 	}
 	err := viewOfDeviceBuffer.call(c.plugin, &args)
 	if err != nil {
-		waiters.notify(key, 0)
+		notify(key, 0)
 	}
 	return Buffer{c.plugin, args.buffer}, err
 }

@@ -74,9 +74,16 @@ static PJRT_Error* list_attributes(PJRT_Plugin_Attributes_Args* args) {
 
 static void* duplicate(const void* data, size_t size) { return memcpy(malloc(size + 1), data, size); }
 
+static PJRT_Error* callback_error(PJRT_Error_Code code, const char* message, size_t size) { return fail(code, message); }
+
 static PJRT_Error* create(PJRT_Client_Create_Args* args) {
   if (args->struct_size != PJRT_Client_Create_Args_STRUCT_SIZE) {
     return fail(PJRT_Error_Code_INTERNAL, "wrong size of the arguments");
+  }
+  if (args->kv_try_get_callback) { // fails as the store does
+    PJRT_CallbackError make = callback_error;
+    return args->kv_try_get_callback(&(PJRT_KeyValueTryGetCallback_Args){
+        .key = "k", .key_size = 1, .callback_error = &make, .user_arg = args->kv_try_get_user_arg});
   }
   attribute_count = 1;
   for (size_t i = 0; i < args->num_options; i++) {
@@ -92,7 +99,15 @@ static PJRT_Error* create(PJRT_Client_Create_Args* args) {
   return fail(PJRT_Error_Code_RESOURCE_EXHAUSTED, "no room for 100% of a client");
 }
 
+// An FFI extension that is too old, and a layouts extension with no functions.
+static PJRT_Extension_Base old_ffi = {sizeof old_ffi, PJRT_Extension_Type_FFI};
+static struct {
+  PJRT_Extension_Base base;
+  void* functions[3];
+} hollow_layouts = {{sizeof hollow_layouts, PJRT_Extension_Type_Layouts, &old_ffi}};
+
 static const PJRT_Api api = {
+    .extension_start = &hollow_layouts.base,
     .struct_size = TABLE_SIZE,
     .pjrt_api_version = {PJRT_Api_Version_STRUCT_SIZE, NULL, MAJOR, MINOR},
     .PJRT_Error_Destroy = error_destroy,
