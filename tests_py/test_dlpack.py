@@ -64,12 +64,32 @@ def test_a_gathered_export_says_that_it_is_a_copy(client):
     assert [tensor.flags for _, tensor in [opened(whole), opened(split)]] == [1, 3]
 
 
+def test_an_array_in_another_layout_is_exported_as_a_copy(client):
+    x = ga.device_put(counting(2, 3), ga.Format(ga.Layout((1, 0))))
+    for copy in None, True:
+        assert_same(np.from_dlpack(x, copy=copy), counting(2, 3))
+    with pytest.raises(BufferError, match=r"with Layout.*\(1, 0\).* takes a copy"):
+        np.from_dlpack(x, copy=False)
+    with pytest.raises(BufferError, match="row-major"):
+        memoryview(x)
+
+
+def test_an_empty_array_is_contiguous_in_both_orders(cpu):
+    view, fortran = ctypes.create_string_buffer(256), 0x58  # room for a Py_buffer, and PyBUF_F_CONTIGUOUS
+    api.PyObject_GetBuffer(ctypes.py_object(ga.device_put(np.zeros((2, 0, 3)))), view, fortran)
+    api.PyBuffer_Release(view)
+    with pytest.raises(BufferError, match="not Fortran-contiguous"):
+        api.PyObject_GetBuffer(ctypes.py_object(ga.device_put(np.zeros((2, 1, 3)))), view, fortran)
+
+
 def test_export_refusals(client):
     x = ga.device_put(counting(8))
     for source, options, error, message in [
         (ga.device_put(x, named((4,), "x")), {"copy": False}, BufferError, "takes a copy"),
         (ga.device_put(np.zeros(2, "int4")), {}, BufferError, "no type for.*int4"),
         (x, {"dl_device": (2, 0)}, BufferError, "dl_device"),
+        (x, {"dl_device": "cpu"}, TypeError, "dl_device is 'cpu'; want None or a pair"),
+        (x, {"max_version": 1}, TypeError, "max_version is 1; want None or a pair"),
         (x, {"stream": 5}, ValueError, "want None for the CPU"),
     ]:
         with pytest.raises(error, match=message):

@@ -54,11 +54,14 @@ static const char *refusal(ga_array *self, int flags) {
   if (flags & PyBUF_WRITABLE) return "an Array is read-only; np.array(x) makes a copy that can be written";
   if (!formats[self->dtype] || self->strings) return "the buffer protocol has no format for this array's dtype; use np.asarray(x)";
   if (!(self->flags & GA_ONE_DEVICE)) return "the buffer protocol is for an array with one shard; use np.asarray(x)";
-  if (!(self->flags & GA_IN_PLACE)) return "the buffer protocol is for an array in the CPU's memory; use np.asarray(x)";
+  if (!(self->flags & GA_IN_PLACE)) return "the buffer protocol is for a row-major array in the CPU's memory; use np.asarray(x)";
   if ((flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS) {
-    int long_axes = 0;
-    for (int axis = 0; axis < Py_SIZE(self); axis++) long_axes += self->dims[axis] > 1;
-    if (long_axes > 1) return "an Array is row-major, not Fortran-contiguous";
+    int long_axes = 0, empty = 0;
+    for (int axis = 0; axis < Py_SIZE(self); axis++) {
+      long_axes += self->dims[axis] > 1;
+      empty |= !self->dims[axis];
+    }
+    if (long_axes > 1 && !empty) return "an Array is row-major, not Fortran-contiguous";
   }
   return NULL;
 }

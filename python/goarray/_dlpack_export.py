@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -58,24 +59,26 @@ def capsule(
     dl_type = _type_of(x._code)
     if dl_type is None or x._strings is not None:
         raise BufferError(f"__dlpack__: DLPack has no type for the elements of {x._type()}; use np.asarray(x)")
-    place = device_of(x) if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
+    place = device_of(x) if dl_device is None else _pair("dl_device", dl_device)
     if place != (CPU, 0) and place != device_of(x):
         raise BufferError(
             f"__dlpack__: dl_device is {dl_device}; want the array's own, {device_of(x)}, or the CPU, (1, 0)"
         )
+    versioned = max_version is not None and _pair("max_version", max_version)[0] >= 1
     if stream is not None:
         _check_stream(stream, place[0])
     devices = x.sharding._devices
     # A CPU client without fast paths pins its memory, as a GPU client does.
     pinned = not x._in_place and len(devices) == 1 and (place[0] != CPU or devices[0].client.platform == "cpu")
-    shared = pinned or x._in_place
+    reordered = pinned and x.ndim > 1 and x.layout.major_to_minor != tuple(range(x.ndim))
+    shared = (pinned and not reordered) or x._in_place
     if not shared and copy is not None and not copy:
-        raise BufferError(f"__dlpack__: exporting an array on {x.sharding} takes a copy, which copy=False forbids")
+        what = f"with {x.layout}" if reordered else f"on {x.sharding}"
+        raise BufferError(f"__dlpack__: exporting an array {what} takes a copy, which copy=False forbids")
     flags = _IS_COPIED if copy else _READ_ONLY if shared else _READ_ONLY | _IS_COPIED
     if flags & _IS_COPIED:  # it is the consumer's alone, so it cannot be the host copy that x keeps
-        x = x.__deepcopy__(None) if shared else x.clone()
+        x = x.__deepcopy__(None) if shared or reordered else x.clone()
     held, address = pin(x) if pinned else ext.native.view(x)
-    versioned = max_version is not None and max_version[0] >= 1
     return ext.native.dlpack_export(x, held, address, place, dl_type, flags if versioned else None)
 
 
@@ -83,6 +86,14 @@ def pin(x: Array) -> tuple[ext.native.Handle, int]:
     """Wait for a single-device array, and return what keeps its memory, and the address."""
     held = ext.native.Handle(ext.native.facade_Pin(x._handle))
     return held, ext.native.facade_PinAddress(held)
+
+
+def _pair(name: str, value: tuple[int, int]) -> tuple[int, int]:
+    try:
+        first, second = map(operator.index, value)
+    except (TypeError, ValueError):
+        raise TypeError(f"__dlpack__: {name} is {value!r}; want None or a pair of integers") from None
+    return first, second
 
 
 def _check_stream(stream: int, device_type: int) -> None:
