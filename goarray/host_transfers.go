@@ -6,7 +6,6 @@ package goarray
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 
 	"goarray/goarray/dtype"
@@ -123,9 +122,6 @@ func (s *supervisor) transferOf(call *ffi.Call, buffers []ffi.Buffer) (channel i
 	}
 	if channel, err = ffi.Attr[int64](call, "channel"); err == nil {
 		device, err = call.Device()
-	}
-	if at := slices.IndexFunc(s.e.devices, func(d *Device) bool { return d.info.ID == device }); at >= 0 {
-		device = s.e.devices[at].ID() // which differs in a group
 	}
 	return channel, device, buffers[0].Data, err
 }

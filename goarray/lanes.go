@@ -32,7 +32,9 @@ var launchIDs atomic.Int32
 func (e *Executable) newLaunch() *pjrt.Launch {
 	launch := e.loaded.NewLaunch(len(e.devices), len(e.parameters), len(e.results))
 	if id := &e.client.calls.launchID; e.needsIdleDevices && !e.spans() {
-		id.CompareAndSwap(0, launchIDs.Add(1))
+		if id.Load() == 0 {
+			id.CompareAndSwap(0, launchIDs.Add(1))
+		}
 		launch.SetLaunchID(id.Load())
 	}
 	return launch

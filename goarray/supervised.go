@@ -51,6 +51,16 @@ func thisThread() uintptr {
 // Context implements [ffi.Supervisor].
 func (s *supervisor) Context() context.Context { return s.ctx }
 
+// DeviceID implements [ffi.Supervisor].
+func (s *supervisor) DeviceID(ordinal int) int {
+	for _, d := range s.e.devices {
+		if d.info.LocalHardwareID == ordinal {
+			return d.ID()
+		}
+	}
+	return ordinal
+}
+
 // Supervise implements [ffi.Supervisor].
 func (s *supervisor) Supervise(call *ffi.Call, handler ffi.Handler) error {
 	if s.thread != 0 && s.thread != thisThread() {

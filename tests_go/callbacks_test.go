@@ -229,3 +229,36 @@ func TestCollectivesOfDifferentLanesDoNotMeet(t *testing.T) {
 		assert.Equal(r, slices.Repeat([]float32{800}, 32), <-second)
 	})
 }
+
+func TestCollectivesOfDifferentClientsDoNotMeet(t *testing.T) {
+	const sum = `module attributes {mhlo.num_replicas = 4 : i32} { func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+	  %y = "stablehlo.all_reduce"(%x) ({^bb0(%a: tensor<f32>, %b: tensor<f32>):
+	    %c = stablehlo.add %a, %b : tensor<f32>
+	    stablehlo.return %c : tensor<f32>
+	  }) {replica_groups = dense<[[0, 1, 2, 3]]> : tensor<1x4xi64>, use_global_device_ids,
+	    channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>} : (tensor<4xf32>) -> tensor<4xf32>
+	  return %y : tensor<4xf32>
+	}}`
+	onBothPaths(t, 4, func(first *rig) {
+		var all sync.WaitGroup
+		stored, err := first.compile(sum).Serialize() // so that both have the same ids inside
+		require.NoError(first, err)
+		for i, r := range []*rig{first, first.another(4)} {
+			e, value := r.ownExecutable(r.client.Deserialize(r.ctx, stored)), float32(1+100*i)
+			all.Go(func() {
+				for range 200 {
+					results, err := e.Run(r.ctx, goarray.HostOf(slices.Repeat([]float32{value}, 16), 4, 4))
+					if !assert.NoError(r, err) {
+						return
+					}
+					sums, err := goarray.Values[float32](r.ctx, results[0])
+					results[0].Delete()
+					if !assert.NoError(r, err) || !assert.Equal(r, slices.Repeat([]float32{4 * value}, 16), sums) {
+						return
+					}
+				}
+			})
+		}
+		all.Wait()
+	})
+}

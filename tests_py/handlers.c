@@ -1,5 +1,6 @@
 // FFI handlers in C, for test_custom_calls.py.
 #include <string.h>
+#include <unistd.h>
 
 #include "xla/ffi/api/c_api.h"
 
@@ -26,4 +27,13 @@ XLA_FFI_Error *fill_from_user_data(XLA_FFI_CallFrame *frame) {
   XLA_FFI_Error *error = frame->api->XLA_FFI_InvokeContext_Get(&get);
 #endif
   return error ? error : fill(frame, *(float *)get.data);
+}
+
+// Writes a byte to a pipe, and reads its user data only when another pipe has one.
+int entered, released;
+
+XLA_FFI_Error *fill_late(XLA_FFI_CallFrame *frame) {
+  char byte = 0;
+  if (write(entered, &byte, 1) != 1 || read(released, &byte, 1) != 1) return NULL;
+  return fill_from_user_data(frame);
 }

@@ -282,6 +282,16 @@ def test_parameters_and_results_in_other_layouts_and_memories(client):
     assert_same(through(np.fliplr, x)(pinned), np.fliplr(x))
 
 
+def test_a_call_waits_until_another_thread_has_filled_its_argument(client):
+    with ga.TransferManager([X]) as manager, ThreadPoolExecutor(1) as pool:
+        call = pool.submit(through(np.negative), manager.arrays[0])
+        with pytest.raises(TimeoutError):
+            call.result(0.05)
+        assert_same(through(np.square)(X), X * X)  # it holds up no other call
+        manager.transfer(0, X)
+        assert_same(call.result(), -X)
+
+
 def test_ten_thousand_callbacks():
     b, calls, alive = hlo.Builder(), [], weakref.WeakSet()
     for _ in range(100):

@@ -2,11 +2,17 @@
 
 import ctypes
 import os
+import signal
 import subprocess
+import threading
+import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
 import pytest
+from jaxlib import xla_client
 from support import ROOT, assert_same, counting, run_script
 
 import goarray as ga
@@ -55,6 +61,8 @@ def test_attributes_keep_their_types_and_bits():
     seen = {}
     ffi.register_ffi_target("py_attributes", lambda **attributes: seen.update(attributes))
     ffi.ffi_call("py_attributes", None, has_side_effect=True)(**given, text='é"\n', inner={"a b": 1})
+    ffi.ffi_call("py_attributes", None, has_side_effect=True)(opaque=b"\x80\xff\0a")
+    assert seen.pop("opaque") == b"\x80\xff\0a"
     assert (seen.pop("text"), seen.pop("inner")) == ('é"\n', {"a b": 1})
     assert seen.keys() == given.keys()
     for name, value in given.items():
@@ -115,6 +123,66 @@ def test_user_data_reaches_c_and_python(library, client):
         ga.block_until_ready(only_c(counting(4)))
     with pytest.raises(RuntimeError, match="not in a handler"):
         ffi.current_call()
+
+
+def test_user_data_outlives_a_call_that_a_signal_handler_abandons(library):
+    (has_entered, entered), (released, release) = os.pipe(), os.pipe()
+    ctypes.c_int.in_dll(library, "entered").value, ctypes.c_int.in_dll(library, "released").value = entered, released
+    ffi.register_ffi_target("c_late", library.fill_late)
+    ffi.register_ffi_type_id("fill", ctypes.c_int64.in_dll(library, "fill_type"))
+    run, data = ga.compile(calling("c_late")), ctypes.c_float(1)
+    context, alive = ffi.ExecuteContext({"fill": data}), weakref.ref(data)
+
+    def interrupt():
+        os.read(has_entered, 1)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+    earlier = signal.signal(signal.SIGUSR1, lambda *_: 1 / 0)
+    try:
+        threading.Thread(target=interrupt).start()
+        with pytest.raises(ZeroDivisionError):
+            context.run(run, counting(4))
+        del context, data
+        assert alive() is not None
+    finally:
+        signal.signal(signal.SIGUSR1, earlier)
+        os.write(release, b"x")
+    deadline = time.monotonic() + 10
+    while alive() is not None:
+        assert time.monotonic() < deadline
+        ffi.ExecuteContext({}).run(time.sleep, 0.001)
+    for end in has_entered, entered, released, release:
+        os.close(end)
+
+
+def test_a_handler_gets_the_id_that_its_device_has_in_a_group():
+    ffi.register_ffi_target("py_device", lambda x: np.full_like(x, ffi.current_call().device_id))
+
+    def process(group):
+        with ga.Client("cpu", device_count=2, group=group) as client:
+            device = client.local_devices()[1]
+            return device.id, ga.compile(calling("py_device"), device)(counting(4))[0].tolist()
+
+    with ThreadPoolExecutor(2) as pool:
+        seen = dict(pool.map(process, ga.distributed.in_memory_group(2)))
+    assert len(seen) == 2
+    assert seen == {device: [device] * 4 for device in seen}
+
+
+def test_a_target_that_the_compiler_rewrites_needs_no_handler():
+    text = """HloModule same_padding
+    add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }
+    ENTRY main {
+      x = f32[4] parameter(0)
+      n = s32[] parameter(1)
+      first = f32[<=4] set-dimension-size(x, n), dimensions={0}
+      zero = f32[] constant(0)
+      sums = f32[<=4] custom-call(first, zero), custom_call_target="DynamicReduceWindowSamePadding",
+        window={size=3 pad=1_1}, to_apply=add
+      ROOT total = f32[] reduce(sums, zero), dimensions={0}, to_apply=add
+    }"""
+    module = xla_client.hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
+    assert ga.compile(module)(counting(4), np.int32(3))[0].item() == 1 + 3 + 3
 
 
 def test_missing_targets_are_listed_in_one_error():

@@ -117,8 +117,15 @@ func Attr[T any](call *Call, name string) (T, error) {
 // Attributes returns a copy of all the attributes, with the types of [Attr].
 func (c *Call) Attributes() map[string]any { return maps.Collect(c.frame.Attributes().All()) }
 
-// Device returns the ordinal of the device that makes the call: on the CPU, its id.
-func (c *Call) Device() (int, error) { return c.frame.DeviceOrdinal() }
+// Device returns the id of the device that makes the call. In a run that does not wait
+// for its handlers it is the plugin's own number, which differs from the id in a group.
+func (c *Call) Device() (int, error) {
+	ordinal, err := c.frame.DeviceOrdinal()
+	if c.supervisor == nil || err != nil {
+		return ordinal, err
+	}
+	return c.supervisor.DeviceID(ordinal), nil
+}
 
 // Context returns the context of a run that waits for its handlers: one with user
 // data, a reentrant handler or a host callback. For any other it is the background.

@@ -49,6 +49,8 @@ func TypeID(name string) int64 {
 type Supervisor interface {
 	// Context returns the run's context.
 	Context() context.Context
+	// DeviceID returns the id of the device that the plugin knows by an ordinal.
+	DeviceID(ordinal int) int
 	// Supervise calls handler, which does not panic, or declines to. It returns what
 	// the plugin is to be told.
 	Supervise(call *Call, handler Handler) error

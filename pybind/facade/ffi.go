@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"unicode/utf8"
 
 	"goarray/goarray"
 	"goarray/goarray/dtype"
@@ -25,10 +26,16 @@ func callPython(receiver int64, index int, details map[string]any, operands, res
 	return bridge.CallPython(uintptr(receiver), index, text, operands, results)
 }
 
-// describeAttribute keeps the type and the bits of numbers, which JSON would lose.
+// describeAttribute keeps what JSON would lose: the type and the bits of numbers, and
+// the bytes of a string that is not text.
 func describeAttribute(value any) any {
 	switch v := value.(type) {
-	case nil, string:
+	case nil:
+		return nil
+	case string:
+		if !utf8.ValidString(v) {
+			return []any{"bytes", true, []byte(v)}
+		}
 		return v
 	case map[string]any:
 		described := map[string]any{}
@@ -84,6 +91,14 @@ func SetUserData(key int64, addresses string) bool {
 		bridge.SetRunContext(ctx)
 		return nil
 	})
+}
+
+// BusyInBackground returns 1 if any client has work under way, such as an abandoned run.
+func BusyInBackground() int64 {
+	if goarray.Idle() {
+		return 0
+	}
+	return 1
 }
 
 // SetHostCallbacks gives an executable a table whose entries are served by a receiver,

@@ -32,6 +32,7 @@ _contexts: "weakref.WeakValueDictionary[int, ExecuteContext]" = weakref.WeakValu
 _keys = itertools.count(1)
 _targets: dict[str, "_Target"] = {}
 _kept: list[object] = []  # what C may still use, at any time
+_maybe_in_use: dict[int, "ExecuteContext"] = {}  # by a C handler whose caller has given up
 
 
 def _address(value: object) -> int | None:
@@ -81,6 +82,8 @@ def _attribute(described: Any) -> Any:
     if not isinstance(described, list):
         return described
     dtype, is_array, data = described
+    if dtype == "bytes":
+        return base64.b64decode(data)
     values = np.frombuffer(base64.b64decode(data), dtype)
     return values if is_array else values[0]
 
@@ -188,12 +191,15 @@ class ExecuteContext:
         try:
             _enter(self)
             return function(*args, **kwargs)
-        except BaseException as error:
-            if self._addresses and not isinstance(error, Exception):  # an interrupt leaves a C handler running
-                _kept.append(self)
+        except BaseException:  # a signal handler may raise any kind, and leave a C handler running
+            if self._addresses:
+                _maybe_in_use[next(_keys)] = self
             raise
         finally:
             _enter(outer)
+            if (earlier := list(_maybe_in_use)) and not ext.native.facade_BusyInBackground():
+                for key in earlier:
+                    _maybe_in_use.pop(key, None)
 
 
 def _enter(context: ExecuteContext | None) -> None:
