@@ -1,0 +1,49 @@
+package program
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// FuzzKeepPlatform starts from the modules of the multi-platform exports too, which
+// are the only seeds that it changes.
+func FuzzKeepPlatform(f *testing.F) {
+	for _, release := range []string{olderJAX, newerJAX} {
+		export := fixture(f, "../../../exported/testdata/"+release+"portable.jaxexport")
+		// A FlatBuffers vector has its length before it.
+		at := bytes.Index(export, bytecodeMagic)
+		module := export[at:][:binary.LittleEndian.Uint32(export[at-4:])]
+		for index := range uint8(3) {
+			kept, err := KeepPlatform(module, int(index))
+			require.NoError(f, err)
+			require.Less(f, len(kept), len(module))
+			f.Add(module, index)
+		}
+	}
+	for _, name := range fixtures(f, "regions.vhlo", "call.vhlo", "summed.vhlo", "old-*.vhlo") {
+		f.Add(fixture(f, name), uint8(1))
+	}
+	f.Fuzz(func(t *testing.T, code []byte, index uint8) {
+		original := bytes.Clone(code)
+		kept, err := KeepPlatform(code, int(index))
+		require.True(t, bytes.Equal(original, code), "the input changed")
+		if err != nil {
+			require.NotEqual(t, errors.Is(err, ErrInvalid), errors.Is(err, ErrUnsupported), "want one kind: %v", err)
+			return
+		}
+		before, err := Read(code)
+		if err != nil {
+			return
+		}
+		after, err := Read(kept)
+		require.NoError(t, err)
+		require.Equal(t, []any{before.Parameters, before.Results, before.Donated}, []any{after.Parameters, after.Results, after.Donated})
+		for _, target := range after.CustomCalls {
+			require.Contains(t, before.CustomCalls, target)
+		}
+	})
+}
