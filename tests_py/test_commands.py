@@ -173,3 +173,14 @@ def test_the_remedy_for_an_export_that_is_too_new_works(command, tmp_path):
         ga.load_exported("FILE")
     command(*str(refusal.value).split("python -m goarray ")[1].split(",")[0].split())
     np.testing.assert_allclose(ga.load_exported("NEW_FILE")(X), 2**X * X + X, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("platforms", "options"), [(("cpu",), ""), (("cuda", "cpu"), " --platform cpu")])
+def test_convert_fixes_the_shapes_of_an_export_that_is_called(command, tmp_path, platforms, options):
+    any_length = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b"), "f")
+    inner = jax.export.export(jax.jit(lambda x: jnp.tile(x, 2) * x.shape[0]), platforms=platforms)(any_length)
+    (tmp_path / "a").write_bytes(serialize(inner.call, X, platforms=platforms))
+    with pytest.raises(ga.XlaRuntimeError, match=f"calls an export that has symbolic .* FILE NEW_FILE{options}: "):
+        ga.load_exported("a")
+    command("convert", "a", "b", *options.split())
+    assert_same(ga.load_exported("b")(X), np.tile(X, 2) * 4)

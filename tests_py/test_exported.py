@@ -1,6 +1,8 @@
 """Calling exports: nesting, what the program takes besides, and refusals."""
 
 import collections
+import dataclasses
+import json
 import pickle
 import struct
 import sys
@@ -93,6 +95,15 @@ def test_wrong_arguments_are_named_by_their_paths(nested_export):
         with pytest.raises(TypeError) as refusal:
             mix(*args, **kwargs)
         assert str(refusal.value).startswith(f"mix: {message}")
+
+
+def test_a_type_whose_data_looks_like_keys_takes_a_tuple():
+    layer = jax.tree_util.register_dataclass(dataclasses.make_dataclass("Layer", ["w", "kind"]), ["w"], ["kind"])
+    jax.export.register_pytree_node_serialization(
+        layer, serialized_name="Layer", serialize_auxdata=lambda data: json.dumps(data).encode(), deserialize_auxdata=id
+    )
+    negate = load(lambda given: -given.w, layer(X, "fully-connected"))
+    assert_same(negate((X,)), -X)
 
 
 def test_keys_are_never_taken_for_code():
@@ -236,6 +247,13 @@ def test_linear_algebra_exported_for_a_gpu_too():
     data = serialize(jnp.linalg.cholesky, a, platforms=("cuda", "cpu"))
     assert b"cusolver" in data
     assert_same(ga.load_exported(data)(a), np.sqrt(a))
+
+
+def test_the_oldest_calling_convention():
+    with jax._src.config.jax_export_calling_convention_version(9):
+        data = serialize(by_platform, X, platforms=("cuda", "cpu"), disabled_checks=UNCHECKED)
+    assert jax.export.deserialize(bytearray(data)).calling_convention_version == 9
+    assert_same(ga.load_exported(data)(X), X + 1)
 
 
 def test_a_plugin_is_chosen_by_its_path(cpu):

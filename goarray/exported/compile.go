@@ -46,6 +46,9 @@ func (e *Export) Compile(ctx context.Context, c *goarray.Client, o Options) (*Fu
 		}
 	}
 	if f.executable, err = c.Compile(ctx, code, goarray.CompileOptions{Devices: o.Devices, Overrides: o.Overrides}); err != nil {
+		if e.failedOnInnerSizes(code, err) {
+			return nil, e.explainInnerSizes(index, err)
+		}
 		return nil, e.explainSkew(c, code, err)
 	}
 	if err := f.bind(index); err != nil {
@@ -85,6 +88,29 @@ func devices(n int) string {
 		return "1 device"
 	}
 	return fmt.Sprint(n, " devices")
+}
+
+// failedOnInnerSizes reports whether the compiler met the symbolic shapes of another
+// export that this one calls. JAX fixes those only when it compiles.
+func (e *Export) failedOnInnerSizes(code []byte, err error) bool {
+	var status pjrt.Code
+	if !e.globalConstants || !errors.As(err, &status) {
+		return false
+	}
+	if len(e.Platforms) == 1 {
+		return true
+	}
+	p, unread := program.Read(code)
+	return unread == nil && slices.Contains(p.CustomCalls, "shape_assertion")
+}
+
+func (e *Export) explainInnerSizes(platformIndex int, err error) error {
+	var option string
+	if len(e.Platforms) > 1 {
+		option = " --platform " + e.Platforms[platformIndex]
+	}
+	return fmt.Errorf("%s calls an export that has symbolic shapes, and plugins compile only fixed ones; "+
+		"where JAX is installed, run: python -m goarray convert FILE NEW_FILE%s: %w", e.Name, option, err)
 }
 
 // explainSkew adds the remedies to a failure that may come from the plugin's age.

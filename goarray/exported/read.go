@@ -40,6 +40,7 @@ func Read(data []byte) (*Export, error) {
 	e := readVersions(root)
 	e.Name, e.Platforms, e.Module = root.text(exportName), root.texts(exportPlatforms), root.bytes(exportModule)
 	e.Devices = int(cmp.Or(root.number(exportDevices, 4), root.number(exportShortDevices, 2)))
+	e.globalConstants = root.number(exportGlobalConstants, 1) != 0
 	effect := func(t table) string { return t.text(effectName) }
 	e.OrderedEffects, e.UnorderedEffects = each(root, exportOrderedEffects, effect), each(root, exportUnorderedEffects, effect)
 	e.AnyPlatform = slices.Contains(each(root, exportDisabledChecks, func(t table) int64 { return t.number(checkKind, 1) }), checkPlatform)

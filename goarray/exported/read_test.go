@@ -78,6 +78,25 @@ func TestEveryReleaseGivesTheSameDescription(t *testing.T) {
 	}
 }
 
+// No release of JAX wrote format 9. It is 8 without each sharding's first two fields,
+// its kind and its HloSharding.
+func TestFormatNine(t *testing.T) {
+	want, err := Read(fixture(t, "jax-0.9.2/sharded"))
+	require.NoError(t, err)
+	data := fixture(t, "jax-0.9.2/sharded")
+	root := newBuffer(data).tableVia(0)
+	for _, slot := range []int{exportInShardings, exportOutShardings} {
+		for _, sharding := range each(root, slot, func(s table) table { return s }) {
+			vtable := flatbuffers.SOffsetT(sharding.raw.Pos) - flatbuffers.GetSOffsetT(data[sharding.raw.Pos:])
+			clear(data[vtable+4:][:4])
+		}
+	}
+	require.NotEqual(t, fixture(t, "jax-0.9.2/sharded"), data)
+	got, err := Read(data)
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+}
+
 func TestOnlyAPlatformsOwnCallsAreKept(t *testing.T) {
 	for release := range releases {
 		e, err := Read(fixture(t, release+"/portable"))

@@ -30,6 +30,7 @@ const (
 	exportModule           = 13
 	exportConvention       = 14
 	exportKept             = 15
+	exportGlobalConstants  = 16
 	exportDevices          = 18
 	// Format 10 stores each distinct type, mesh and sharding once.
 	exportTypes              = 19

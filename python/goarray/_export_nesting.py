@@ -117,8 +117,11 @@ def _adapt(function: str, tree: Tree, value: Any) -> Any:
         faults = [f"lacks {_some(missing)}"] * bool(missing) + [f"has the unknown {_some(extra)}"] * bool(extra)
         raise TypeError(f"{function}: {tree.path} {' and '.join(faults)}; want {_outline(tree)}") from None
     is_sequence = isinstance(value, list | tuple)
-    if is_sequence and tree.kind != Kind.NONE and not tree.is_mapping and len(value) == len(tree.children):
-        return value
+    if is_sequence and tree.kind != Kind.NONE and len(value) == len(tree.children):
+        if not tree.is_mapping:
+            return value
+        if tree.kind == Kind.CUSTOM and tree.type_name != "collections.OrderedDict":  # its keys are a guess
+            return dict(zip(tree.keys or (), value, strict=True))
     if tree.path == "args":
         raise TypeError(f"{function}: got {len(value)} positional arguments; it was exported with {len(tree.children)}")
     got = "None" if value is None else f"a {type(value).__name__}" + (f" of {len(value)}" if is_sequence else "")

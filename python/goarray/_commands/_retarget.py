@@ -38,6 +38,8 @@ def retarget(file: ExportFile, data: bytes, version: str, sizes: dict[str, int],
                 for role in ("in_avals", "out_avals"):
                     changes[role] = tuple(_fixed(aval, sizes) for aval in getattr(exported, role))
                 _fix_arguments(module, [leaf.shape for leaf in file.inputs], sizes)
+            # With fixed arguments it may still call an export that has symbolic shapes.
+            if exported.uses_global_constants and len(file.platforms) == 1:
                 changes["uses_global_constants"] = False
             if changes:
                 module = _refined(module)
