@@ -266,3 +266,54 @@ def test_data_parallel_training_matches_one_device(tmp_path):
     path = tmp_path / "trace.json"
     assert "matches one device" in run_process(ROOT / "examples" / "data_parallel.py", path).stdout
     assert sum(name == "SPMD:0 ExecuteReplicated" for name, _, _ in spans_of(path)) == 100
+
+
+def test_a_program_with_collectives_and_no_devices_gets_its_replicas(cc):
+    declared = summing(2).replace("@summing", "@summing attributes {mhlo.num_replicas = 2 : i32}")
+    everywhere, pair, alone = cc.compile([summing(8), declared, summing(1)])
+    assert [list(program.devices) for program in (everywhere, pair, alone)] == [ALL, ALL[:2], ALL[:1]]
+    with pytest.raises(ga.XlaRuntimeError, match=r"since it names no devices.*but found 3"):
+        cc.compile([summing(3)])
+    ones = cc.transfer_to_device([np.ones(2, "f")], shardings=REPLICATED)
+    assert each_shard(cc, cc.execute_replicated(everywhere, ones)[0]) == [[8, 8]] * 8
+    with pytest.raises(ValueError, match=r"argument 0 has shards on \[CPU:0 .* CPU:7\]; want them on \[CPU:0 CPU:1\]"):
+        cc.execute_replicated(pair, ones)
+
+
+def test_a_deleted_executable_takes_no_donation(cc):
+    (total,) = cc.compile([CompileInstance(summing(2, DONATED), ALL[:2])])
+    (x,) = cc.transfer_to_device([counting(2)])
+    total.executable.delete()
+    with pytest.raises(RuntimeError, match="deleted"):
+        cc.execute_computation(total, [x])
+    assert_same(read(cc, x), counting(2))
+
+
+def test_a_wait_reports_a_copy_that_failed_at_once(client):
+    cc = ComputationClient(client, replica_timeout=0.001)
+    (total,) = cc.compile([CompileInstance(summing(2), ALL[:2])])
+    failed, _ = cc.execute_computation(total, cc.transfer_to_device([counting(2)]))
+    for device in ("CPU:0", "CPU:1"):
+        with pytest.raises(ga.XlaRuntimeError, match="not started"):
+            cc.wait_device_ops()
+        cc.copy_to_device(failed, device)
+    with pytest.raises(ga.XlaRuntimeError, match="not started"):
+        cc.wait_device_ops(["CPU:1"])
+
+
+def test_samples_cannot_spoil_the_metrics(cc):
+    with pytest.raises(ValueError, match='want "bytes", which OutboundData has'):
+        cc.metrics.add_sample("OutboundData", 5)
+    cc.transfer_to_device([counting(2)])
+    for _ in range(2):
+        cc.metrics.add_sample("loss", 1e308)
+    metrics = cc.metrics.snapshot()
+    assert (metrics["OutboundData"].total, metrics["loss"].total) == (8, np.finfo(float).max)
+
+
+def test_an_empty_path_does_not_discard_a_trace(cc, tmp_path):
+    with pytest.raises(ValueError, match="trace: the path is empty"), cc.trace(""):
+        pass
+    with cc.trace(tmp_path / "trace.json"), pytest.raises(ValueError, match="stop_trace: the path is empty"):
+        cc.stop_trace("")
+    assert (tmp_path / "trace.json").exists()

@@ -4,20 +4,26 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
 
 	"goarray/goarray"
+	"goarray/goarray/internal/program"
 )
 
 // Instance is one program to compile.
 type Instance struct {
 	// Program is StableHLO, as text or bytecode, or a serialized HloModuleProto.
 	Program []byte
-	// Devices has the device of each replica. The default is the replication devices,
-	// or else the default device. With one replica, the program runs on any device.
+	// Devices has the device of each replica. The default is the replication devices.
+	// Without those it is the first devices, as many as the program declares replicas. One
+	// that declares none gets all if it has a collective among several or reads its replica's
+	// number, and else the default device.
+	// With one replica, the program runs on any device.
 	Devices []string
 	// Sharded partitions the program over all devices, as Devices = {SPMDDevice} does.
 	Sharded bool
@@ -154,7 +160,7 @@ func (c *Client) compile(ctx context.Context, in Instance) (*Computation, error)
 	o := goarray.CompileOptions{Overrides: c.compileOptions(), TupledArguments: in.TupledArguments, AutoSPMD: in.AutoSPMD}
 	maps.Copy(o.Overrides, in.Options)
 	virtual := slices.Equal(in.Devices, []string{SPMDDevice})
-	sharded := in.Sharded || virtual
+	sharded, guessed := in.Sharded || virtual, false
 	switch {
 	case !sharded && in.AutoSPMD != nil:
 		return nil, invalid("automatic partitioning is set for a replicated program; want a sharded one")
@@ -164,7 +170,8 @@ func (c *Client) compile(ctx context.Context, in Instance) (*Computation, error)
 			names = c.ReplicationDevices()
 		}
 		if len(names) == 0 {
-			names = []string{c.DefaultDevice()}
+			names = c.devicesFor(in.Program)
+			guessed = len(names) > 1
 		}
 		var err error
 		if o.Devices, err = c.distinct(names); err != nil {
@@ -180,8 +187,15 @@ func (c *Client) compile(ctx context.Context, in Instance) (*Computation, error)
 		}
 	}
 	e, err := c.runtime.Compile(ctx, in.Program, o)
-	if err != nil {
+	switch {
+	case err == nil:
+	case !guessed:
 		return nil, err
+	case oneReplicaListed.MatchString(err.Error()):
+		in.Devices = []string{c.DefaultDevice()}
+		return c.compile(ctx, in)
+	default:
+		return nil, fmt.Errorf("with a replica on each of %v, since it names no devices: %w", c.namesOf(o.Devices), err)
 	}
 	if in.Eager {
 		c.metrics.since(MetricEagerCompile, begin)
@@ -189,6 +203,24 @@ func (c *Client) compile(ctx context.Context, in Instance) (*Computation, error)
 		c.metrics.since(MetricCompile, begin)
 	}
 	return c.newComputation(e, sharded, in.Eager), nil
+}
+
+// oneReplicaListed is how XLA's verifier says that a program's groups have only replica 0.
+var oneReplicaListed = regexp.MustCompile(`replica groups should contain \d+ replicas, but found 1\b`)
+
+// devicesFor chooses the replicas of a program that was given none. On one device its
+// collectives would return their inputs, and no error would tell.
+func (c *Client) devicesFor(code []byte) []string {
+	if len(c.all) > 1 {
+		switch p, err := program.Read(code); {
+		case err != nil: // compiling reports it
+		case p.Replicas > 1:
+			return c.namesOf(c.all[:min(p.Replicas, len(c.all))])
+		case p.Replicas == 0 && p.UsesReplicas():
+			return c.AllDevices()
+		}
+	}
+	return []string{c.DefaultDevice()}
 }
 
 // Serialize returns the compiled program in the runtime's format.

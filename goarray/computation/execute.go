@@ -15,6 +15,8 @@ func (c *Client) checkCall(p *Computation, args []*Data) error {
 	switch {
 	case p == nil || p.client != c:
 		return invalid("the computation is not one of this computation client's; want one from its Compile or Deserialize")
+	case p.executable.IsDeleted():
+		return errDeletedComputation
 	case len(args) != len(p.parameters):
 		return refuse(goarray.ErrType, "got %d arguments; the program takes %d", len(args), len(p.parameters))
 	}
@@ -103,10 +105,15 @@ func (c *Client) ExecuteReplicated(ctx context.Context, p *Computation, args []*
 	}
 	op.devices = p.devices
 	for i, arg := range args {
-		if _, tiling, err := c.value(arg); err != nil {
+		a, tiling, err := c.value(arg)
+		switch {
+		case err != nil:
 			return nil, fmt.Errorf("argument %d: %w", i, err)
-		} else if tiling == nil {
+		case tiling == nil:
 			return nil, invalid("argument %d is %s; want sharded data, on %s", i, arg, SPMDDevice)
+		case !p.sharded && !p.runsOn(a.Sharding().Devices()):
+			return nil, invalid("argument %d has shards on %v; want them on %v, where the replicas run, wrapped under %s",
+				i, c.namesOf(a.Sharding().Devices()), p.Devices(), manual)
 		}
 	}
 	if p.replicated {
@@ -130,6 +137,16 @@ func (c *Client) ExecuteReplicated(ctx context.Context, p *Computation, args []*
 	return batch("result", len(results), func(i int) (*Data, error) {
 		return c.own(results[i], c.tilingOf(results[i])), nil
 	})
+}
+
+// runsOn reports whether the program's devices in this process are those among the given ones.
+func (p *Computation) runsOn(devices []*goarray.Device) bool {
+	for _, d := range p.client.local {
+		if slices.Contains(devices, d) != slices.Contains(p.devices, d) {
+			return false
+		}
+	}
+	return true
 }
 
 // tilingOf returns the sharding, by ordinals, of a result of a program with one replica.

@@ -44,10 +44,18 @@ const (
 	Bytes   Unit = "bytes"
 )
 
+// ownUnits has the unit of each metric that a client keeps.
+var ownUnits = map[string]Unit{
+	MetricTransferTo: Seconds, MetricTransferFrom: Seconds, MetricOutbound: Bytes, MetricInbound: Bytes,
+	MetricCompile: Seconds, MetricEagerCompile: Seconds,
+	MetricExecute: Seconds, MetricEagerExecute: Seconds, MetricExecuteReplicated: Seconds,
+}
+
 // recentSamples is how many of a metric's last samples its percentiles cover.
 const recentSamples = 1024
 
-// Metric sums up the samples of one name. The percentiles are those of the last 1,024.
+// Metric sums up the samples of one name. The percentiles are those of the last 1,024,
+// and the total stops at the largest float.
 type Metric struct {
 	Unit            Unit
 	Count           int64
@@ -86,7 +94,11 @@ func (m *Metrics) AddSample(name string, unit Unit, value float64) error {
 	case math.IsNaN(value) || math.IsInf(value, 0):
 		return invalid("add sample: the value for %s is %v; want a finite number", name, value)
 	}
-	if have := m.sample(name, unit, value); have != unit {
+	have, own := ownUnits[name]
+	if !own || have == unit {
+		have = m.sample(name, unit, value)
+	}
+	if have != unit {
 		return invalid("add sample: the unit is %q; want %q, which %s has", unit, have, name)
 	}
 	return nil
@@ -112,7 +124,8 @@ func (m *Metrics) sample(name string, unit Unit, value float64) Unit {
 	} else {
 		s.recent[s.Count%recentSamples] = value
 	}
-	s.Count, s.Total, s.Min, s.Max = s.Count+1, s.Total+value, min(s.Min, value), max(s.Max, value)
+	total := max(-math.MaxFloat64, min(s.Total+value, math.MaxFloat64))
+	s.Count, s.Total, s.Min, s.Max = s.Count+1, total, min(s.Min, value), max(s.Max, value)
 	return unit
 }
 

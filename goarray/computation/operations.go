@@ -57,7 +57,8 @@ func completionsOf(arrays []*goarray.Array) (work []goarray.Completion) {
 // trackArrays tracks the transfers that make some arrays.
 func (c *Client) trackArrays(name string, arrays ...*goarray.Array) {
 	for _, a := range arrays {
-		if ready, _ := a.IsReady(); !ready {
+		// One that has ended needs no span, unless it failed.
+		if ready, _ := a.IsReady(); !ready || a.Wait(context.Background()) != nil {
 			c.track(&operation{name: name, begin: time.Now(), devices: a.Sharding().Devices(), work: completionsOf([]*goarray.Array{a})})
 		}
 	}

@@ -39,6 +39,13 @@ class MemoryInfo(NamedTuple):
     peak_bytes_used: int
 
 
+def _trace_path(op: str, path: Path | None) -> ext.native.Handle:
+    """The runtime takes an empty path for None, and discards the trace."""
+    if path in ("", b""):
+        raise ValueError(f"{op}: the path is empty; want that of a file to write")
+    return _path(op, "" if path is None else path)
+
+
 class ComputationClient:
     """Names the devices of a runtime Client, and measures the work that it gives them.
 
@@ -300,12 +307,13 @@ class ComputationClient:
 
     def stop_trace(self, path: Path | None) -> None:
         """Write the spans as JSON that Perfetto opens, or with None discard them. If that fails, recording goes on."""
-        ext.native.facade_StopComputationTrace(self._handle, _path("stop_trace", "" if path is None else path))
+        ext.native.facade_StopComputationTrace(self._handle, _trace_path("stop_trace", path))
 
     @contextlib.contextmanager
     def trace(self, path: Path) -> Iterator[None]:
         """Record a block, and write the file even if it raises. Operations that are still running are left out."""
-        _path("trace", path)
+        _path("trace", path)  # which refuses None
+        _trace_path("trace", path)
         self.start_trace()
         try:
             yield

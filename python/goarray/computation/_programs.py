@@ -18,8 +18,9 @@ class CompileInstance:
 
     Args:
         program: As for `goarray.compile`.
-        devices: The device of each replica. By default the client's replication devices, or else
-            its default device. With one replica, the program runs on any device.
+        devices: The device of each replica. By default the client's replication devices. Without
+            those, as many as the program declares, all for one that has collectives or reads its
+            replica's number, or else the default device. With one replica, it runs on any device.
         is_sharded: Partition the program over all devices, as `devices=[SPMD_DEVICE]` does.
         allow_spmd_sharding_propagation_to_output: False replicates the results that have no annotation.
         compiler_options: XLA's flags by name, on top of the client's custom ones.
