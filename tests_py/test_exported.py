@@ -238,6 +238,9 @@ def test_platforms_under_shard_map_and_in_a_nested_export():
     options = {"disabled_checks": UNCHECKED}
     inner = jax.export.export(jax.jit(by_platform), platforms=("cpu", "tpu", "cuda"), **options)(X)
     assert_same(load(inner.call, X, platforms=("cuda", "cpu"), **options)(X), X + 1)
+    assert_same(load(lambda n, x: inner.call(x) * n, np.int32(0), X, **options)(2, X), (X + 1) * 2)
+    with pytest.raises(ga.XlaRuntimeError, match=r"^load_exported: compile: .*only_on_a_gpu"):
+        load(lambda x: foreign(inner.call(x)), X, **options)
     local = jax.shard_map(by_platform, mesh=on_mesh().mesh, in_specs=jax.P("y"), out_specs=jax.P("y"), check_vma=False)
     assert_same(load(jax.jit(local, in_shardings=on_mesh("y")), X, platforms=("cuda", "cpu"), **options)(X), X + 1)
 

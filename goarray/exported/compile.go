@@ -41,9 +41,12 @@ func (e *Export) Compile(ctx context.Context, c *goarray.Client, o Options) (*Fu
 	}
 	code := e.Module
 	if len(e.Platforms) > 1 {
-		if code, err = program.KeepPlatform(code, index); err != nil {
-			return nil, invalid("%s: %v", e.Name, err)
-		}
+		code, err = program.KeepPlatform(code, index)
+	} else if e.globalConstants {
+		code, err = program.KeepPlatform(code, program.NoIndex)
+	}
+	if err != nil {
+		return nil, invalid("%s: %v", e.Name, err)
 	}
 	if f.executable, err = c.Compile(ctx, code, goarray.CompileOptions{Devices: o.Devices, Overrides: o.Overrides}); err != nil {
 		if e.failedOnInnerSizes(code, err) {
@@ -97,11 +100,10 @@ func (e *Export) failedOnInnerSizes(code []byte, err error) bool {
 	if !e.globalConstants || !errors.As(err, &status) {
 		return false
 	}
-	if len(e.Platforms) == 1 {
-		return true
-	}
+	// An author can turn off the assertions that such a callee starts with.
 	p, unread := program.Read(code)
-	return unread == nil && slices.Contains(p.CustomCalls, "shape_assertion")
+	return unread == nil && slices.Contains(p.CustomCalls, "shape_assertion") ||
+		strings.Contains(err.Error(), "Unbounded dynamism") || strings.Contains(err.Error(), "'stablehlo.dynamic_")
 }
 
 func (e *Export) explainInnerSizes(platformIndex int, err error) error {

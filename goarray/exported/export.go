@@ -38,8 +38,8 @@ type Export struct {
 	// Module is the program, as StableHLO bytecode. It is a part of what Read was given.
 	Module []byte
 
-	// globalConstants is JAX's uses_global_constants: the module has a platform index,
-	// or symbolic sizes, which may be those of another export that it calls.
+	// globalConstants is JAX's uses_global_constants: the module, or another export
+	// that it calls, has a platform index or symbolic sizes.
 	globalConstants bool
 }
 

@@ -7,6 +7,10 @@ import (
 	"slices"
 )
 
+// NoIndex is KeepPlatform's index for a program of one platform. It has no such
+// parameter, and passes a constant to the programs for several that it calls.
+const NoIndex = -1
+
 // KeepPlatform rewrites a portable artifact whose first parameter is a platform
 // index, for calls that pass the given one. The branches that other indices take
 // are dropped, with the functions that only they call: a compiler would want a
@@ -43,7 +47,11 @@ func KeepPlatform(code []byte, index int) ([]byte, error) {
 	if main == nil {
 		return code, f.err
 	}
-	if t.call(main, []fact{{fromIndex, int64(index)}}, 0); f.err != nil {
+	var arguments []fact
+	if index != NoIndex {
+		arguments = []fact{{fromIndex, int64(index)}}
+	}
+	if t.call(main, arguments, 0); f.err != nil {
 		return nil, f.err
 	}
 	changed := false
@@ -181,6 +189,9 @@ func (t *tracer) trace(n *node, operands, scope []fact, depth int) (results []fa
 			return operands
 		}
 	case "vhlo.case_v1":
+		if len(n.regions) == 1 { // how a program for one platform chooses the index of a callee
+			return t.branch(n, 0, scope, depth)
+		}
 		if len(operands) == 1 && operands[0].origin == fromIndex && len(n.regions) > 0 {
 			return t.branch(n, operands[0].value, scope, depth)
 		}

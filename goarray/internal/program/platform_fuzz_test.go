@@ -21,15 +21,15 @@ func FuzzKeepPlatform(f *testing.F) {
 			kept, err := KeepPlatform(module, int(index))
 			require.NoError(f, err)
 			require.Less(f, len(kept), len(module))
-			f.Add(module, index)
+			f.Add(module, index+1)
 		}
 	}
 	for _, name := range fixtures(f, "regions.vhlo", "call.vhlo", "summed.vhlo", "old-*.vhlo") {
-		f.Add(fixture(f, name), uint8(1))
+		f.Add(fixture(f, name), uint8(0))
 	}
 	f.Fuzz(func(t *testing.T, code []byte, index uint8) {
 		original := bytes.Clone(code)
-		kept, err := KeepPlatform(code, int(index))
+		kept, err := KeepPlatform(code, int(index)+NoIndex)
 		require.True(t, bytes.Equal(original, code), "the input changed")
 		if err != nil {
 			require.NotEqual(t, errors.Is(err, ErrInvalid), errors.Is(err, ErrUnsupported), "want one kind: %v", err)
