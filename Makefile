@@ -2,27 +2,45 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-SOURCES := $(shell find goarray pjrt pybind python -type f -not -name '*.pyc' -not -name '*.so' -not -name _facade.pyi -not -path '*.egg-info/*') \
-	go.mod setup.py pyproject.toml
+SOURCES := $(shell find goarray pjrt pybind python -type f -not -name '*.pyc' -not -name '*.so' -not -name _facade.pyi \
+	-not -path '*.egg-info/*') go.mod setup.py pyproject.toml
+# Those of pybind/build_extension.py, so that Go reuses what the installation compiled.
+AS_BUILT := GOFLAGS='-buildvcs=false -trimpath -buildmode=pie -tags=grpcnotrace'
+WITH_PLUGIN := VIRTUAL_ENV=$(abspath $(VENV))
+# Compiling etcd's client and gRPC again for the race detector takes minutes, so `make stress` does that.
+WITH_ETCD := goarray/goarray/distributed
 
-.PHONY: example test test-go test-py lint benchmark soak
+.PHONY: example test test-go test-py lint benchmark soak stress fuzz wheels
 
 example: $(VENV)/.installed
 	$(BIN)/python examples/mlp.py
 
 test: test-go test-py
 
-test-go: $(VENV)/.installed
-	VIRTUAL_ENV=$(abspath $(VENV)) go test -race ./...
+test-go: $(VENV)/.test-tools
+	$(WITH_PLUGIN) go test -race $$(go list ./... | grep -v -x -e $(WITH_ETCD) -e goarray/pybind/facade)
+	$(WITH_PLUGIN) $(AS_BUILT) go test $(WITH_ETCD)
 
 test-py: $(VENV)/.test-tools
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile $(TESTS)
 
 soak: $(VENV)/.test-tools
 	GOARRAY_SOAK_ROUNDS=1000000 $(BIN)/python -m pytest -q -s tests_py/test_soak.py
 
+stress: $(VENV)/.test-tools
+	GOARRAY_STRESS=1 $(BIN)/python -m pytest -q -s -m '' tests_py/test_stress.py
+	GOARRAY_SWEEP=1 $(BIN)/python -m pytest -q -n auto tests_py/test_array_api_*.py
+	$(WITH_PLUGIN) go test -race -count 3 ./tests_go $(WITH_ETCD)
+
+fuzz: $(VENV)/.installed
+	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=' ' read -r file target; do \
+		$(WITH_PLUGIN) go test -run '^$$' -fuzz "^$$target\$$" -fuzztime 30s "./$$(dirname "$$file")" || exit; done
+
 benchmark: $(VENV)/.test-tools
-	$(BIN)/python benchmarks/run.py
+	for script in run compile_cache tracebacks shared_arrays exports processes; do $(BIN)/python benchmarks/$$script.py || exit; done
+
+wheels:
+	.ci/wheels
 
 lint: $(VENV)/.test-tools
 	$(BIN)/pip install -q ruff==0.17.8 mypy==2.5.0 types-setuptools
@@ -30,9 +48,10 @@ lint: $(VENV)/.test-tools
 	$(BIN)/ruff format --check .
 	$(BIN)/python pybind/facade_stub.py
 	$(BIN)/mypy
-	@unformatted=$$(gofmt -l goarray pjrt pybind tests_go); test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }
-	go vet ./...
-	go run honnef.co/go/tools/cmd/staticcheck@v0.8.2 ./...
+	@unformatted=$$(gofmt -l examples goarray pjrt pybind tests_go); test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }
+	$(AS_BUILT) go vet ./...
+	$(AS_BUILT) go vet -C goarray/distributed/etcd .
+	$(AS_BUILT) go run honnef.co/go/tools/cmd/staticcheck@v0.8.2 ./...
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -18,6 +18,7 @@ class BuildWithGo(build_ext):
         try:
             build_extension.build(target)
             build_extension.build_etcd(target.parent)
+            build_extension.write_notices(target.parent)
         except build_extension.BuildError as error:
             raise CompileError(str(error)) from None
 

@@ -1,7 +1,7 @@
 """Builds goarray._native: gopy's bindings of the facade, and the C in ext/.
 
-setup.py calls `build` and `build_etcd`. Run as a script, it rebuilds the extension in the source
-tree, and goarray-etcd too if that is missing or `--etcd` is given.
+setup.py calls `build`, `build_etcd` and `write_notices`. Run as a script, it rebuilds the extension in the
+source tree, and goarray-etcd too if that is missing or `--etcd` is given.
 """
 
 import os
@@ -13,6 +13,7 @@ import sysconfig
 from pathlib import Path
 
 import facade_stub
+import notices
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
@@ -56,6 +57,18 @@ def build_etcd(package: Path) -> None:
     _check_tools()
     package.mkdir(parents=True, exist_ok=True)
     _go("build", "-C", "goarray/distributed/etcd", "-ldflags=-s -w", "-o", str(package / ETCD), ".")
+
+
+def write_notices(package: Path) -> None:
+    """Write the licences of what the extension and goarray-etcd link into the package's folder."""
+    linked = [
+        _go("list", "-C", folder, "-deps", "-f", notices.MODULE_FORMAT, *packages)
+        for folder, packages in [
+            (".", ["./pybind/facade", "github.com/go-python/gopy/gopyh"]),
+            ("goarray/distributed/etcd", ["."]),
+        ]
+    ]
+    (package / notices.NAME).write_text(notices.text(Path(_go("env", "GOROOT").strip()), linked))
 
 
 def _check_tools() -> None:

@@ -15,8 +15,6 @@ def text(go_root: Path, listings: Iterable[str]) -> str:
     modules = dict(line.split("\t") for listing in listings for line in listing.splitlines() if line)
     parts = ["goarray's extension and goarray-etcd contain the following software.\n"]
     for name, folder in [("The Go standard library and runtime", str(go_root)), *sorted(modules.items())]:
-        if name.startswith("goarray "):
-            continue
         files = sorted(path for path in Path(folder).iterdir() if _NOTICE.fullmatch(path.name))
         if not files and folder != str(go_root):  # a distribution may keep Go's licence elsewhere
             raise LookupError(f"the module {name} has no licence file")

@@ -130,7 +130,7 @@ def test_layouts_on_several_devices(client):
     (y,) = replicated(counting(2, 3, 4))
     assert y.layout == ga.Layout((0, 2, 1))
     assert_same(y, 2 * counting(2, 3, 4))
-    with pytest.raises(ga.XlaRuntimeError, match="custom layout, and .* does not divide it evenly"):
+    with pytest.raises(ga.XlaRuntimeError, match=r"custom layout, and .* does not divide it evenly"):
         ga.compile(doubling("3x5xf32", halves, halves), two, result_layouts=[COLUMNS])
 
 
@@ -145,7 +145,9 @@ def test_layouts_of_several_values_of_any_type(client):
     doubled, _, same = run(values, np.zeros(0, bool), ga.device_put(nibbles, ga.Format(COLUMNS)))
     assert_stored(doubled, 2 * values, COLUMNS)
     assert_same(same, nibbles)
-    with pytest.raises(ga.XlaRuntimeError, match="no custom layouts for int4 in a program, as result 2"):  # it would abort
+    with pytest.raises(
+        ga.XlaRuntimeError, match="no custom layouts for int4 in a program, as result 2"
+    ):  # it would abort
         ga.compile(program, result_layouts=[None, None, COLUMNS])
 
 
@@ -155,7 +157,11 @@ def test_wrong_layouts_are_named(cpu):
         (ValueError, r"the axes are \(0, 0\)", lambda: ga.Layout((0, 0))),
         (TypeError, "the layout is 'F'", lambda: ga.Format("F")),
         (ValueError, "the array has 1 axes", lambda: ga.device_put(x, ga.Format(COLUMNS), donate=True)),
-        (ValueError, "parameter 0: the layout has the axes", lambda: ga.compile(doubling(), argument_layouts=[COLUMNS])),
+        (
+            ValueError,
+            "parameter 0: the layout has the axes",
+            lambda: ga.compile(doubling(), argument_layouts=[COLUMNS]),
+        ),
         (ValueError, "got 0 layouts for the program's 1 results", lambda: ga.compile(doubling(), result_layouts=[])),
         (TypeError, "result_layouts is", lambda: ga.compile(doubling(), result_layouts=COLUMNS)),
     ]:

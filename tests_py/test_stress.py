@@ -182,13 +182,15 @@ def test_ctrl_c_is_answered_within_200_ms(fast):
         from support import slow_to_compile, named
         client = ga.Client(device_count=2, host_fast_paths={fast})
         first, second = client.devices()
-        huge, program = np.broadcast_to(np.ones((1 << 14, 2), "f").T[:, None], (2, 1 << 15, 1 << 14)), slow_to_compile()
+        huge = np.broadcast_to(np.ones((1 << 14, 2), "f").T[:, None], (2, 1 << 15, 1 << 14))
+        program = slow_to_compile()
         loop = ga.compile({LOOP!r}, second)
         def interrupt():
             global sent
             sent = time.monotonic()
             os.kill(os.getpid(), signal.SIGINT)
-        for work in (lambda: ga.device_put(huge, first), lambda: loop(2**62)[0].item(), lambda: ga.compile(program, first)):
+        long = lambda: ga.device_put(huge, first), lambda: loop(2**62)[0].item(), lambda: ga.compile(program, first)
+        for work in long:
             threading.Timer(0.1, interrupt).start()
             try:
                 work()
