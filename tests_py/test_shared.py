@@ -7,6 +7,7 @@ import operator
 import pickle
 import threading
 import tracemalloc
+import weakref
 
 import ml_dtypes
 import numpy as np
@@ -392,6 +393,27 @@ def test_another_subclass_goes_first_as_it_does_before_a_plain_array():
     assert (x * matrix).tolist() == (plain @ plain).tolist()
     assert (x - 2 * plain.view(Bare)).tolist() == (-plain).tolist()
     assert (x / np.ma.masked_array(plain)).tolist() == [[None, 1], [1, 1]]
+
+
+def test_an_operand_that_an_override_keeps_is_not_used_again():
+    kept = []
+
+    class Keeper:
+        def __init__(self, hold):
+            self.hold = hold
+
+        def __array_ufunc__(self, ufunc, method, first, second):
+            kept.append(self.hold(first))
+
+    for hold in (lambda view: view, memoryview, weakref.ref):
+        np.add(shared.arange(3), Keeper(hold))
+        assert np.add(shared.ones(5), shared.ones(5)).tolist() == [2] * 5
+    assert kept[0].tolist() == kept[1].tolist() == [0, 1, 2]
+    assert kept[2]() is None
+    frozen = shared.ones(5)
+    frozen.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        np.negative(shared.ones(5), out=frozen)
 
 
 def test_copy_false_shares_or_raises():

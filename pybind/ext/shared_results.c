@@ -96,9 +96,43 @@ PyObject *ga_shared_subscript(PyObject *self, PyObject *key) {
   return outer ? leave(outer, subscript(self, key)) : NULL;
 }
 
+// Making and freeing a view for each operand is a good part of a small ufunc's time, so views
+// that nothing else has kept are used again. They are listed by rank, and guarded by the GIL.
+enum { SPARE_RANKS = 5, MAX_SPARE = 4 };
+static struct {
+  int count;
+  PyArrayObject_fields *views[MAX_SPARE];
+} spare[SPARE_RANKS];
+
 // Returns an operand with plain views in place of shared arrays, so that NumPy does not call back.
 static PyObject *plain(PyObject *operand) {
-  return ga_is_shared_array(operand) ? ga_plain_view((PyArrayObject *)operand, operand) : Py_NewRef(operand);
+  if (!ga_is_shared_array(operand)) return Py_NewRef(operand);
+  PyArrayObject_fields *array = (PyArrayObject_fields *)operand;
+  int rank = array->nd;
+  if (rank >= SPARE_RANKS || !spare[rank].count) return ga_plain_view((PyArrayObject *)operand, operand);
+  PyArrayObject_fields *view = spare[rank].views[--spare[rank].count];
+  for (int i = 0; i < rank; i++) {
+    view->dimensions[i] = array->dimensions[i];
+    view->strides[i] = array->strides[i];
+  }
+  view->data = array->data;
+  view->flags = array->flags & (NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_F_CONTIGUOUS | NPY_ARRAY_BEHAVED);
+  view->base = Py_NewRef(operand);
+  Py_SETREF(view->descr, (PyArray_Descr *)Py_NewRef(array->descr));
+  return (PyObject *)view;
+}
+
+// Gives up the reference to what plain returned, which may be null.
+static void drop_plain(PyObject *passed) {
+  PyArrayObject_fields *view = (PyArrayObject_fields *)passed;
+  // The caller holds its operands, so only a view of our own has one reference.
+  if (!passed || Py_REFCNT(passed) != 1 || !PyArray_CheckExact(passed) || view->nd >= SPARE_RANKS ||
+      spare[view->nd].count == MAX_SPARE || view->weakreflist || view->_buffer_info || view->flags & NPY_ARRAY_OWNDATA) {
+    Py_XDECREF(passed);
+    return;
+  }
+  spare[view->nd].views[spare[view->nd].count++] = view;
+  Py_CLEAR(view->base);
 }
 
 static int is_simple(PyObject *operand) {
@@ -112,8 +146,8 @@ static PyObject *operate(binaryfunc slot, PyObject *a, PyObject *b) {
   if (!is_simple(a) || !is_simple(b)) return slot(a, b);
   PyObject *left = plain(a), *right = left ? plain(b) : NULL, *outer = right ? enter() : NULL;
   PyObject *result = outer ? leave(outer, slot(left, right)) : NULL;
-  Py_XDECREF(left);
-  Py_XDECREF(right);
+  drop_plain(left);
+  drop_plain(right);
   if (result) adopt(result, 1, 0);
   return result;
 }
@@ -150,6 +184,12 @@ static PyObject *plain_outputs(operands *call, PyObject *out) {
     else Py_CLEAR(views);
   }
   return views;
+}
+
+static void drop_operand(PyObject *passed) {
+  if (PyTuple_CheckExact(passed) && Py_REFCNT(passed) == 1 && PyTuple_GET_SIZE(passed) == 1) // from plain_outputs
+    Py_SETREF(passed, Py_NewRef(PyTuple_GET_ITEM(passed, 0)));
+  drop_plain(passed);
 }
 
 // Returns the caller's object for one output of a ufunc, and takes over the reference.
@@ -225,7 +265,7 @@ PyObject *ga_shared_ufunc(PyObject *self, PyObject *const *args, Py_ssize_t coun
   if (outer) result = leave(outer, result);
   if (result) result = finish(&call, result);
   Py_XDECREF(function);
-  for (Py_ssize_t i = 0; i < call.count; i++) Py_DECREF(call.passed[i]);
+  for (Py_ssize_t i = 0; i < call.count; i++) drop_operand(call.passed[i]);
   if (call.passed != room) PyMem_Free(call.passed);
   return result;
 }
