@@ -102,7 +102,9 @@ func configuration(port int) *embed.Config {
 // of the input is not enough: a process that the parent forked keeps it open.
 func watchParent() <-chan os.Signal {
 	ended := make(chan os.Signal, 1)
-	signal.Notify(ended, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	signal.Notify(ended, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	// It comes with each write to a client that has hung up, not only to a parent that has.
+	signal.Ignore(syscall.SIGPIPE)
 	parent := os.Getppid()
 	go func() {
 		io.Copy(io.Discard, os.Stdin)
