@@ -4,10 +4,7 @@ package goarray
 // call here waits for the other end; its context bounds the transfers themselves.
 
 import (
-	"bytes"
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"fmt"
 
 	"goarray/goarray/group"
@@ -204,14 +201,6 @@ func (c *Client) CrossHostReceive(ctx context.Context, on *Device, types []Array
 	return c.receiveAll(ctx, op, links)
 }
 
-// descriptor follows descriptorMagic, whose last character is its version, in JSON.
-type descriptor struct {
-	Process   int
-	Tag, Kind string
-}
-
-const descriptorMagic = "GOARRAYD1"
-
 // MakeCrossHostReceiveBuffers is CrossHostReceive for a sender who is not named.
 // Each array has a descriptor, which a client of the group passes, once, to
 // [Array.CopyToRemoteDevice].
@@ -226,10 +215,9 @@ func (c *Client) MakeCrossHostReceiveBuffers(ctx context.Context, on *Device, ty
 	}
 	links, descriptors := make([]link, len(specs)), make([][]byte, len(specs))
 	for i, s := range specs {
-		d := descriptor{c.ProcessIndex(), "descriptor/" + rand.Text(), s.typeString()}
-		text, _ := json.Marshal(d)
+		d := mailbox.NewDescriptor(c.ProcessIndex(), s.typeString())
 		links[i] = link{spec: s, message: group.Message{Peer: group.AnyProcess, Tag: d.Tag, Kind: d.Kind}}
-		descriptors[i] = append([]byte(descriptorMagic), text...)
+		descriptors[i] = d.Bytes()
 	}
 	arrays, err := c.receiveAll(ctx, op, links)
 	if err != nil {
@@ -252,9 +240,8 @@ func (a *Array) CopyToRemoteDevice(ctx context.Context, serialized []byte) (Comp
 	if err := c.checkOutgoing(op, 0, a); err != nil {
 		return Completion{}, err
 	}
-	var d descriptor
-	text, ours := bytes.CutPrefix(serialized, []byte(descriptorMagic))
-	if !ours || len(text) > 4096 || json.Unmarshal(text, &d) != nil || d.Process < 0 || d.Process >= c.ProcessCount() {
+	d, ok := mailbox.ParseDescriptor(serialized, c.ProcessCount())
+	if !ok {
 		return Completion{}, refuse(ErrInvalid, "%s: %.40q is not a descriptor from this job's make_receive_buffers", op, serialized)
 	}
 	if d.Kind != a.typeString() {

@@ -224,6 +224,21 @@ def test_shutdown_keeps_the_arrays_and_allows_another_job(jobs, clients):
             job.barrier()
 
 
+def test_a_job_that_was_closed_allows_another(jobs, clients):
+    ga._client.defaults.forget(clients["fast"])
+    started = []
+    try:
+        for _ in range(2):
+            with distributed.initialize(f"127.0.0.1:{jobs.port}", 1, 0) as job:
+                started.append(ga.default_client())
+                job.barrier()
+        assert started[0] is not started[1]
+    finally:
+        distributed.shutdown()
+        for client in started:
+            client.close()
+
+
 def test_nothing_outlives_a_launcher_that_is_killed(jobs):
     launcher = jobs.launch("-n", "2", SCRIPTS, "waits")
     assert launcher.stdout.readline() == "joined\n"

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"goarray/goarray/group"
 	"goarray/goarray/internal/cenv"
 	"goarray/goarray/internal/guard"
 	"goarray/goarray/internal/mailbox"
@@ -32,6 +33,10 @@ type embedded struct {
 
 // startEmbedded calls died when the child has ended, for whatever reason.
 func startEmbedded(ctx context.Context, executable, address string, g guard.Guard, died func(error)) (*embedded, error) {
+	temporary := cenv.Get("TMPDIR")
+	if strings.Contains(temporary, "\n") { // the child names its folder in one line, and we remove what it names
+		return nil, group.Invalid("TMPDIR is %q; want a path without a line break", temporary)
+	}
 	listener, err := g.Listen(ctx, address)
 	if err != nil {
 		return nil, accessError(err, "process 0 cannot listen on %s", address)
@@ -39,7 +44,7 @@ func startEmbedded(ctx context.Context, executable, address string, g guard.Guar
 	e := &embedded{listener: listener, child: exec.Command(executable), ended: make(chan struct{})}
 	var complaints bytes.Buffer
 	e.child.Stderr = &complaints
-	e.child.Env = []string{"TMPDIR=" + cenv.Get("TMPDIR")}
+	e.child.Env = []string{"TMPDIR=" + temporary}
 	e.child.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // a signal for the whole job must leave it to clean up
 	input, inputErr := e.child.StdinPipe()
 	output, outputErr := e.child.StdoutPipe()

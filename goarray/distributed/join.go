@@ -46,7 +46,8 @@ type charter struct {
 	Address        string           // of process 0
 }
 
-// Join returns once every process has joined. The caller closes the job.
+// Join returns once every process has joined. The caller closes the job. A process
+// that has left a job can join the next at that address before the others have.
 func Join(ctx context.Context, o Options) (*Job, error) {
 	if err := o.settle(); err != nil {
 		return nil, mailbox.Explain(err, "initialize")
@@ -55,17 +56,46 @@ func Join(ctx context.Context, o Options) (*Job, error) {
 	if err != nil {
 		return nil, mailbox.Explain(err, "initialize")
 	}
-	j := newJob(o, at)
-	ctx, cancel := j.Bound(ctx)
-	defer cancel()
-	if err := j.join(ctx); err != nil {
-		j.Abort(describe(err))
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, o.Timeout)
+		defer cancel()
+	}
+	begin := time.Now()
+	var earlier error // why the last attempt was too early
+	for attempt := 0; ; attempt++ {
+		j := newJob(o, at)
+		if err = j.join(ctx); err == nil {
+			return j, nil
+		}
+		early := j.cameEarly(err)
+		if j.Abort(describe(err)); early {
+			earlier = err
+			if pause(ctx, attempt) {
+				continue
+			}
+		}
+		if earlier != nil && !j.registered && ctx.Err() == context.DeadlineExceeded {
+			err = mailbox.Errorf(pjrt.DeadlineExceeded, "waiting for process 0 to start a job (%s): timed out after %v",
+				describe(earlier), time.Since(begin).Round(10*time.Millisecond))
+		} else if early {
+			err = context.Cause(ctx)
+		}
 		return nil, mailbox.Explain(err, "initialize")
 	}
-	return j, nil
+}
+
+// cameEarly reports whether joining failed because it met the run before this one.
+// A process can close a job and join the next while process 0 still has the first,
+// whose etcd, or whose lease on a cluster, may then end at any moment.
+func (j *Job) cameEarly(err error) bool {
+	met := j.etcd != nil && (!j.coordinator.external || j.charter.Run != "")
+	return met && j.ProcessIndex() != 0 && !j.registered && errors.Is(err, pjrt.Unavailable)
 }
 
 func (j *Job) join(ctx context.Context) (err error) {
+	ctx, cancel := j.Bound(ctx)
+	defer cancel()
 	o := j.options
 	if o.ProcessIndex == 0 && !j.coordinator.external {
 		host, port, _ := net.SplitHostPort(o.Coordinator)
@@ -95,7 +125,7 @@ func (j *Job) join(ctx context.Context) (err error) {
 	if o.ProcessIndex == 0 {
 		err = j.found(ctx, key+"current", address)
 	} else {
-		err = j.find(ctx, key+"current")
+		err = j.find(ctx, key)
 	}
 	if err != nil {
 		return err
@@ -252,9 +282,9 @@ func (j *Job) found(ctx context.Context, key, address string) error {
 }
 
 // find waits for the charter of a run whose process 0 answers, with our secret.
-func (j *Job) find(ctx context.Context, key string) error {
+func (j *Job) find(ctx context.Context, prefix string) error {
 	for attempt := 0; ; attempt++ {
-		record, err := j.awaitKey(ctx, key)
+		record, err := j.awaitKey(ctx, prefix+"current")
 		if err != nil {
 			return mailbox.Explain(err, "waiting for process 0 to join")
 		}
@@ -263,6 +293,10 @@ func (j *Job) find(ctx context.Context, key string) error {
 			return mailbox.Errorf(pjrt.FailedPrecondition, "the job's record on %s is not of version %d; run one release of goarray in every process",
 				j.coordinator, keysVersion)
 		}
+		j.charter, j.root = c, prefix+c.Run+"/"
+		if err := j.checkNew(ctx); err != nil {
+			return err
+		}
 		conn, err := j.guard(c.Run).Dial(ctx, c.Address)
 		switch {
 		case err == nil && c.Count != j.options.ProcessCount:
@@ -270,7 +304,6 @@ func (j *Job) find(ctx context.Context, key string) error {
 			return group.Invalid("the number of processes is %d here, and %d in process 0; want the same", j.options.ProcessCount, c.Count)
 		case err == nil:
 			conn.Close()
-			j.charter = c
 			return j.keepAlive(c.Lease)
 		case errors.Is(err, guard.ErrNoSecret), errors.Is(err, guard.ErrWrongSecret):
 			return accessError(err, "cannot connect to process 0 at %s", c.Address)
@@ -278,6 +311,15 @@ func (j *Job) find(ctx context.Context, key string) error {
 			return mailbox.Explain(context.Cause(ctx), "waiting for process 0 at %s (%v)", c.Address, err)
 		}
 	}
+}
+
+// checkNew refuses a run that has had this process, and has it no longer.
+func (j *Job) checkNew(ctx context.Context) error {
+	reply, err := j.etcd.Txn(ctx).If(unset(j.ownKey(stateAlive))).Then(clientv3.OpGet(j.ownKey(stateJoined))).Commit()
+	if err == nil && reply.Succeeded && reply.Responses[0].GetResponseRange().Count > 0 {
+		return mailbox.Errorf(pjrt.Unavailable, "process %d has left the job that is still running", j.ProcessIndex())
+	}
+	return j.etcdError(ctx, err)
 }
 
 // register takes this process's place in the run, and starts to follow its state.

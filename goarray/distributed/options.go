@@ -127,6 +127,9 @@ type coordinator struct {
 func parseCoordinator(address string) (c coordinator, err error) {
 	scheme, hosts, external := strings.Cut(address, "://")
 	c = coordinator{endpoints: []string{address}, external: external}
+	if strings.Contains(scheme, "@") { // not quoted, since it may have a password
+		return c, group.Invalid("the coordinator's address has a user, which only a cluster takes; want host:port, or etcd://user:password@host:port")
+	}
 	if external {
 		if scheme != "etcd" && scheme != "etcds" {
 			return c, group.Invalid("the coordinator's address starts with %s://; want host:port, etcd:// or etcds://", scheme)
@@ -140,7 +143,7 @@ func parseCoordinator(address string) (c coordinator, err error) {
 	}
 	for _, endpoint := range c.endpoints {
 		host, text, _ := net.SplitHostPort(endpoint)
-		if port, _ := strconv.Atoi(text); host == "" || port < 1 || port > 65535 {
+		if port, _ := strconv.Atoi(text); host == "" || strings.ContainsFunc(host, notOfHost) || port < 1 || port > 65535 {
 			return c, group.Invalid("the coordinator's address has %q; want host:port, with a port from 1 to 65535", endpoint)
 		}
 	}
@@ -152,6 +155,9 @@ func parseCoordinator(address string) (c coordinator, err error) {
 	}
 	return c, err
 }
+
+// notOfHost finds what a look-up would only fail on, again and again until the timeout.
+func notOfHost(r rune) bool { return r <= ' ' || r > '~' || r == '/' }
 
 // String names the coordinator in an error, without any password.
 func (c coordinator) String() string {

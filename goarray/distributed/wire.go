@@ -27,12 +27,12 @@ const (
 	serviceName = "goarray.transfer.v1.Mailbox"
 	methodName  = "Deliver"
 
-	maxEnvelope = 16 << 10
+	maxEnvelope = mailbox.MaxEnvelope
 	chunkSize   = 256 << 10 // stays in the cache between the socket and its place
 	eagerSize   = 64 << 10  // up to here the data follows without waiting for room
 	windowSize  = 16 << 20  // the most that a stream buffers
-	socketChunk = 256 << 10
-	frameSize   = 16 << 10 // HTTP/2's
+	socketChunk = 128 << 10 // gRPC copies through this, so it too must stay in the cache
+	frameSize   = 16 << 10  // HTTP/2's
 )
 
 // codec moves bytes between gRPC's buffers and their place, with no copy between.
@@ -143,9 +143,9 @@ func openStream(ctx context.Context, conn *grpc.ClientConn) (grpc.ClientStream, 
 func readEnvelope(stream grpc.ServerStream, processes int) (e mailbox.Envelope, err error) {
 	valid := false
 	err = stream.RecvMsg(func(data mem.BufferSlice) {
-		valid = data.Len() <= maxEnvelope && json.Unmarshal(data.Materialize(), &e) == nil
+		e, valid = mailbox.ParseEnvelope(data.Materialize(), processes)
 	})
-	if err == nil && (!valid || e.From < 0 || e.From >= processes || e.Size < 0) {
+	if err == nil && !valid {
 		err = mailbox.Errorf(pjrt.InvalidArgument, "the message's envelope is malformed, or has over %d bytes", maxEnvelope)
 	}
 	return e, err

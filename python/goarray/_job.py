@@ -177,7 +177,7 @@ class Job(Group):
         handle = ext.native.facade_JoinJob(ext.encode(options))
         super().__init__(handle, options["ProcessIndex"], options["ProcessCount"])
         self._pid = os.getpid()
-        self._watches_sigterm = False
+        self._closed = self._watches_sigterm = False
         self._earlier_handler: Any = None
         atexit.register(self._end_at_exit)
 
@@ -232,11 +232,13 @@ class Job(Group):
     def close(self) -> None:
         """Leave the job once all sends are received. A process 0 that started etcd waits for the others."""
         atexit.unregister(self._end_at_exit)
+        self._closed = True
         ext.native.facade_CloseJob(self._handle)
 
     def abort(self, reason: str) -> None:
         """Fail every wait in every process with the reason, and close the job."""
         atexit.unregister(self._end_at_exit)
+        self._closed = True
         ext.native.facade_AbortJob(self._handle, ext.encode(str(reason)))
 
     def _end(self, error: BaseException | None) -> None:
@@ -280,6 +282,9 @@ def initialize(
     global _current
     gpus = _visible_gpus(local_device_ids)
     with _lock:
+        if _current is not None and _current[0]._closed:
+            defaults.forget(_current[1])
+            _current = None
         if _current is not None:
             raise RuntimeError("initialize: this process is in a job already; call shutdown first")
         if "client" in vars(defaults):
