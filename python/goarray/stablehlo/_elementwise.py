@@ -94,11 +94,14 @@ def compare(x: Value, y: Value, /, direction: str, *, total_order: bool = False)
 
     The total order of floats has -0 below 0, and NaNs at the ends.
     """
+    builder = builder_of("compare", x)
+    # Without a type, the plugin's constant folder compares signed integers as unsigned ones.
+    order = "TOTALORDER" if total_order else "SIGNED" if x.dtype.name.startswith("int") else None
     attributes = {
         "comparison_direction": Enum("comparison_direction", direction),
-        "compare_type": Enum("comparison_type", "TOTALORDER") if total_order else None,
+        "compare_type": Enum("comparison_type", order) if order else None,
     }
-    return builder_of("compare", x).op("compare", [x, y], attributes)[0]
+    return builder.op("compare", [x, y], attributes)[0]
 
 
 def select(pred: Value, on_true: Value, on_false: Value, /) -> Value:
