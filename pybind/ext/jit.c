@@ -93,7 +93,14 @@ static int note_static(signature *s, PyObject *x, int depth) {
     Py_complex parts = PyComplex_AsCComplex(x);
     return note(s, 'f', PyFloat_CheckExact(x)) < 0 ? -1 : ga_list_add(&s->text, &parts, sizeof parts);
   }
+  if (PyArray_IsScalar(x, Inexact) && !PyArray_IsScalar(x, LongDouble) && !PyArray_IsScalar(x, CLongDouble)) { // those have padding
+    Py_complex parts = {0};
+    PyArray_ScalarAsCtype(x, &parts);
+    return note_object(s, (PyObject *)Py_TYPE(x)) < 0 || note(s, 'b', 0) < 0 ? -1 : ga_list_add(&s->text, &parts, sizeof parts);
+  }
   if (PyTuple_CheckExact(x) || (s->of->is_operation && PyList_CheckExact(x))) return note_items(s, x, note_static, depth);
+  if (PyTuple_Check(x) && Py_TYPE(x)->tp_richcompare == PyTuple_Type.tp_richcompare) // a named tuple
+    return note_object(s, (PyObject *)Py_TYPE(x)) < 0 ? -1 : note_items(s, x, note_static, depth);
   if (PySlice_Check(x)) {
     PySliceObject *slice = (PySliceObject *)x;
     return too_deep(s, depth) || note(s, ':', 0) < 0 || note_static(s, slice->start, depth + 1) < 0 ||

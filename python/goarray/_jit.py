@@ -11,6 +11,8 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
+import numpy as np
+
 from . import _extension as ext, _tree
 from ._avals import ShapeDtypeStruct
 from ._dispatch import Cache, Roles, labelled
@@ -222,6 +224,13 @@ def _outline(function: _Function, args: Sequence[Any], kwargs: Mapping[str, Any]
     return tuple(described), list(named.items())
 
 
+def _strict(x: Any) -> Any:
+    """`x` in a form whose equality also asks for one order of keys, one type of number and one sign of zero."""
+    if isinstance(x, list | tuple | dict):
+        return type(x), [_strict(item) for item in (x.items() if isinstance(x, dict) else x)]
+    return type(x), repr(x) if isinstance(x, float | complex | np.inexact) else x
+
+
 class Lowered:
     """A function traced for one signature."""
 
@@ -254,7 +263,7 @@ class Compiled:
 
         def miss(key: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> ext.native.Plan:
             function.check_hashable(args, kwargs)
-            if (got := _outline(function, args, kwargs)) != outline:
+            if _strict(got := _outline(function, args, kwargs)) != _strict(outline):
                 got_text, want_text = (
                     ", ".join([*map(repr, a), *(f"{k}={v!r}" for k, v in kw)]) for a, kw in (got, outline)
                 )

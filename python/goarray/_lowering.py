@@ -15,7 +15,7 @@ from . import _extension as ext, _placement, _tree, stablehlo as hlo
 from ._array import Array
 from ._avals import ShapedArray
 from ._dispatch import operations
-from ._dtypes import code_of
+from ._dtypes import code_of, dtype_of
 from ._executable import Executable, RunToken, compile
 from ._host import is_number
 from ._options import OptionValue
@@ -41,6 +41,26 @@ class Argument:
         return ShapedArray(leaf.shape, leaf.dtype, leaf.weak_type)
 
 
+def _traced(
+    op: str,
+    trace: Trace,
+    function: Callable[[list[Tracer]], Any],
+    arguments: Sequence[Argument],
+    avals: list[ShapedArray],
+) -> tuple[Any, list[Tracer], list[hlo.Value]]:
+    """What the function returns, its leaves, and their values."""
+    with tracing(trace):
+        tracers = [
+            Scalar(a.leaf, trace.builder.parameter(aval), i)
+            if is_number(a.leaf)
+            else Tracer(trace.builder.parameter(aval), aval.weak_type)
+            for i, (a, aval) in enumerate(zip(arguments, avals, strict=True))
+        ]
+        returned = function(tracers)
+        results = [as_tracer(leaf, f"{op}: a result") for leaf in _tree.leaves(op, returned)]
+        return returned, results, [result.value for result in results]
+
+
 class Program:
     """A traced function, with a place for each parameter.
 
@@ -63,18 +83,14 @@ class Program:
         shardings = [s for a in arguments for s in (a.sharding, getattr(a.leaf, "sharding", None)) if s is not None]
         is_partitioned = any(s.num_devices > 1 for s in [*shardings, *_tree.leaves(op, out_shardings)])
         trace = Trace(name, locations=locations, is_partitioned=is_partitioned)
+        avals = [argument.aval() for argument in arguments]
+        returned, results, values = _traced(op, trace, function, arguments, avals)
+        # The CPU plugin's collectives garble 2-bit elements or abort on them, so such a program gets none.
+        self.is_replicated = any(dtype_of(code).name.endswith("int2") for code in trace.builder._codes)
+        if self.is_replicated and not all(s.is_fully_replicated for s in trace.builder._shardings):
+            trace = Trace(name, locations=locations, is_partitioned=True, is_replicated=True)
+            returned, results, values = _traced(op, trace, function, arguments, avals)
         builder = trace.builder
-        with tracing(trace):
-            avals = [argument.aval() for argument in arguments]
-            tracers = [
-                Scalar(a.leaf, builder.parameter(aval), i)
-                if is_number(a.leaf)
-                else Tracer(builder.parameter(aval), aval.weak_type)
-                for i, (a, aval) in enumerate(zip(arguments, avals, strict=True))
-            ]
-            returned = function(tracers)
-            results = [as_tracer(leaf, f"{op}: a result") for leaf in _tree.leaves(op, returned)]
-            values = [result.value for result in results]
         self.structure = _tree.structure(returned)
         self.results = [result.aval for result in results]
         self.bounds = tuple(trace.bounds)
@@ -84,7 +100,10 @@ class Program:
         wanted = _tree.spread(op, "out_shardings", out_shardings, returned)
         self.out_shardings = [given or trace.pinned.get(value) for given, value in zip(wanted, values, strict=True)]
         self.place = _placement.choose(
-            op, [(a.leaf, a.sharding) for a in arguments], [*builder._shardings, *filter(None, self.out_shardings)]
+            op,
+            [(a.leaf, a.sharding) for a in arguments],
+            [*builder._shardings, *filter(None, self.out_shardings)],
+            replicate=self.is_replicated,
         )
         self.is_ordered = builder._scopes[0].token is not None
         self.has_side_effects = builder.has_side_effects
@@ -107,6 +126,8 @@ class Program:
             if len(set(sharding._layout(aval.shape).extents)) > 1:
                 uneven.setdefault(aval.shape, sharding)
         wanted = [given or uneven.get(value.shape) for value, given in zip(values, self.out_shardings, strict=True)]
+        if self.is_replicated:
+            wanted = [None] * len(values)
         # Left to the signature alone, the move to a result's sharding could change the sign of a zero.
         results = [(place(Tracer(v), s).value if s else v, s) for v, s in zip(values, wanted, strict=True)]
         return builder._text(parameters, results, len(self.place.devices))
@@ -134,7 +155,9 @@ class Program:
         prototypes, moves = [], {}
         for i, (aval, given, port) in enumerate(zip(self.results, self.out_shardings, executable.results, strict=True)):
             assert port.sharding is not None
-            if given is not None and given.memory_kind != port.sharding.memory_kind:
+            if given is not None and (
+                given.memory_kind != port.sharding.memory_kind or (self.is_replicated and not given.is_fully_replicated)
+            ):
                 moves[i] = given
             models = [given] if given else []
             sharding = _placement.in_users_terms(port.sharding, aval.ndim, [*models, *self.place.models])
@@ -217,6 +240,6 @@ def _launch_in_order(caller: ext.native.Caller, is_ordered: bool, *leaves: objec
 def _launch_between_moves(
     launch: Callable[..., tuple[Array, ...]], before: dict[int, Sharding], after: dict[int, Sharding], *leaves: object
 ) -> tuple[Array, ...]:
-    """Programs compute in a device's default memory, so what lies in another is copied."""
+    """Programs compute in a device's default memory, and cannot split every dtype, so some arrays are copied."""
     results = launch(*[device_put(x, before[i]) if i in before else x for i, x in enumerate(leaves)])
     return tuple(device_put(x, after[i]) if i in after else x for i, x in enumerate(results))

@@ -4,8 +4,10 @@
 from __future__ import annotations
 
 import importlib
+import opcode
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -51,11 +53,28 @@ def _binary(name: str, *, reflected: bool = False) -> Binary:
         return result
 
     def method(self: Any, other: Any, /) -> Any:
-        if not isinstance(other, _OPERANDS):
-            return NotImplemented
+        if not isinstance(other, _ON_DEVICE):
+            if not isinstance(other, _OPERANDS):
+                return NotImplemented
+            return _interplay.operate(name, call, self, other, reflected=reflected)
         return call(other, self) if reflected else call(self, other)
 
     return method
+
+
+_BINARY_OP = opcode.opmap["BINARY_OP"]
+_AUGMENTED = range(13, 26)  # its arguments for `+=` and the like
+_AUGMENTING_METHODS = {
+    name for name in vars(np.ndarray) if name.startswith("__i") and hasattr(np.ndarray, f"__r{name[3:]}")
+}
+
+
+def _is_augmenting(frame: FrameType | None) -> bool:
+    """Whether the frame is running `a += b` or the like, or is a subclass's method for it."""
+    if frame is None:
+        return False
+    code, at = frame.f_code.co_code, frame.f_lasti
+    return (code[at] == _BINARY_OP and code[at + 1] in _AUGMENTED) or frame.f_code.co_name in _AUGMENTING_METHODS
 
 
 class Operators:
@@ -68,8 +87,14 @@ class Operators:
         @property
         def ndim(self) -> int: ...
 
-    # NumPy's operators defer to a higher priority, and its functions still take an Array as host data.
-    __array_priority__ = 100
+    @property
+    def __array_priority__(self) -> float:
+        """NumPy's operators defer to a higher priority, and its functions still take an Array as host data.
+
+        `ndarray += x` would defer too, and leave the ndarray unwritten. NumPy does not say which
+        operator asks, so the caller's instruction has to.
+        """
+        return -1e6 if _is_augmenting(sys._getframe().f_back) else 100
 
     __add__ = _binary("add")
     __radd__ = _binary("add", reflected=True)
@@ -271,5 +296,6 @@ class Operators:
         return xp.cumulative_prod(self.ravel() if axis is None else self, axis=axis, dtype=dtype)
 
 
-_OPERANDS = (Operators, float, int, np.ndarray, np.generic, complex)
+_ON_DEVICE = (Operators, float, int, complex)
+_OPERANDS = (*_ON_DEVICE, np.ndarray, np.generic)
 _VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")

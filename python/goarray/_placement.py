@@ -34,11 +34,13 @@ def _in_default_memory(sharding: Sharding) -> Sharding:
     return sharding if sharding.memory_kind == kind else sharding.with_memory_kind(kind)
 
 
-def choose(op: str, arguments: Sequence[tuple[Any, Sharding | None]], others: Sequence[Sharding]) -> Place:
+def choose(
+    op: str, arguments: Sequence[tuple[Any, Sharding | None]], others: Sequence[Sharding], *, replicate: bool
+) -> Place:
     """Place a program, given each argument with the sharding asked for it, and the program's other shardings.
 
     Committed arrays and shardings must agree on the devices. Without any, it runs on the first
-    device of its arrays' client, or of the default one.
+    device of its arrays' client, or of the default one. With `replicate`, no parameter is split.
     """
     owned = [_own_sharding(leaf) for leaf, _ in arguments]
     claims = [s for s in (*owned, *(given for _, given in arguments), *others) if s is not None]
@@ -64,8 +66,12 @@ def choose(op: str, arguments: Sequence[tuple[Any, Sharding | None]], others: Se
         if own and own.memory_kind != whole.memory_kind:
             moves[i] = parameters[i]
         # Inside a program, moving elements narrower than a byte between devices can give wrong values.
-        if own and not own.is_fully_replicated and leaf.dtype.name.endswith(("int2", "int4", "e2m1fn")):
-            moves[i] = parameters[i] = whole
+        if not parameters[i].is_fully_replicated and (
+            replicate or (own and leaf.dtype.name.endswith(("int4", "e2m1fn")))
+        ):
+            parameters[i] = whole
+            if own:
+                moves[i] = whole
     return Place(devices, bool(claims), parameters, moves, [_in_default_memory(s) for s in dict.fromkeys(claims)])
 
 

@@ -16,7 +16,7 @@ from ._array import Array
 from ._avals import ShapedArray
 from ._dtypes import as_dtype, code_of
 from ._host import _NARROWER, NDArray, as_ndarray, is_number, narrows, to_host
-from ._sharding import Sharding
+from ._sharding import GSPMDSharding, Sharding
 from .stablehlo._builder import user_line
 
 # A host array of more bytes becomes a hidden argument, not a constant in the program's text.
@@ -41,8 +41,10 @@ class Bound(NamedTuple):
 class Trace:
     """One function being turned into a program."""
 
-    def __init__(self, name: str, *, locations: bool, is_partitioned: bool) -> None:
+    def __init__(self, name: str, *, locations: bool, is_partitioned: bool, is_replicated: bool = False) -> None:
         self.is_partitioned = is_partitioned  # as far as is known yet
+        self.is_replicated = is_replicated  # every device computes everything, whatever `place` is asked
+        self.depth = 0  # of the operations of goarray.numpy that are being traced
         self.builder = hlo.Builder(name, locations=locations)
         self.captured: dict[int, tuple[Array | NDArray, hlo.Value]] = {}  # by id; parameters after the arguments
         self.bounds: list[Bound] = []
@@ -91,6 +93,7 @@ class Tracer(Array):
 
     __slots__ = ("__weakref__", "_aval", "_line", "_value")
     _strings = None
+    __array_priority__ = 100  # it has no values to write, so `ndarray += tracer` rebinds
 
     def __init__(self, value: hlo.Value, weak_type: bool = False) -> None:
         self._value = value
@@ -314,6 +317,7 @@ def place(x: Tracer, sharding: Sharding) -> Tracer:
 
     assert _state.trace is not None
     _state.trace.is_partitioned |= sharding.num_devices > 1
-    placed = on_bits(lambda bits: apply(hlo.with_sharding, bits, sharding), [x])
+    layout = GSPMDSharding.get_replicated(sharding._devices) if _state.trace.is_replicated else sharding
+    placed = on_bits(lambda bits: apply(hlo.with_sharding, bits, layout), [x])
     _state.trace.pinned[placed.value] = sharding
     return placed

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import stablehlo as hlo
 from .._array import Array
-from .._tracing import Tracer, apply, as_tracer
+from .._tracing import Scalar, Tracer, apply, as_tracer
 from ._operation import Operand
 from ._promotion import DType, bitcast, convert, kind
 from ._shapes import constant
@@ -56,6 +56,16 @@ def is_finite(x: Array) -> Tracer:
 
 def bits_of(x: Array) -> Tracer:
     return bitcast(x, f"i{x.dtype.itemsize}")
+
+
+def converted_exactly(x: Tracer, dtype: DType) -> Tracer:
+    """`convert` to a real float, which keeps the subnormals that widening to float64 would flush."""
+    if dtype != np.float64 or x.dtype.name not in ("bfloat16", "float32") or isinstance(x, Scalar):
+        return convert(x, dtype)
+    bits = convert(bits_of(x), np.int32) << (32 - 8 * x.dtype.itemsize)
+    size = bits & (2**31 - 1)
+    small = convert(size, dtype) * 2.0**-149
+    return select(size < 2**23, select(bits < 0, -small, small), convert(x, dtype))
 
 
 def has_sign(x: Array) -> Array:

@@ -1,6 +1,6 @@
 """Reading and updating the elements that an index selects.
 
-An index on the device is not checked: out of range, it reads the nearest element, and updates none.
+An index that is traced or pending is not checked: out of range, it reads the nearest element, and updates none.
 """
 
 from __future__ import annotations

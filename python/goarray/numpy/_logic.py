@@ -1,16 +1,17 @@
 """Comparisons, tests of each element, and logical and bitwise functions."""
 
+import functools
 import operator
 from collections.abc import Callable
 
 from .. import stablehlo as hlo
 from .._array import Array
-from .._tracing import Scalar, Tracer, apply, as_tracer, integer_range
+from .._tracing import Scalar, Tracer, apply, as_tracer, current, integer_range
 from . import _floats
 from ._complex import parts
 from ._floats import select, widened
 from ._operation import Operand, operation
-from ._promotion import ANY, BOOL, FLOAT, INTEGER, REAL, convert, kind, promote, strong
+from ._promotion import ANY, BOOL, FLOAT, INTEGER, REAL, convert, kind, promote, real_dtype, result_dtype, strong
 from ._shapes import align, broadcast, constant
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
 ]
 
 _RELATIONS = {name: getattr(operator, name.lower()) for name in ("EQ", "NE", "LT", "LE", "GT", "GE")}
+_FLUSHED = {"bfloat16", "float32", "float64", "complex64", "complex128"}
 
 
 def known_int(x: Tracer) -> int | None:
@@ -48,7 +50,30 @@ def _compare(op: str, x1: Operand, x2: Operand, direction: str) -> Array:
     a, b = as_tracer(x1, op), as_tracer(x2, op)
     if kind(a.dtype) in BOOL + INTEGER and kind(b.dtype) in BOOL + INTEGER:
         return _compare_integers(op, a, b, direction)
-    return apply(hlo.compare, *align(op, a, b, kinds=ANY if direction in ("EQ", "NE") else REAL), direction)
+    is_equality, trace = direction in ("EQ", "NE"), current()
+    # Other operations compare to guard their arithmetic, and so must take a subnormal for zero as that does.
+    if is_equality and trace and trace.depth == 1 and result_dtype(a, b).name in _FLUSHED:
+        same = _equal_exactly(op, a, b)
+        return same if direction == "EQ" else ~same
+    return apply(hlo.compare, *align(op, a, b, kinds=ANY if is_equality else REAL), direction)
+
+
+def _equal_exactly(op: str, a: Tracer, b: Tracer) -> Array:
+    """Compare bits, since XLA's CPU takes all subnormals for zero."""
+    dtype = result_dtype(a, b)
+    if kind(dtype) == "c":
+        first, second = (
+            parts(convert(z, dtype) if isinstance(z, Scalar) else z) if kind(z.dtype) == "c" else (z, 0) for z in (a, b)
+        )
+        pairs = list(zip(first, second, strict=True))
+    else:
+        pairs = [(a, b)]
+    answers = []
+    for pair in pairs:
+        x, y = broadcast(op, *(_floats.converted_exactly(as_tracer(z), real_dtype(dtype)) for z in pair))
+        m, n = _floats.bits_of(x), _floats.bits_of(y)
+        answers.append(apply(hlo.compare, x, y, "EQ") & ((m == n) | (((m | n) << 1) == 0)))
+    return as_tracer(functools.reduce(operator.and_, answers))
 
 
 def _compare_integers(op: str, a: Tracer, b: Tracer, direction: str) -> Array:

@@ -127,7 +127,11 @@ def permute_dims(x: Array, /, axes: Sequence[int]) -> Array:
     if len(as_ints("permute_dims", "the axis", axes)) != x.ndim:
         raise ValueError(f"permute_dims: the axes are {axes}; want each of the {x.ndim} axes of {x._type()}")
     order = check_axes("permute_dims", axes, x.ndim)
-    return x if order == tuple(range(x.ndim)) else apply(hlo.transpose, x, order)
+    if order == tuple(range(x.ndim)):
+        return x
+    if x.dtype.name.endswith("int2"):  # the CPU plugin aborts when it copies 2-bit elements into another layout
+        return convert(apply(hlo.transpose, convert(x, np.int8), order), x.dtype)
+    return apply(hlo.transpose, x, order)
 
 
 @operation("x")

@@ -13,7 +13,7 @@ from .. import _extension as ext, _tree
 from .._array import Array
 from .._dispatch import Roles, labelled, operations
 from .._lowering import Argument, Program
-from .._tracing import Tracer, as_leaf, as_tracer, default_dtype, integer_range, tracing
+from .._tracing import Tracer, as_leaf, as_tracer, current, default_dtype, integer_range, tracing
 from .._transfer import device_get
 
 P = ParamSpec("P")
@@ -71,7 +71,13 @@ class _Operation:
     def _call(self, args: Sequence[Any], kwargs: Mapping[str, Any], leaves: list[Any]) -> Any:
         args, kwargs = self.roles.replace(args, kwargs, (as_tracer(leaf, self.name) for leaf in leaves))
         plain = {where: _plain(arg) if self.roles.is_static(where) else arg for where, arg in labelled(args, kwargs)}
-        return self.body(*[plain[i] for i in range(len(args))], **{name: plain[name] for name in kwargs})
+        trace = current()
+        assert trace is not None
+        trace.depth += 1
+        try:
+            return self.body(*[plain[i] for i in range(len(args))], **{name: plain[name] for name in kwargs})
+        finally:
+            trace.depth -= 1
 
     def join(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return self._call(args, kwargs, self._leaves(args, kwargs))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._array import Array
+from .._guards import transfer_guard_device_to_host
 from .._operators import xp
 from .._tracing import Tracer, current
 from ._devices import beside
@@ -51,7 +52,7 @@ def _item(item: Any, x: Array) -> Any:
         if not isinstance(item, bool | np.bool_ | np.ndarray) and hasattr(item, "__index__"):
             return operator.index(item)
         found = np.asarray(item)
-        if not found.size and not isinstance(item, np.ndarray):
+        if not found.size and (not isinstance(item, np.ndarray) or (found.dtype == bool and found.ndim == 1)):
             found = found.astype(np.intp)
     if kind(found.dtype) not in INTEGER + "b":
         got = f"an array of {found.dtype}" if found.ndim or found is item else repr(item)
@@ -71,10 +72,19 @@ def out_of_range(op: str, index: int, axis: int, size: int) -> IndexError:
     return IndexError(f"{op}: the index {index} is out of range for axis {axis}, whose size is {size}")
 
 
+def _at_hand(indexes: Any) -> np.ndarray[Any, Any] | None:
+    if isinstance(indexes, np.ndarray):
+        return indexes
+    if current() is None and not isinstance(indexes, Tracer) and indexes._in_place and indexes.is_ready():
+        with transfer_guard_device_to_host("allow"):
+            return np.asarray(indexes)
+    return None
+
+
 def check_range(op: str, indexes: Any, axis: int, size: int) -> Any:
-    """Check indexes that are on the host. Those on a device cannot be checked without waiting for them."""
-    if isinstance(indexes, np.ndarray) and indexes.size:
-        for index in (int(indexes.min()), int(indexes.max())):
+    """Check indexes that are on the host, or can be read there with no wait and no copy."""
+    if (values := _at_hand(indexes)) is not None and values.size:
+        for index in (int(values.min()), int(values.max())):
             if not -size <= index < size:
                 raise out_of_range(op, index, axis, size)
     elif not size and indexes.size:
