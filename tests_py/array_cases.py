@@ -3,20 +3,20 @@
 A case is a function of a namespace and some arrays, with NumPy arrays for it.
 """
 
-import os
 import warnings
 from typing import NamedTuple
 
 import array_api_strict as strict
 import goarray.numpy as xp
 import numpy as np
+from array_api_support import SWEEP
 from hypothesis import given, settings, strategies as st
 from hypothesis.extra import numpy as hnp
 from support import NUMPY_DTYPES, assert_same, named, sample
 
 import goarray as ga
 
-SCALE = int(os.environ.get("GOARRAY_TEST_SCALE", "1"))  # multiplies the number of cases
+SCALE = 10 if SWEEP else 1  # multiplies the number of cases
 
 dtypes = st.sampled_from(NUMPY_DTYPES)
 

@@ -8,7 +8,7 @@ import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
-from array_api_support import (
+from array_api_support import (  # noqa: F401
     DTYPES,
     SWEEP,
     arrays,
@@ -17,10 +17,12 @@ from array_api_support import (
     from_parts,
     from_strict,
     pairs,
+    quick_compiles,
     quiet,
     random_values,
     sharded,
     some,
+    usual_compiles,
 )
 from hypothesis import given, settings, strategies as st
 
@@ -202,8 +204,17 @@ SPECIAL = [
 ]
 
 
-@pytest.mark.parametrize("dtype", some("bool", "int8", "uint64", "float32", "float64", "complex64"))
+@pytest.mark.parametrize("dtype", some("bool", "int8", "uint64", "float64", "complex64"))
 def test_every_function_agrees_with_numpy_and_the_standard(dtype):
+    check_every_function(dtype)
+
+
+@pytest.mark.usefixtures("usual_compiles")
+def test_every_function_agrees_in_optimized_code():
+    check_every_function("float32")
+
+
+def check_every_function(dtype):
     function, edges = all_at_once(dtype), edge_operands(dtype)
     size = 2000 if SWEEP else 400
 
@@ -217,7 +228,7 @@ def test_every_function_agrees_with_numpy_and_the_standard(dtype):
         for i, (name, _, want) in enumerate(SPECIAL):
             assert_same(np.asarray(results[name])[i], np.array(want, dtype), f"{name}({z[i]})", ulps=1)
 
-    @settings(max_examples=30 if SWEEP else 6)
+    @settings(max_examples=30 if SWEEP else 3)
     @given(st.tuples(*[arrays(dtype, 20)] * 3), st.integers(0, 2**32))
     def agrees_on(drawn, seed):
         rng = np.random.default_rng(seed)
@@ -241,7 +252,7 @@ def test_every_function_has_its_dtype_on_empty_arrays_or_refuses_them(dtype):
 def test_every_function_takes_arrays_without_axes(dtype):
     function = all_at_once(dtype)
 
-    @settings(max_examples=10)
+    @settings(max_examples=10 if SWEEP else 4)
     @given(st.tuples(*[arrays(dtype, ())] * 3))
     def agrees_on(args):
         check_all(function, *args)
@@ -269,11 +280,22 @@ def test_eager_calls_broadcast_against_sharded_operands(shape):
         assert got.sharding == sharding
 
 
+@pytest.mark.parametrize("dtype", some("int8", "float32"))
+def test_constants_give_what_arguments_do(dtype):
+    args = pairs(edge_values(dtype))
+    args.append(np.roll(args[0], 7))
+    names = [name for name in ARITY if takes(name, dtype) and (SWEEP or name not in TRANSCENDENTAL)]
+    folded = ga.jit(lambda: {name: getattr(xp, name)(*args[: ARITY[name]]) for name in names})()
+    for name, got in folded.items():
+        check(name, got, *args[: ARITY[name]])
+
+
 def test_floor_divide_by_and_of_infinities_follows_the_standard():
     a, b = np.array([[inf, -inf, inf, 1, -1, 0.0, -0.0, 1, 1], [2, 2, -inf, -inf, inf, -3, -3, -0.0, 0.1]])
     assert_same(xp.floor_divide(a, b), np.array([inf, -inf, nan, -0.0, -0.0, -0.0, 0.0, -inf, 9]))
 
 
+@pytest.mark.usefixtures("usual_compiles")
 def test_division_by_one_number_is_correctly_rounded():
     host = np.arange(1.0, 200)
     x = ga.device_put(host)

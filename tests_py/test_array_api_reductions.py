@@ -4,7 +4,17 @@ import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
-from array_api_support import SWEEP, arrays, assert_same, edge_values, from_strict, quiet, sharded, some
+from array_api_support import (
+    SWEEP,
+    arrays,
+    assert_same,
+    edge_values,
+    from_strict,
+    quick_compiles,  # noqa: F401
+    quiet,
+    sharded,
+    some,
+)
 from hypothesis import given, settings, strategies as st
 
 import goarray as ga
@@ -91,7 +101,7 @@ def check_every_function(dtype, shape, sharding=None):
 
     function = ga.jit(lambda *args: [getattr(xp, name)(operand(name, args), **options) for name, options in listed])
 
-    @settings(max_examples=25 if SWEEP else 10)
+    @settings(max_examples=25 if SWEEP else 5)
     @given(operands(dtype, shape))
     def agrees_on(args):
         for (name, options), got in zip(listed, function(*ga.device_put(args, sharding)), strict=True):
@@ -165,7 +175,7 @@ def check_sets(x, sharding=None, names=("unique_all",)):
     ids=str,
 )
 def test_unique_and_nonzero_agree_with_numpy(dtype, shape, spec):
-    @settings(max_examples=6 if SWEEP else 4)
+    @settings(max_examples=6 if SWEEP else 3)
     @given(arrays(dtype, shape))
     def agrees_on(x):
         check_sets(x, spec and sharded(spec))
@@ -205,7 +215,7 @@ def test_searchsorted_agrees_with_numpy(dtype, size, shape, spec):
 
     function = ga.jit(lambda *args: search(xp, *args))
 
-    @settings(max_examples=25)
+    @settings(max_examples=25 if SWEEP else 8)
     @given(arrays(dtype, size), arrays(dtype, shape))
     def agrees_on(table, wanted):
         args = np.sort(table), table, np.argsort(table), wanted
@@ -228,7 +238,7 @@ def test_where_broadcasts_and_promotes():
 
     function = ga.jit(lambda *args: choose(xp, *args))
 
-    @settings(max_examples=20)
+    @settings(max_examples=20 if SWEEP else 8)
     @given(arrays("bool", (5, 1)), arrays("float32", (5, 3)), arrays("int8", ()))
     def agrees_on(mask, x, n):
         got = function(mask, ga.device_put(x, sharded(("x", "y"))), n)

@@ -8,8 +8,10 @@ import threading
 import weakref
 
 import goarray.numpy as xp
+import ml_dtypes
 import numpy as np
 import pytest
+from array_api_support import quick_compiles, usual_compiles  # noqa: F401
 from support import assert_same, counting, named, placed
 
 import goarray as ga
@@ -263,3 +265,37 @@ loop.append(loop)
 def test_bad_input(use, error, text):
     with pytest.raises(error, match=text):
         use()
+
+
+def test_static_numpy_floats_and_named_tuples_are_compared_exactly():
+    Options = collections.namedtuple("Options", "scale")
+    seen = []
+    function = ga.jit(lambda x, static: seen.append(static) or x, static_argnums=1)
+    values = [np.float32(0), np.float32(-0.0), np.float64(0), np.float32("nan"), Options(1), Options(1.0), (1,)]
+    for value in values + copy.deepcopy(values):
+        function(0, value)
+    assert repr(seen) == repr(values)
+
+
+def test_a_compiled_function_refuses_keys_in_another_order_and_static_values_that_only_compare_equal():
+    compiled = ga.jit(lambda d, k: (d["a"] - d["b"]) * k, static_argnums=1).lower({"a": 5, "b": 1}, 1).compile()
+    assert compiled({"a": 7, "b": 1}, 1).item() == 6
+    for args in [({"b": 1, "a": 7}, 1), ({"a": 7, "b": 1}, 1.0)]:
+        with pytest.raises(TypeError, match="it was compiled for"):
+            compiled(*args)
+
+
+@pytest.mark.usefixtures("usual_compiles")
+@pytest.mark.parametrize("dtype", [ml_dtypes.int2, ml_dtypes.uint2])
+def test_two_bit_values_never_cross_devices_in_a_program(dtype):
+    host, tiles = np.random.default_rng(0).integers(0, 2, (7, 7), "i1"), named((4, 2), "x", "y")
+    host[::2] = 0
+
+    def use(x):
+        narrow = (x.to_device(tiles) if isinstance(x, ga.Array) else x).astype(dtype)
+        return narrow, narrow == narrow.max(1), narrow.T
+
+    wanted = named((4, 2)), None, tiles
+    made = ga.jit(use, out_shardings=wanted)(ga.device_put(host, tiles))
+    assert [x.tolist() for x in made] == [x.tolist() for x in use(host)]
+    assert (made[0].sharding, made[2].sharding) == wanted[::2]

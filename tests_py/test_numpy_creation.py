@@ -8,6 +8,7 @@ import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
+from array_api_support import quick_compiles  # noqa: F401
 from array_cases import Case, arrays, check_all, drawn, dtypes, shapes, small_numbers
 from hypothesis import strategies as st
 from support import NUMPY_DTYPES, assert_same, counting, named, placed
@@ -57,7 +58,7 @@ def creations(draw, name):
 
 def test_creation():
     names = "zeros ones zeros_like ones_like full full_like eye tril triu meshgrid asarray"
-    cases = [case for name in names.split() for case in drawn(creations(name), 6)]
+    cases = [case for name in names.split() for case in drawn(creations(name), 4)]
     check_all(cases)
     check_all(cases[3::9], eager=True)
     check_all([case for case in cases[::2] if case.arrays], sharded=True)

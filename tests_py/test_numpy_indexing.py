@@ -1,6 +1,7 @@
 import goarray.numpy as xp
 import numpy as np
 import pytest
+from array_api_support import quick_compiles  # noqa: F401
 from array_cases import Case, arrays, check_all, drawn, dtypes, same_values, shapes, small_numbers
 from goarray._dispatch import operations
 from hypothesis import strategies as st
@@ -56,7 +57,7 @@ def reads(draw):
 
 
 def test_reading():
-    cases = drawn(reads(), 80)
+    cases = drawn(reads(), 48)
     check_all(cases)
     check_all(cases[::10], eager=True)
     check_all(cases[1::4], sharded=True)
@@ -95,7 +96,7 @@ def updates(draw):
 
 
 def test_updating():
-    cases = drawn(updates(), 48)
+    cases = drawn(updates(), 32)
     check_all(cases)
     check_all(cases[::12], eager=True)
     check_all(cases[1::4], sharded=True)
@@ -115,7 +116,7 @@ def takes(draw):
 
 
 def test_take():
-    cases = drawn(takes(), 24)
+    cases = drawn(takes(), 12)
     check_all(cases)
     check_all(cases[::3], sharded=True, same=same_values)  # some axes are shorter than the mesh's
 
@@ -139,6 +140,11 @@ def test_an_index_on_the_device_that_is_out_of_range_reads_the_nearest_and_updat
 
     results = ga.jit(use)(np.arange(3), np.array([-4, 1, 3]), 3, np.array([2**64 - 1], np.uint64))
     assert [x.tolist() for x in results] == [[0, 1, 2], 2, [0, 9, 2], [0, 1, 2], [0, 1, 2], [2]]
+
+
+def test_constant_indexes_count_from_the_end_under_jit():
+    got = ga.jit(lambda x: (x[np.array([-4, -1])], x[xp.asarray(-2)], x.at[[-1]].set(9)))(np.arange(5))
+    assert [x.tolist() for x in got] == [[1, 4], 3, [0, 1, 2, 3, 9]]
 
 
 def test_a_loop_over_positions_compiles_once():

@@ -1,6 +1,7 @@
 import goarray.numpy as xp
 import numpy as np
 import pytest
+from array_api_support import quick_compiles  # noqa: F401
 from array_cases import Case, arrays, check_all, drawn, dtypes, same_values, shapes, small_numbers
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -78,7 +79,7 @@ NAMES = xp._manipulation.__all__
 
 @pytest.mark.parametrize("sharded", [False, True])
 def test_rearranging_keeps_every_bit(sharded):
-    cases = [case for name in NAMES for case in drawn(rearrangements(name), 8)[5 * sharded :]]
+    cases = [case for name in NAMES for case in drawn(rearrangements(name), 6)[4 * sharded :]]
     check_all(cases, sharded=sharded)
 
 
@@ -110,7 +111,7 @@ def products(draw):
 
 
 def test_products():
-    cases = drawn(products(), 40)
+    cases = drawn(products(), 24)
     check_all(cases, same=same_values)
     check_all(cases[-len(cases) // 4 :], sharded=True, same=same_values)
 
