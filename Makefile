@@ -34,7 +34,7 @@ stress: $(VENV)/.test-tools
 
 fuzz: $(VENV)/.installed
 	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=' ' read -r file target; do \
-		$(WITH_PLUGIN) go test -run '^$$' -fuzz "^$$target\$$" -fuzztime 30s "./$$(dirname "$$file")" || exit; done
+		$(WITH_PLUGIN) go test -run '^$$' -fuzz "^$$target\$$" -fuzztime 30s -fuzzminimizetime 1x "./$$(dirname "$$file")" || exit; done
 
 benchmark: $(VENV)/.test-tools
 	for script in run compile_cache tracebacks shared_arrays exports processes; do $(BIN)/python benchmarks/$$script.py || exit; done

@@ -71,7 +71,7 @@ def test_what_shares_memory_refuses_another_order(cpu):
     x = ga.device_put(counting(2, 3), ga.Format(COLUMNS))
     with pytest.raises(BufferError):
         memoryview(x)
-    with pytest.raises(BufferError, match=r"layout \{0,1\}"):
+    with pytest.raises(BufferError, match=r"major_to_minor=\(1, 0\)\) takes a copy"):
         np.from_dlpack(x, copy=False)
     assert_same(x + x, 2 * counting(2, 3))
     assert_same(ga.device_put(np.zeros((0, 3)), ga.Format(COLUMNS)), np.zeros((0, 3)))
