@@ -170,7 +170,7 @@ def test_an_uncommitted_array_moves_to_the_program(client):
         (b"\x00\x01\xff" * 9, "INVALID_ARGUMENT", "compile"),
         (b"ML\xefR\x0d", "INVALID_ARGUMENT", "compile"),
     ],
-    ids=range(10),
+    ids=range(8),
 )
 def test_bad_programs_are_named(client, capfd, program, code, message):
     with pytest.raises(ga.XlaRuntimeError, match=message) as caught:

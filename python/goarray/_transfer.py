@@ -34,7 +34,8 @@ def device_put(
             not be written. False always copies. None copies host values, and shares the
             shards of an Array that are already in place.
 
-    The place, `donate` and `may_alias` may be nested like `x`, to give each part its own.
+    The place, `donate` and `may_alias` may be nested like `x`, to give each part its own. Under
+    `jit`, the place of a traced array is a constraint on the program.
     """
     if device is None:
         device = device_or_sharding
@@ -48,9 +49,20 @@ def device_put(
     places = _tree.spread(op, "device", device, x)
     targets = [as_target(op, place.sharding if isinstance(place, Format) else place) for place in places]
     modes = bytes(map(_mode, _tree.spread(op, "donate", donate, x), _tree.spread(op, "may_alias", may_alias, x)))
+    if any(isinstance(leaf, Array) and not isinstance(leaf, ext.native.ArrayImpl) for leaf in leaves):
+        return _tree.rebuild(x, map(_put_under_jit, leaves, places, modes))
     layouts = {i: place.layout for i, place in enumerate(places) if isinstance(place, Format) and place.layout}
     made = _put_in_layouts(leaves, targets, modes, layouts) if layouts else _put(leaves, targets, modes)
     return _tree.rebuild(x, iter(made))
+
+
+def _put_under_jit(leaf: Any, place: Any, mode: int) -> Any:
+    from ._tracing import Tracer
+    from .numpy._devices import put_traced
+
+    if isinstance(leaf, Tracer):
+        return put_traced(leaf, place)
+    return device_put(leaf, place, donate=mode == DONATE, may_alias={ALIAS: True, FORCE_COPY: False}.get(mode))
 
 
 class HostBufferSemantics(enum.Enum):
