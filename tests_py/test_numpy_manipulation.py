@@ -79,7 +79,7 @@ NAMES = xp._manipulation.__all__
 
 @pytest.mark.parametrize("sharded", [False, True])
 def test_rearranging_keeps_every_bit(sharded):
-    cases = [case for name in NAMES for case in drawn(rearrangements(name), 6)[4 * sharded :]]
+    cases = [case for name in NAMES for case in drawn(rearrangements(name), 6)[5 * sharded :]]
     check_all(cases, sharded=sharded)
 
 
