@@ -285,6 +285,20 @@ def test_a_compiled_function_refuses_keys_in_another_order_and_static_values_tha
             compiled(*args)
 
 
+def test_device_put_of_a_tracer_is_a_constraint():
+    rows, host, escaped = named((4,), "x"), counting(8, 2), []
+
+    def spread(x):
+        escaped.append(x)
+        return ga.device_put({"traced": x + 1, "host": host}, rows), ga.device_put(x)
+
+    placed, same = ga.jit(spread)(host)
+    assert [x.sharding for x in placed.values()] == [rows, rows]
+    assert (placed["traced"].tolist(), same.tolist()) == ((host + 1).tolist(), host.tolist())
+    with pytest.raises(TypeError, match="has escaped"):
+        ga.device_put(escaped[0])
+
+
 @pytest.mark.usefixtures("usual_compiles")
 @pytest.mark.parametrize("dtype", [ml_dtypes.int2, ml_dtypes.uint2])
 def test_two_bit_values_never_cross_devices_in_a_program(dtype):
