@@ -60,7 +60,8 @@ type Port struct {
 	Sharding *Sharding
 	// Donated is true for a parameter whose argument a call deletes.
 	Donated bool
-	Layout  Layout
+	// Layout is the zero value for a row-major one.
+	Layout Layout
 	// Dynamic is true for a result whose Shape is only a bound. A call waits for it.
 	Dynamic bool
 }
@@ -70,7 +71,7 @@ func describePorts(ports []port) []Port {
 	for i, p := range ports {
 		all[i] = Port{
 			DType: p.dtype, Shape: slices.Clone(p.layout.Shape), Sharding: p.sharding, Donated: p.donated,
-			Layout: p.order.layout(p.dtype, len(p.layout.Shape)), Dynamic: p.dynamic,
+			Layout: Layout{MajorToMinor: slices.Clone(p.order)}, Dynamic: p.dynamic,
 		}
 		if p.only != nil {
 			all[i].Sharding = p.only.whole

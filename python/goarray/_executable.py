@@ -20,7 +20,7 @@ from ._device import Device, check_devices
 from ._dtypes import dtype_of
 from ._handlers import ResultHandler
 from ._hlo_sharding import HloSharding
-from ._layout import Layout, read_layout
+from ._layout import Layout
 from ._memory import traceback_of
 from ._sharding import GSPMDSharding, Sharding, on_device
 
@@ -94,7 +94,10 @@ class Executable:
             for role in ("parameters", "results")
         )
         self.donate_argnums = tuple(i for i, port in enumerate(facts["parameters"]) if port["donated"])
-        self._layouts = [[port["layout"] for port in facts[role]] for role in ("parameters", "results")]
+        self._layouts = [
+            [port["layout"]["MajorToMinor"] or range(len(port["shape"])) for port in facts[role]]
+            for role in ("parameters", "results")
+        ]
         self._parameter_codes = bytes(port["dtype"] for port in facts["parameters"])
         self._result_codes = [port["dtype"] for port in facts["results"]]
         self._plain = self._caller(self.results, None, None)
@@ -139,11 +142,11 @@ class Executable:
 
     @property
     def input_layouts(self) -> tuple[Layout, ...]:
-        return tuple(map(read_layout, self._layouts[0]))
+        return tuple(map(Layout, self._layouts[0]))
 
     @property
     def output_layouts(self) -> tuple[Layout, ...]:
-        return tuple(map(read_layout, self._layouts[1]))
+        return tuple(map(Layout, self._layouts[1]))
 
     def device_assignment(self) -> list[list[Device]]:
         """The device of each partition, for each replica."""

@@ -1,0 +1,86 @@
+"""The public names are a promise, so they are recorded. GOARRAY_RECORD_API=1 rewrites the record."""
+
+import importlib
+import inspect
+import os
+
+from support import ROOT, run_script
+
+import goarray as ga
+
+RECORD = ROOT / "tests_py" / "stored" / "api.txt"
+
+
+def parameters(function):
+    """The signature without annotations, which may be spelt another way without harm."""
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return ""
+    bare = [
+        p.replace(annotation=p.empty, default=p.empty if p.default is p.empty else ...)
+        for p in signature.parameters.values()
+    ]
+    return str(inspect.Signature(bare)).replace("Ellipsis", "...")
+
+
+def is_ours(value):
+    return getattr(value, "__module__", "").startswith("goarray")
+
+
+def is_written_by_us(member):
+    """Python versions differ in the special methods that they generate."""
+    return inspect.isfunction(member) and is_ours(member) and "goarray" in member.__code__.co_filename
+
+
+def describe(path, value):
+    if not inspect.isclass(value) or not is_ours(value):
+        yield path + (parameters(value) if inspect.isfunction(value) and is_ours(value) else "")
+        return
+    yield path
+    members = {}
+    for base in filter(is_ours, reversed(value.__mro__)):
+        members |= dict.fromkeys(inspect.get_annotations(base)) | vars(base)
+    for name, member in members.items():
+        member = getattr(member, "__func__", member)
+        if not name.startswith("_") or (name.endswith("__") and is_written_by_us(member)):
+            yield f"{path}.{name}" + (parameters(member) if inspect.isfunction(member) else "")
+
+
+def public_api():
+    for name in ga.__all__:
+        yield from describe(f"goarray.{name}", getattr(ga, name))
+    yield from describe("goarray.config", type(ga.config))
+    for module in (importlib.import_module(f"goarray.{name}") for name in ga._MODULES):
+        for name in module.__all__:
+            if is_ours(value := getattr(module, name)) or module.__name__ != "goarray.shared":  # the rest is NumPy's
+                yield from describe(f"{module.__name__}.{name}", value)
+
+
+def test_the_api_is_as_recorded():
+    now = set(public_api())
+    if os.environ.get("GOARRAY_RECORD_API"):
+        RECORD.write_text("".join(f"{line}\n" for line in sorted(now)))
+    recorded = set(RECORD.read_text().splitlines())
+    assert sorted(recorded - now) == [], "a program that uses these must keep working"
+    assert sorted(now - recorded) == [], "make these private, or record them"
+
+
+def test_type_checkers_see_every_name():
+    declared = (ROOT / "python" / "goarray" / "__init__.py").read_text()
+    assert [name for name in [*ga.__all__, *ga._MODULES] if f"{name} as {name}" not in declared] == []
+
+
+def test_any_name_can_be_the_first_used():
+    script = """
+        import importlib, sys, goarray
+        for home in [*goarray._NAMES, *set(goarray._MODULES) - {"shared"}]:  # whose arrays are the runtime's
+            if home != "_native":
+                for name in [name for name in sys.modules if name.startswith("goarray.")]:
+                    del sys.modules[name]
+                    vars(goarray).pop(name.partition(".")[2], None)
+                importlib.import_module(f"goarray.{home}")
+                if "goarray._native" in sys.modules:
+                    sys.exit(f"importing {home} starts the runtime")
+    """
+    run_script(script)
