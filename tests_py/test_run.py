@@ -307,3 +307,13 @@ class TestSerialization:
     def test_the_first_format_still_loads(self, client):
         run = ga.deserialize_executable((ROOT / "tests_py" / "stored" / "executable_v1.bin").read_bytes())
         assert_same(run(counting(4))[0], counting(4))
+
+
+def test_waiting_for_a_result_that_was_just_deleted_or_donated_raises(client):
+    run = ga.compile(doubling(parameter=DONATED))
+    for end in (ga.ArrayImpl.delete, run):
+        (y,) = run(ga.device_put(counting(4)).block_until_ready())
+        y.block_until_ready()
+        end(y)
+        with pytest.raises(RuntimeError, match="deleted"):
+            y.block_until_ready()

@@ -37,6 +37,7 @@ void ga_array_fill(PyObject *blank, ga_result made) {
     ga_describe(made.handle, &d); // never blocks or fails, so it keeps the GIL
     memcpy(self->dims, d.dims, Py_SIZE(self) * sizeof *d.dims);
   }
+  ga_just_finished = made.flags & GA_FINISHED ? blank : NULL;
   self->newer = NULL;
   if ((self->older = newest)) newest->newer = self;
   newest = self;
@@ -135,6 +136,7 @@ static PyObject *get_aval(ga_array *self, void *unused) {
 }
 
 static PyObject *block_until_ready(ga_array *self, PyObject *unused) {
+  if ((PyObject *)self == ga_just_finished) return Py_NewRef(self);
   return GA_CROSS(ga_wait(&self->handle, 1)) < 0 ? NULL : Py_NewRef(self);
 }
 

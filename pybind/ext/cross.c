@@ -10,7 +10,12 @@ static int forked;
 static unsigned long main_thread_id;
 static atomic_int threads_in_go, exiting;
 
-static void note_fork(void) { forked = 1; }
+PyObject *ga_just_finished;
+
+static void note_fork(void) {
+  forked = 1;
+  ga_just_finished = NULL;
+}
 
 // Objects whose memory Go no longer reads. The thread that learns so may belong
 // to the plugin, and must not wait for the GIL.
@@ -107,6 +112,7 @@ PyThreadState *ga_enter(void) {
                     "do not survive a fork; use multiprocessing's 'spawn' or 'forkserver' start method");
     return NULL;
   }
+  ga_just_finished = NULL;
   ga_shared_settle();
   if (dropped_count) release_dropped();
   atomic_fetch_add(&threads_in_go, 1);

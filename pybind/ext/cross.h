@@ -37,6 +37,8 @@ void ga_drop_anywhere(ga_handle handle);
 // Calls a function of goarray._hooks where nothing can be raised. It takes over subject.
 void ga_report(const char *hook, PyObject *subject);
 int ga_is_forked(void);
+// The array that the last call into Go returned finished, or null. Only another call can delete it.
+extern PyObject *ga_just_finished;
 
 int ga_cross_ready(unsigned long main_thread);
 int ga_module_ready(PyObject *module);

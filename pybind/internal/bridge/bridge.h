@@ -61,6 +61,7 @@ enum {
   GA_IN_PLACE = 2,   // reading it makes no copy
   GA_ONE_DEVICE = 4,
   GA_RESIZED = 8,    // a result that may be smaller than its program declares
+  GA_FINISHED = 16,  // a result whose run had ended well when the call returned
 };
 
 typedef struct {

@@ -101,14 +101,25 @@ func ga_run(program C.ga_handle, first *C.ga_value, count C.int64_t, results *C.
 			return err
 		}
 		handOver(arrays, results)
-		for i := 0; p.Dynamic && i < len(arrays); i++ {
-			unsafe.Slice(results, len(arrays))[i].flags |= C.GA_RESIZED
+		for i, a := range arrays {
+			result := &unsafe.Slice(results, len(arrays))[i]
+			if p.Dynamic {
+				result.flags |= C.GA_RESIZED
+			}
+			if len(arrays) == 1 && isFinished(a) {
+				result.flags |= C.GA_FINISHED
+			}
 		}
 		if completion != nil {
 			*completion = C.ga_handle(NewHandle(ran))
 		}
 		return nil
 	})
+}
+
+func isFinished(a *goarray.Array) bool {
+	ready, _ := a.IsReady()
+	return ready && a.Wait(Context) == nil
 }
 
 //export ga_wait
