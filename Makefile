@@ -22,7 +22,7 @@ test-go: $(VENV)/.test-tools
 	$(WITH_PLUGIN) $(AS_BUILT) go test $(WITH_ETCD)
 
 test-py: $(VENV)/.test-tools
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile $(TESTS)
+	$(AS_BUILT) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile $(TESTS)
 
 soak: $(VENV)/.test-tools
 	GOARRAY_SOAK_ROUNDS=1000000 $(BIN)/python -m pytest -q -s tests_py/test_soak.py
@@ -43,7 +43,7 @@ wheels:
 	.ci/wheels
 
 lint: $(VENV)/.test-tools
-	$(BIN)/pip install -q ruff==0.17.8 mypy==2.5.0 types-setuptools
+	$(BIN)/pip install -q --no-compile ruff==0.17.8 mypy==2.5.0 types-setuptools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/python pybind/facade_stub.py
@@ -61,7 +61,11 @@ $(VENV)/.installed: $(SOURCES) | $(BIN)/python
 	$(BIN)/pip install -q .
 	touch $@
 
-$(VENV)/.test-tools: $(VENV)/.installed
-	$(BIN)/pip install -q $$($(BIN)/python -c \
+$(VENV)/.test-tools: $(VENV)/.test-packages $(VENV)/.installed
+	touch $@
+
+# Only a small part of these is ever imported, so the tests compile what they use.
+$(VENV)/.test-packages: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q --no-compile $$($(BIN)/python -c \
 		"import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['test'])")
 	touch $@

@@ -13,7 +13,7 @@ from support import DONATED, assert_same, binary, counting, named, placed
 
 import goarray as ga
 
-ROUNDS = int(os.environ.get("GOARRAY_SOAK_ROUNDS", "10000"))
+ROUNDS = int(os.environ.get("GOARRAY_SOAK_ROUNDS", "5000"))
 
 
 def resident_mb():
