@@ -10,7 +10,7 @@ WITH_PLUGIN := VIRTUAL_ENV=$(abspath $(VENV))
 # Compiling etcd's client and gRPC again for the race detector takes minutes, so `make stress` does that.
 WITH_ETCD := goarray/goarray/distributed
 
-.PHONY: example test test-go test-py lint benchmark soak stress fuzz wheels
+.PHONY: example test test-go test-py lint lint-py lint-go benchmark soak stress fuzz wheels
 
 example: $(VENV)/.installed
 	$(BIN)/python examples/mlp.py
@@ -18,17 +18,18 @@ example: $(VENV)/.installed
 test: test-go test-py
 
 test-go: $(VENV)/.test-tools
-	$(WITH_PLUGIN) go test -race $$(go list ./... | grep -v -x -e $(WITH_ETCD) -e goarray/pybind/facade)
-	$(WITH_PLUGIN) $(AS_BUILT) go test $(WITH_ETCD)
+	$(WITH_PLUGIN) go test -race -vet=off $$(go list ./... | grep -v -x -e $(WITH_ETCD) -e goarray/pybind/facade)
+	$(WITH_PLUGIN) $(AS_BUILT) go test -vet=off $(WITH_ETCD)
 
 test-py: $(VENV)/.test-tools
 	$(AS_BUILT) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile $(TESTS)
 
 soak: $(VENV)/.test-tools
-	GOARRAY_SOAK_ROUNDS=1000000 $(BIN)/python -m pytest -q -s tests_py/test_soak.py
+	GOARRAY_SOAK_ROUNDS=1000000 $(BIN)/python -m pytest -q -s -m '' tests_py/test_soak.py
 
 stress: $(VENV)/.test-tools
 	GOARRAY_STRESS=1 $(BIN)/python -m pytest -q -s -m '' tests_py/test_stress.py
+	$(BIN)/python -m pytest -q -m stress --ignore tests_py/test_stress.py
 	GOARRAY_SWEEP=1 $(BIN)/python -m pytest -q -n auto tests_py/test_array_api_*.py
 	$(WITH_PLUGIN) go test -race -count 3 ./tests_go $(WITH_ETCD)
 
@@ -42,12 +43,16 @@ benchmark: $(VENV)/.test-tools
 wheels:
 	.ci/wheels
 
-lint: $(VENV)/.test-tools
+lint: lint-py lint-go
+
+lint-py: $(VENV)/.test-tools
 	$(BIN)/pip install -q --no-compile ruff==0.17.8 mypy==2.5.0 types-setuptools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/python pybind/facade_stub.py
 	$(BIN)/mypy
+
+lint-go:
 	@unformatted=$$(gofmt -l examples goarray pjrt pybind tests_go); test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }
 	$(AS_BUILT) go vet ./...
 	$(AS_BUILT) go vet -C goarray/distributed/etcd .

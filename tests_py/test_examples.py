@@ -56,6 +56,7 @@ def likeliest_next(config, weights, tokens):
     return int(np.argmax(w["wte.weight"] @ norm("ln_f", x[-1])))
 
 
+@pytest.mark.stress
 def test_a_small_gpt2_generates_from_python_and_go(gpt2, tmp_path):
     config, weights = gpt2("exports").random_model(layers=2, width=16, vocabulary=99, scale=0.5)
     export, stored = tmp_path / "step.jaxexport", tmp_path / "model.safetensors"

@@ -79,6 +79,7 @@ def other_go(tmp_path_factory):
 
 
 @pytest.mark.parametrize("goarray_first", [True, False])
+@pytest.mark.stress
 def test_neighbours_in_either_order(other_go, goarray_first):
     """PyTorch, which is too heavy to require, takes part where it is installed."""
     parts = [code for name, code in NEIGHBOURS.items() if name != "torch" or importlib.util.find_spec(name)]

@@ -107,7 +107,7 @@ def test_a_wait_releases_the_gil(fast):
     assert run_script(script, FAST=fast) == "4950 True"
 
 
-@pytest.mark.parametrize("delay", [0, 0.05, 0.5])
+@pytest.mark.parametrize("delay", [0.05, *(pytest.param(delay, marks=pytest.mark.stress) for delay in (0, 0.5))])
 def test_exit_is_clean_with_everything_alive(fast, delay):
     script = f"""{PRELUDE}
         raw = np.zeros(1 << 20, np.uint8)

@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import pytest
 from support import DONATED, assert_same, binary, counting, named, placed
 
 import goarray as ga
@@ -20,6 +21,7 @@ def resident_mb():
     return int(re.findall(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
+@pytest.mark.stress
 def test_create_and_drop(client, handle_count):
     run, host, halves = ga.compile(binary(first=DONATED)), placed(counting(4)), named((2,), "x")
 
