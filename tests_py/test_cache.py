@@ -79,6 +79,7 @@ def test_a_full_disk_costs_a_recompile(entries):
     )
 
 
+@pytest.mark.stress
 def test_four_writers_at_once_within_a_bound(entries):
     script = """
         import numpy as np, goarray as ga

@@ -12,8 +12,8 @@ PRELUDE = """
         def host(a):
             if blocks:
                 entered.release()
-                while not release.wait(0.02):  # an endless wait can miss a signal that comes just before it
-                    pass
+                while not release.is_set():  # an interrupt inside Event.wait can leave its lock held
+                    time.sleep(0.02)
             return a
 
         light = ga.jit(lambda x: ga.pure_callback(host, x, x))
@@ -25,6 +25,7 @@ def test_ctrl_c_during_a_callback():
     script = f"""{PRELUDE}
         def interrupt():
             entered.acquire()
+            time.sleep(0.05)  # lets the callback out of the semaphore, whose lock is no safer
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
         spread = ga.device_put(x, ga.NamedSharding(ga.make_mesh((2,), ("i",)), ga.P("i")))

@@ -83,6 +83,7 @@ def test_inspect_describes_exports_and_programs(command, tmp_path):
     assert "cut short" in command("inspect", "cut", fails=True)
 
 
+@pytest.mark.stress
 def test_convert_fixes_symbolic_shapes_in_a_process_of_its_own(tmp_path):
     """That process has not registered the containers."""
 

@@ -240,6 +240,7 @@ kept = spread(ga.shared.arange(3.0))
 """
 
 
+@pytest.mark.stress
 def test_the_entry_point_with_parallel_loops_and_the_cache(tmp_path):
     (tmp_path / "kernels.py").write_text(KERNELS)
     installed = tmp_path / "goarray_probe-1.dist-info"
