@@ -1,6 +1,7 @@
 package goarray
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -63,7 +64,7 @@ func (p *port) checkArray(a *Array) error {
 	if a.spec == p.spec {
 		return nil
 	}
-	if a.client() != p.client() {
+	if from := a.client(); from != p.client() && (a.committed || from.platform == p.client().platform) {
 		return refuse(ErrInvalid, "the array belongs to another client than the program; move it there with device_put")
 	}
 	if err := p.checkType(a.dtype, a.layout.Shape); err != nil {
@@ -140,6 +141,8 @@ func (p *port) bind(ctx context.Context, arg Value, shards shardList) error {
 	case *Array:
 		if v.identical(p.spec) {
 			_, err = v.acquireLocal("use", shards[:0])
+		} else if v.client() != p.client() {
+			err = p.bindStranger(ctx, v, shards)
 		} else {
 			err = v.reshardInto(ctx, "use", p.spec, shards, Alias)
 		}
@@ -153,6 +156,21 @@ func (p *port) bind(ctx context.Context, arg Value, shards shardList) error {
 		return pad(ctx, p.spec, shards)
 	}
 	return nil
+}
+
+// bindStranger takes an array of another platform through the host. The array keeps its host copy,
+// and the CPU reads that in place, so weights on a GPU are copied once for all calls.
+func (p *port) bindStranger(ctx context.Context, a *Array, shards shardList) error {
+	if a.dtype == dtype.Token {
+		return cmp.Or(a.Wait(ctx), scatter(ctx, Token(), p.spec, shards, nil))
+	}
+	view, err := a.View(ctx)
+	if err != nil {
+		return err
+	}
+	lent := newLoan(func() { go view.Release() }) // not on a thread of the plugin
+	defer lent.release()
+	return scatter(ctx, &Host{DType: a.dtype, Shape: a.layout.Shape, Data: view.data}, p.spec, shards, lent)
 }
 
 // rearrange replaces row-major shards with ones in the parameter's order.

@@ -25,11 +25,13 @@ const (
 	ReceiveTarget = "goarray_recv"
 )
 
+const jaxGPUCallback = "xla_ffi_python_gpu_callback"
+
 func init() {
 	for name, handler := range map[string]func(*supervisor, *ffi.Call) error{
 		CallbackTarget: (*supervisor).callFunction, SendTarget: (*supervisor).callSend, ReceiveTarget: (*supervisor).callReceive,
 		// JAX's callbacks have the same form.
-		"xla_ffi_python_cpu_callback": (*supervisor).callFunction, "xla_ffi_python_gpu_callback": (*supervisor).callFunction,
+		"xla_ffi_python_cpu_callback": (*supervisor).callFunction, jaxGPUCallback: (*supervisor).callFunction,
 	} {
 		_ = ffi.RegisterReentrant(name, func(call *ffi.Call) error { // fails only for a bad name
 			s, ok := call.Supervisor().(*supervisor)

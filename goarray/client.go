@@ -1,11 +1,9 @@
 package goarray
 
 import (
-	"context"
-	"fmt"
+	"errors"
 	"io"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -13,22 +11,25 @@ import (
 
 	"goarray/goarray/group"
 	"goarray/goarray/internal/cache"
-	"goarray/goarray/internal/cenv"
 	"goarray/goarray/internal/program"
 	"goarray/pjrt"
 )
 
 // ClientOptions selects and configures a plugin. The zero value takes a GPU
-// plugin if one is installed and starts, and otherwise the CPU plugin.
+// plugin if one is installed, and otherwise the CPU plugin. If the GPU's does not start,
+// it takes the CPU's and warns.
 type ClientOptions struct {
 	// Platform is a plugin's name ("cpu", "cuda", or "gpu" for any GPU) or the
 	// path of its library. The default is GOARRAY_PLATFORM.
 	Platform string
-	// DeviceCount is the number of CPU devices; setting it selects the CPU. The
-	// default is GOARRAY_CPU_DEVICES, or 1.
+	// DeviceCount is the number of CPU devices. The default is GOARRAY_CPU_DEVICES,
+	// or 1. Setting either selects the CPU, unless a platform is named.
 	DeviceCount int
 	// Options are the plugin's own create options.
 	Options pjrt.NamedValues
+	// Overrides are the [CompileOptions.Overrides] of every program, the runtime's own
+	// included. They win over GOARRAY_COMPILER_OPTIONS, and a program's own win over them.
+	Overrides map[string]any
 	// SearchPath lists the site-packages folders for [FindPlugins].
 	SearchPath []string
 	// CacheDir is a folder in which compiled programs are kept for later processes.
@@ -44,8 +45,9 @@ type ClientOptions struct {
 	// Group gives the client the devices of other processes too. Each member makes
 	// its clients in one order, and NewClient waits for the others.
 	Group group.Member
-
-	start func(pjrt.Location, int, pjrt.NamedValues) (*pjrt.Plugin, pjrt.Client, error) // in place of startPlugin
+	// Warn is told, before NewClient returns, of a setting that had no effect or a GPU that
+	// did not start. A process gives each warning once. The default is the standard logger.
+	Warn func(message string)
 }
 
 // Client is one instance of a plugin, with its devices. Several may live at once.
@@ -60,13 +62,14 @@ type Client struct {
 	hostAddressable bool
 	cache           *cache.Cache // or nil
 	traceback       func() *Traceback
-	library         string // tells the plugin's build from others
+	overrides       map[string]any // of every compilation
+	library         string         // tells the plugin's build from others
 
 	uploads    tickets
 	ordering   *semaphore.Weighted // one launch across devices at a time, so that all see one order
 	helperTurn tickets
 	helpers    programCache
-	pins       sharedPins
+	mapped     mappedMemory
 	counters   counters
 	calls      clientCalls
 
@@ -78,86 +81,7 @@ type Client struct {
 	mu          sync.Mutex // guards the fields below, and the setting of closed
 	arrays      *Array     // the live ones, linked through next
 	executables map[*Executable]struct{}
-	mappings    map[*DMAMapping]struct{}
 	owned       map[io.Closer]struct{} // closed with the client
-}
-
-// NewClient starts a plugin. The caller closes the client.
-func NewClient(ctx context.Context, o ClientOptions) (*Client, error) {
-	if o.Group != nil {
-		return newGroupClient(ctx, o)
-	}
-	cpuDevices, err := o.cpuDevices()
-	if err != nil {
-		return nil, err
-	}
-	if err := checkCreateOptions(o.Options); err != nil {
-		return nil, err
-	}
-	compiled, err := o.diskCache()
-	if err != nil {
-		return nil, err
-	}
-	locations, err := candidates(o)
-	if err != nil {
-		return nil, err
-	}
-	return abandonable(ctx, func() (c *Client, err error) {
-		for _, at := range locations {
-			if c, err = startClient(at, cpuDevices, o); err == nil {
-				c.cache = compiled
-				break
-			}
-		}
-		return c, err
-	}, func(c *Client) { c.Close() })
-}
-
-func (o ClientOptions) cpuDevices() (int, error) {
-	if o.DeviceCount != 0 {
-		return o.DeviceCount, checkCPUDevices(o.DeviceCount)
-	}
-	text := cenv.Get("GOARRAY_CPU_DEVICES")
-	if text == "" {
-		return 1, nil
-	}
-	count, err := strconv.Atoi(text)
-	if err != nil || checkCPUDevices(count) != nil {
-		return 0, refuse(ErrInvalid, "client: GOARRAY_CPU_DEVICES is %q; want a number from 1 to %d", text, maxCPUDevices)
-	}
-	return count, nil
-}
-
-func startClient(at pjrt.Location, cpuDevices int, o ClientOptions) (*Client, error) {
-	if o.start == nil {
-		o.start = startPlugin
-	}
-	plugin, handle, err := o.start(at, cpuDevices, o.Options)
-	if err != nil {
-		return nil, fmt.Errorf("client: %w", err)
-	}
-	c := &Client{
-		plugin: plugin, handle: handle, library: libraryIdentity(plugin.Path()), traceback: o.Traceback,
-		uploads: newTickets(maxUploads), helperTurn: newTickets(1), ordering: semaphore.NewWeighted(1),
-		executables: map[*Executable]struct{}{}, mappings: map[*DMAMapping]struct{}{}, owned: map[io.Closer]struct{}{},
-	}
-	c.users.Store(1)
-	c.calls.searchPath = slices.Clone(o.SearchPath)
-	if err := c.describe(); err != nil {
-		c.Close()
-		return nil, fmt.Errorf("client: %w", err)
-	}
-	if o.DeviceCount != 0 && o.DeviceCount != len(c.devices) {
-		c.Close()
-		return nil, refuse(ErrInvalid, "client: asked for %d devices, but the %s plugin has %d; only the CPU's count can be set",
-			o.DeviceCount, c.platform, len(c.devices))
-	}
-	if err := c.checkOptionsWereRead(o.Options); err != nil {
-		c.Close()
-		return nil, err
-	}
-	c.hostAddressable = c.platform == "cpu" && !o.DisableHostFastPaths
-	return c, nil
 }
 
 // describe reads the facts that never change, so that they outlive Close.
@@ -294,7 +218,7 @@ func (c *Client) release() {
 		// Destroying joins the plugin's threads, and this may be one of them.
 		background(func() error {
 			c.calls.close()
-			return c.handle.Destroy()
+			return errors.Join(c.mapped.pool.Close(), c.handle.Destroy())
 		})
 	}
 }

@@ -20,7 +20,8 @@ type CompileOptions struct {
 	// Replicas and Partitions are for a program that does not declare them. By
 	// default it has one replica, partitioned over all of Devices.
 	Replicas, Partitions int
-	// Overrides sets XLA's flags by name, to a string, bool, int or float64.
+	// Overrides sets XLA's flags by name, to a string, bool, int or float64, on top of
+	// [ClientOptions.Overrides].
 	Overrides map[string]any
 	// TupledArguments compiles the parameters as the elements of one tuple. A call
 	// still passes them one by one. An HLO module says so itself, by having that tuple.
@@ -74,9 +75,9 @@ func (c *Client) compile(ctx context.Context, code []byte, o CompileOptions) (*E
 }
 
 // settle returns options that share nothing with the caller's, and have the
-// overrides that the plugin needs.
+// client's overrides and those that the plugin needs.
 func (c *Client) settle(o CompileOptions) CompileOptions {
-	o.Devices, o.Overrides = slices.Clone(o.Devices), c.compilerOverrides(o.Overrides)
+	o.Devices, o.Overrides = slices.Clone(o.Devices), c.compilerOverrides(c.withDefaults(o.Overrides))
 	o.PropagateToParameters, o.PropagateToResults = slices.Clone(o.PropagateToParameters), slices.Clone(o.PropagateToResults)
 	o.ParameterLayouts, o.ResultLayouts = cloneLayouts(o.ParameterLayouts), cloneLayouts(o.ResultLayouts)
 	if o.AutoSPMD != nil {
@@ -122,6 +123,9 @@ func (c *Client) newRequest(code []byte, o CompileOptions) (*request, error) {
 		r.format = pjrt.HLO
 	}
 	if r.code, err = p.Lower(c.stableHLO); err != nil {
+		return nil, programError(err)
+	}
+	if r.code, err = program.Rename(p.Format, r.code, c.aliases(p.CustomCalls)); err != nil {
 		return nil, programError(err)
 	}
 	r.signature.CustomCalls = customCallsOf(p, r.code)

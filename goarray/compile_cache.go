@@ -84,10 +84,17 @@ func (c *Client) revision(code []byte, o CompileOptions) (string, error) {
 	if err != nil {
 		return "", programError(err)
 	}
-	if _, _, err := counts(p, o); err != nil || !p.TypesComparisons(c.stableHLO) {
+	if _, _, err := counts(p, o); err != nil {
 		return "", err
 	}
-	return "typed comparisons", nil
+	var revision string
+	if p.TypesComparisons(c.stableHLO) {
+		revision += "typed comparisons"
+	}
+	if len(c.aliases(p.CustomCalls)) > 0 {
+		revision += ", aliases"
+	}
+	return revision, nil
 }
 
 // sourceDigest covers all that decides what code a compilation gives, on any devices.

@@ -8,7 +8,8 @@ import (
 	"sync/atomic"
 
 	"goarray/goarray/ffi"
-	_ "goarray/goarray/internal/lapack" // provides the targets of JAX's linear algebra
+	"goarray/goarray/internal/alias"
+	"goarray/goarray/internal/lapack"
 	"goarray/goarray/internal/program"
 )
 
@@ -57,6 +58,22 @@ func customCallsOf(p *program.Program, code []byte) []string {
 		}
 	}
 	return p.CustomCalls
+}
+
+// aliases returns the new names of those targets that JAX would also register with the plugin.
+func (c *Client) aliases(targets []string) map[string]string {
+	names := map[string]string{}
+	for _, target := range targets {
+		if c.isSharedWithJAX() && (lapack.ServesCUDA(target) || target == jaxGPUCallback) {
+			names[target] = alias.For(target)
+		}
+	}
+	return names
+}
+
+// callsHost reports whether the program has a custom call whose handler the runtime has given.
+func (e *Executable) callsHost() bool {
+	return slices.ContainsFunc(e.signature.CustomCalls, func(name string) bool { return ffi.Installed(name, e.client.platform) != nil })
 }
 
 // installTargets gives the plugin the handlers that a program needs, before it is

@@ -25,7 +25,9 @@ func FindPlugins(folders ...string) ([]pjrt.Location, error) {
 	if len(folders) == 0 {
 		folders = pythonFolders()
 	}
-	return append(named, pjrt.FindInstalled(folders)...), nil
+	installed := pjrt.FindInstalled(folders)
+	slices.SortStableFunc(installed, newestFirst)
+	return append(named, installed...), nil
 }
 
 func pythonFolders() []string {
@@ -46,7 +48,7 @@ func candidates(o ClientOptions) ([]pjrt.Location, error) {
 	if strings.ContainsRune(want, filepath.Separator) || strings.HasSuffix(want, ".so") {
 		return []pjrt.Location{{Name: filepath.Base(want), Path: want}}, nil
 	}
-	if want == "" && o.DeviceCount != 0 {
+	if want == "" && (o.DeviceCount != 0 || cenv.Get("GOARRAY_CPU_DEVICES") != "" || o.Options["cpu_device_count"] != nil) {
 		want = "cpu"
 	}
 	all, err := FindPlugins(o.SearchPath...)
@@ -58,10 +60,12 @@ func candidates(o ClientOptions) ([]pjrt.Location, error) {
 			return !strings.EqualFold(l.Name, name) && !(strings.EqualFold(name, "gpu") && isGPU(l.Name))
 		})
 	}
-	// Only the first plugin of a name counts: a broken one that the user named
-	// must not give way to another without a word.
+	// Only the first plugin of a name counts: a broken one that the user named must not give
+	// way to another without a word. The CUDA wheels are the exception, as each suits other drivers.
 	found := matching(cmp.Or(want, "cpu"))
-	found = found[:min(len(found), 1)]
+	if len(found) > 0 && cudaBuildAt(found[0].Path).major == 0 {
+		found = found[:1]
+	}
 	if want == "" {
 		found = append(matching("gpu"), found...)
 	}

@@ -1,20 +1,140 @@
 package goarray
 
+// Host memory that a GPU reaches directly: the user's own mappings, and the part of the
+// host pool through which transfers go. The plugin copies any other memory once more.
+
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
+	"sync"
 	"sync/atomic"
 
+	"goarray/goarray/internal/hostmem"
 	"goarray/pjrt"
 )
 
-// DMAMapping is host memory that a client's devices reach directly, so that a GPU
-// copies to and from it several times faster.
-type DMAMapping struct {
+// minMapped is the size below which the plugin's own staging is as quick as ours.
+const minMapped = 32 << 10
+
+// mappedMemory is all that is DMA-mapped for one client.
+type mappedMemory struct {
+	// pool has the spans of the host pool. They stay mapped while they are cached, and
+	// until the client's last transfer has ended.
+	pool *hostmem.Pins
+
+	mu     sync.Mutex
+	ranges []*mappedRange // by address
+}
+
+// mappedRange is one mapping. Closing it unmaps it.
+type mappedRange struct {
 	client   *Client
 	data     []byte
+	pooled   bool
 	byPlugin bool
-	closed   atomic.Bool
+}
+
+func (m *mappedMemory) open(c *Client) {
+	m.pool = hostmem.NewPins(func(pages []byte) (io.Closer, error) { return c.mapRange(pages, true) })
+}
+
+// searchLocked returns the place of the first range that ends after data begins, and
+// that range if it overlaps data.
+func (m *mappedMemory) searchLocked(data []byte) (int, *mappedRange) {
+	at, _ := slices.BinarySearchFunc(m.ranges, addressOf(data), func(r *mappedRange, start uintptr) int {
+		return cmp.Compare(endOf(r.data)-1, start)
+	})
+	if at < len(m.ranges) && addressOf(m.ranges[at].data) < endOf(data)+uintptr(1-min(len(data), 1)) {
+		return at, m.ranges[at]
+	}
+	return at, nil
+}
+
+func endOf(data []byte) uintptr { return addressOf(data) + uintptr(len(data)) }
+
+// holder returns the range that has all of data, or nil.
+func (m *mappedMemory) holder(data []byte) *mappedRange {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if _, r := m.searchLocked(data); r != nil && addressOf(r.data) <= addressOf(data) && endOf(data) <= endOf(r.data) {
+		return r
+	}
+	return nil
+}
+
+// mapRange does not keep the client alive: the caller closes the range before the end.
+func (c *Client) mapRange(data []byte, pooled bool) (*mappedRange, error) {
+	m, r := &c.mapped, &mappedRange{client: c, data: data, pooled: pooled}
+	m.mu.Lock()
+	at, other := m.searchLocked(data)
+	if other == nil {
+		m.ranges = slices.Insert(m.ranges, at, r)
+	}
+	m.mu.Unlock()
+	if other != nil {
+		return nil, refuse(ErrInvalid, "the %d bytes at %#x overlap the mapping of %d at %#x",
+			len(data), addressOf(data), len(other.data), addressOf(other.data))
+	}
+	err := c.handle.DMAMap(data)
+	if r.byPlugin = err == nil; errors.Is(err, pjrt.Unimplemented) {
+		if err = nil; c.platform != "cpu" {
+			err = c.unimplemented("DMA mapping")
+		}
+	}
+	if err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *mappedRange) Close() (err error) {
+	if r.byPlugin {
+		// The pool unmaps on a timer, so this must count as work for Idle.
+		unmapping := newFuture()
+		unmapping.run(func() error { return r.client.handle.DMAUnmap(r.data) })
+		err = unmapping.err
+	}
+	m := &r.client.mapped
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	at, _ := m.searchLocked(r.data)
+	m.ranges = slices.Delete(m.ranges, at, at+1)
+	return err
+}
+
+// allocateMapped takes memory from the host pool that is to be copied to or from a device.
+func (c *Client) allocateMapped(size int64) (*hostmem.Block, error) {
+	block, err := allocate(size)
+	if err == nil {
+		c.mapForTransfer(block)
+	}
+	return block, err
+}
+
+// mapForTransfer maps a block if that pays. Mapped memory cannot be swapped out, so it stops at
+// the pool's cache limit. A block that is not mapped is only slower to copy.
+func (c *Client) mapForTransfer(block *hostmem.Block) {
+	size := int64(len(block.Bytes()))
+	if c.platform != "cpu" && size >= minMapped && c.mapped.pool.Bytes()+size <= hostmem.ReadStats().CacheLimit {
+		_ = c.mapped.pool.Add(block)
+	}
+}
+
+// needsStaging reports whether the caller's memory is best copied by way of a mapped block.
+func (c *Client) needsStaging(data []byte) bool {
+	return c.platform != "cpu" && len(data) >= minMapped && c.mapped.holder(data) == nil
+}
+
+// DMAMapping is host memory that a client's devices reach directly, so that a GPU
+// copies to and from it without a stop on the way.
+type DMAMapping struct {
+	client *Client
+	mapped *mappedRange // nil for memory of the pool that was mapped already
+	closed atomic.Bool
 }
 
 // DMAMap maps memory, which must overlap no other mapping of the client, and stay
@@ -29,8 +149,13 @@ func (c *Client) DMAMap(data []byte) (*DMAMapping, error) {
 	if err := c.enter(op); err != nil {
 		return nil, err
 	}
-	m := &DMAMapping{client: c, data: data}
-	err := m.open(op)
+	m := &DMAMapping{client: c}
+	var err error
+	if r := c.mapped.holder(data); r == nil || !r.pooled {
+		if m.mapped, err = c.mapRange(data, false); err != nil {
+			err = fmt.Errorf("%s: %w", op, err)
+		}
+	}
 	if err == nil {
 		err = c.adopt(op, m)
 	}
@@ -41,53 +166,20 @@ func (c *Client) DMAMap(data []byte) (*DMAMapping, error) {
 	return m, nil
 }
 
-func (m *DMAMapping) open(op string) error {
-	c, start := m.client, addressOf(m.data)
-	c.mu.Lock()
-	for other := range c.mappings {
-		if at := addressOf(other.data); at < start+uintptr(len(m.data)) && start < at+uintptr(len(other.data)) {
-			c.mu.Unlock()
-			return refuse(ErrInvalid, "%s: the %d bytes at %#x overlap the mapping of %d at %#x", op, len(m.data), start, len(other.data), at)
-		}
-	}
-	c.mappings[m] = struct{}{}
-	c.mu.Unlock()
-	err := c.handle.DMAMap(m.data)
-	m.byPlugin = err == nil
-	switch {
-	case !errors.Is(err, pjrt.Unimplemented) && err != nil:
-		return fmt.Errorf("%s: %w", op, err)
-	case err != nil && c.platform != "cpu":
-		return fmt.Errorf("%s: %w", op, c.unimplemented("DMA mapping"))
-	}
-	return nil
-}
-
 // Close unmaps the memory. No call may still be copying it. Closing twice is harmless.
 func (m *DMAMapping) Close() (err error) {
 	if m.closed.Swap(true) {
 		return nil
 	}
-	c := m.client
-	if m.byPlugin {
-		err = c.handle.DMAUnmap(m.data)
+	if m.mapped != nil {
+		err = m.mapped.Close()
 	}
-	c.mu.Lock()
-	delete(c.mappings, m)
-	c.mu.Unlock()
-	c.disown(m)
-	c.release()
+	m.client.disown(m)
+	m.client.release()
 	return err
 }
 
 // IsDMAMapped reports whether all of data lies within one mapping.
 func (c *Client) IsDMAMapped(data []byte) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for m := range c.mappings {
-		if at := addressOf(data) - addressOf(m.data); at < uintptr(len(m.data)) && len(data) <= len(m.data)-int(at) {
-			return true
-		}
-	}
-	return false
+	return !c.closed.Load() && c.mapped.holder(data) != nil
 }

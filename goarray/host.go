@@ -198,6 +198,12 @@ func copyOf(r sharding.Region, to, from window) strided.Copy {
 	}
 }
 
+// copyBytes is copy on all cores, for slices of one length.
+func copyBytes(to, from []byte) {
+	whole := sharding.Region{Origin: []int64{0}, Extent: []int64{int64(len(from))}}
+	_ = strided.Run(nil, copyOf(whole, denseWindow(to, whole, dtype.Uint8), denseWindow(from, whole, dtype.Uint8))) // it is well formed
+}
+
 func runCopies(ctx context.Context, copies ...strided.Copy) error {
 	return strided.Run(func() error { return interrupted(ctx) }, copies...)
 }

@@ -4,6 +4,7 @@ package goarray
 // custom calls where the plugin has none, and look the same to the user's functions.
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -149,6 +150,21 @@ func (s *supervisor) callReceive(call *ffi.Call) error {
 	return normalizeResults(s.ctx, call.Results)
 }
 
+// deviceOf returns the id of the device behind one of the plugin's own transfers. The plugin tells
+// only the replica, so the partition must be the only one that can be meant.
+func (s *supervisor) deviceOf(channel int64, replica int) (int, error) {
+	partitions := s.e.signature.Partitions
+	partition, sole := s.e.origin.Summary.SolePartitions[channel]
+	if partitions == 1 {
+		partition = 0
+	} else if !sole || partition >= partitions {
+		return 0, status(pjrt.Unimplemented, "the program's %d partitions all use channel %d, and the plugin does not tell them apart; "+
+			"give the transfer a maximal sharding, or write it as the custom call %s or %s, as goarray.stablehlo does by default",
+			partitions, channel, SendTarget, ReceiveTarget)
+	}
+	return s.e.everywhere[replica*partitions+partition].ID(), nil
+}
+
 // hostTransfers returns the table's channels as a plugin takes them.
 func (s *supervisor) hostTransfers() (t pjrt.HostTransfers) {
 	if s.table == nil {
@@ -156,19 +172,26 @@ func (s *supervisor) hostTransfers() (t pjrt.HostTransfers) {
 	}
 	t.Send, t.Receive = map[int64]func(int, []byte, int64, bool) error{}, map[int64]func(int, pjrt.Stream){}
 	for channel := range s.table.Send {
-		t.Send[channel] = func(position int, data []byte, total int64, done bool) error {
-			return s.attempt(func() error { return s.send(channel, Chunk{s.e.devices[position].ID(), data, total, done}) })
+		t.Send[channel] = func(replica int, data []byte, total int64, done bool) error {
+			return s.attempt(func() error {
+				device, err := s.deviceOf(channel, replica)
+				if err != nil {
+					return err
+				}
+				return s.send(channel, Chunk{device, data, total, done})
+			})
 		}
 	}
 	for channel := range s.table.Receive {
-		t.Receive[channel] = func(position int, to pjrt.Stream) {
-			total, granule, err := to.Sizes()
+		t.Receive[channel] = func(replica int, to pjrt.Stream) {
+			total, granule, unsized := to.Sizes()
+			device, unknown := s.deviceOf(channel, replica)
 			stream := &Stream{
-				device: s.e.devices[position].ID(), total: total, granule: max(granule, 1),
+				device: device, total: total, granule: max(granule, 1),
 				write: func(_ int64, chunk []byte) error { return to.AddChunk(chunk) },
 			}
 			failed := s.attempt(func() error {
-				if err != nil {
+				if err := cmp.Or(unsized, unknown); err != nil {
 					return err
 				}
 				return s.receive(channel, stream)

@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
+	"unsafe"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/cuda"
 	"goarray/pjrt"
 )
 
@@ -13,7 +16,8 @@ import (
 // for another library to read. Until Release they stay there unchanged, whatever
 // becomes of the array.
 type Pin struct {
-	view View // of device memory, which the host may be unable to read
+	view     View // of device memory, which the host may be unable to read
+	released atomic.Bool
 }
 
 // Pin waits for an array that lies on one device, and pins its memory.
@@ -33,14 +37,27 @@ func (a *Array) Pin(ctx context.Context) (*Pin, error) {
 		return nil, err
 	}
 	a.client().counters.views.Add(1)
-	return &Pin{View{data: data, client: a.client(), shard: shard}}, nil
+	return &Pin{view: View{data: data, client: a.client(), shard: shard}}, nil
 }
 
 // Address returns the device address, which is 0 for an empty array.
 func (p *Pin) Address() uintptr { return addressOf(p.view.data) }
 
-// Release unpins the memory. Releasing twice is harmless.
-func (p *Pin) Release() { p.view.Release() }
+// Release unpins the memory, and does not wait. Libraries let go of a tensor while their kernels
+// on it are still queued, so a CUDA GPU's memory is reused only after the work that is now on its
+// default stream. Releasing twice is harmless.
+func (p *Pin) Release() {
+	switch device := p.view.shard.memory.device; {
+	case p.released.Swap(true):
+	case device.client.platform != "cuda":
+		p.view.Release()
+	default:
+		background(func() error {
+			defer p.view.Release()
+			return cuda.AwaitDefaultStream(device.info.LocalHardwareID)
+		})
+	}
+}
 
 // DeviceMemory describes an array that another library holds on a device. Its
 // values must be complete: nothing here waits for that library's work.
@@ -52,13 +69,13 @@ type DeviceMemory struct {
 	// with the axes in any order.
 	Strides []int64
 	// Done, if set, is called exactly once, when the runtime has finished with the
-	// memory, even on failure. It may run on a thread of the plugin.
+	// memory, even on failure: the array is gone, and all work that reads it has ended. It may run on a thread of the plugin.
 	Done func()
 }
 
 // Import makes an array of memory on a device. Under [Alias] or [Share] it shares
-// row-major memory, which must then not be written. Otherwise it makes a copy,
-// which has finished when it returns.
+// row-major memory that is aligned to 16 bytes, which must then not be written.
+// Otherwise it makes a copy, which has finished when it returns.
 func Import(ctx context.Context, m DeviceMemory, on *Device, mode Mode) (*Array, error) {
 	const op = "import"
 	lent := newLoan(m.Done)
@@ -83,7 +100,14 @@ func Import(ctx context.Context, m DeviceMemory, on *Device, mode Mode) (*Array,
 	if mode == Share && !rowMajor {
 		return nil, refuse(ErrCannotShare, "%s: sharing takes row-major memory, and the strides are %v", op, m.Strides)
 	}
-	shares, stored := rowMajor && mode.shares(), m.DType
+	c, aligned := on.client, m.Address%viewAlignment == 0
+	if !aligned && mode == Share && c.platform != "cpu" { // the CPU plugin refuses it itself
+		return nil, refuse(ErrCannotShare, "%s: sharing takes memory aligned to %d bytes, and the address is %#x", op, viewAlignment, m.Address)
+	}
+	if !aligned && mode != Share && c.platform == "cpu" {
+		return putHost(ctx, op, m.asHost(), want.sharding, true, nil)
+	}
+	shares, stored := rowMajor && aligned && mode.shares(), m.DType
 	if stored == dtype.Bool && !shares { // so that the copy is normal
 		stored = dtype.Uint8
 	}
@@ -91,24 +115,41 @@ func Import(ctx context.Context, m DeviceMemory, on *Device, mode Mode) (*Array,
 	if err != nil {
 		return nil, err
 	}
-	return build(op, want, true, func(shards shardList) error {
-		view, err := have.view(m.Address, lent)
-		if err != nil {
+	return build(op, want, true, func(shards shardList) (err error) {
+		if shards[0], err = have.view(m.Address, lent); err != nil {
 			return fmt.Errorf("%s: %w", op, err)
 		}
 		if shares {
-			shards[0] = view
 			return nil
 		}
-		defer view.release()
-		want.client().transfer(deviceToDevice, view.size)
-		copied, err := runHelper(ctx, transposeProgram(stored, m.DType, m.Shape, order), have, shardList{view}, want, true)
-		if err != nil {
+		replace := func(with *storage, err error) error {
+			shards[0].release()
+			shards[0] = with
 			return err
 		}
-		shards[0] = copied[0]
+		// The plugin copies from any address, and needs no compilation for it.
+		plain := rowMajor && stored == m.DType
+		if plain || !aligned {
+			if err := replace(shards[0].copyTo(ctx, on.standard, stored, have.layout.Shape)); err != nil {
+				return err
+			}
+		}
+		if !plain {
+			c.transfer(deviceToDevice, shards[0].size)
+			converted, err := runHelper(ctx, transposeProgram(stored, m.DType, m.Shape, order), have, shards, want, true)
+			if err != nil {
+				return err
+			}
+			_ = replace(converted[0], nil)
+		}
 		return shards.wait(ctx)
 	})
+}
+
+// asHost describes the dense memory of a CPU device.
+func (m DeviceMemory) asHost() *Host {
+	first := *(**byte)(unsafe.Pointer(&m.Address)) // it lies outside Go's heap
+	return &Host{DType: m.DType, Shape: m.Shape, Strides: m.Strides, Data: unsafe.Slice(first, elements(m.Shape)*int64(m.DType.Size()))}
 }
 
 // storedOrder lists the axes from the slowest in memory to the fastest.
@@ -152,5 +193,9 @@ func (s spec) view(address uintptr, lent *loan) (*storage, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newShard(buffer, memory, s.dtype, s.layout.Shape, foreign)
+	shard, err := newShard(buffer, memory, s.dtype, s.layout.Shape, foreign)
+	if err == nil {
+		shard.lender = lent
+	}
+	return shard, err
 }

@@ -239,7 +239,7 @@ func (c *call) follow() *future {
 		return nil
 	}
 	c.running = len(c.devices) - first
-	e, ran := c.Executable, newFuture()
+	e, ran, borrowed := c.Executable, newFuture(), c.inputs.holdLoans()
 	var left atomic.Int32
 	var failed sync.Once
 	var failure error
@@ -252,6 +252,7 @@ func (c *call) follow() *future {
 				failed.Do(func() { failure = fmt.Errorf("run: %w", err) })
 			}
 			if left.Add(-1) == 0 {
+				borrowed.release()
 				ran.complete(failure)
 				e.release()
 			}

@@ -42,7 +42,7 @@ func (e *Executable) describe() error {
 	if err != nil {
 		return status(pjrt.Unimplemented, "cannot use the compiled program: %v", err)
 	}
-	e.blocking = e.client.mayBlockInExecute(module)
+	e.blocking = e.client.mayBlockInExecute(e, module)
 	if len(assigned) > 1 && e.client.launchesInTurn(module) {
 		e.inTurn = assigned
 	}

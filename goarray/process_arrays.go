@@ -166,7 +166,7 @@ func hostBytes(ctx context.Context, s spec, shards shardList) (data []byte, rele
 		}
 		return data, shards[0].retain().release, nil
 	}
-	block, err := allocate(size)
+	block, err := s.client().allocateMapped(size)
 	if err != nil {
 		return nil, nil, err
 	}

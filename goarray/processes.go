@@ -20,7 +20,7 @@ import (
 	"goarray/pjrt"
 )
 
-// clientStore holds, for the Nth client of each member, "N/PROCESS/claimed",
+// clientStore holds, for the Nth client of each member, "N/PROCESS/claimed" (a gpuClaim),
 // "N/PROCESS/devices" and the plugin's own "N/plugin/KEY". Its name has their version.
 const clientStore = "goarray clients 1"
 
@@ -49,32 +49,39 @@ type deviceRecord struct {
 	Memories []string // the default one first
 }
 
-// newGroupClient first starts a client of this process alone, which settles the
+// startInGroup first starts a client of this process alone, which settles the
 // platform. A GPU's is then started again, with the group's store.
-func newGroupClient(ctx context.Context, o ClientOptions) (*Client, error) {
-	t := &team{member: o.Group, exchanging: newTickets(1), turns: map[string]chan struct{}{}}
-	o.Group = nil
-	alone := o
-	alone.Options = maps.Clone(o.Options)
-	delete(alone.Options, "preallocate")
-	c, err := NewClient(ctx, alone)
-	if _, set := alone.Options["visible_devices"]; set && errors.Is(err, ErrInvalid) { // a launcher's choice of GPUs, on a CPU
-		delete(alone.Options, "visible_devices")
-		c, err = NewClient(ctx, alone)
+func (s startup) startInGroup(ctx context.Context) (*Client, error) {
+	t := &team{member: s.Group, exchanging: newTickets(1), turns: map[string]chan struct{}{}}
+	var gpus []int64
+	if err := interruptible(ctx, func(ctx context.Context) (err error) {
+		own := s.ownClaim()
+		if err = t.claim(ctx, own); err == nil {
+			gpus, err = t.agreeOnGPUs(ctx, own)
+		}
+		return err
+	}); err != nil {
+		return nil, mailbox.Explain(err, "client")
 	}
+	if delete(s.Options, "visible_devices"); gpus != nil { // a launcher may name GPUs for a process that has none
+		s.gpuOptions["visible_devices"] = gpus
+	}
+	alone := s
+	alone.Options = maps.Clone(s.Options)
+	delete(alone.Options, "preallocate")
+	c, err := alone.start(ctx)
 	if err != nil {
+		// Without its claim, this member's next attempt meets the others' present one.
+		_ = t.member.Store(clientStore).Delete(context.WithoutCancel(detached(ctx)), t.key(t.member.ProcessIndex(), "claimed"))
 		return nil, err
 	}
-	if err = interruptible(ctx, t.claim); err == nil && c.joinsProcesses() {
+	if c.joinsProcesses() {
 		c.Close()
-		if c, err = t.startInPlugin(ctx, c.plugin, o); err != nil {
+		if c, err = t.startInPlugin(ctx, c.plugin, s); err != nil {
 			return nil, err
 		}
 	}
-	if err == nil {
-		err = interruptible(ctx, func(ctx context.Context) error { return t.exchangeDevices(ctx, c) })
-	}
-	if err != nil {
+	if err := interruptible(ctx, func(ctx context.Context) error { return t.exchangeDevices(ctx, c) }); err != nil {
 		c.Close()
 		return nil, mailbox.Explain(err, "client")
 	}
@@ -83,10 +90,14 @@ func newGroupClient(ctx context.Context, o ClientOptions) (*Client, error) {
 }
 
 // claim numbers the client. Those with one number belong together.
-func (t *team) claim(ctx context.Context) error {
+func (t *team) claim(ctx context.Context, own gpuClaim) error {
+	text, err := json.Marshal(own)
+	if err != nil {
+		return err
+	}
 	for n := 0; ; n++ {
 		t.prefix = strconv.Itoa(n) + "/"
-		err := t.member.Store(clientStore).Set(ctx, t.key(t.member.ProcessIndex(), "claimed"), nil, false)
+		err := t.member.Store(clientStore).Set(ctx, t.key(t.member.ProcessIndex(), "claimed"), text, false)
 		if !errors.Is(err, pjrt.AlreadyExists) {
 			return err
 		}
@@ -97,20 +108,19 @@ func (t *team) key(process int, name string) string {
 	return fmt.Sprintf("%s%d/%s", t.prefix, process, name)
 }
 
-func (t *team) startInPlugin(ctx context.Context, plugin *pjrt.Plugin, o ClientOptions) (*Client, error) {
-	options := pjrt.NamedValues{"preallocate": false}
-	maps.Copy(options, o.Options)
+func (t *team) startInPlugin(ctx context.Context, plugin *pjrt.Plugin, s startup) (*Client, error) {
+	options := s.optionsWith(s.gpuOptions)
 	options["node_id"], options["num_nodes"] = int64(t.member.ProcessIndex()), int64(t.member.ProcessCount())
 	store := pluginStore{t.member.Store(clientStore), t.prefix + "plugin/"}
-	t.inPlugin, o.Platform = true, plugin.Path()
-	o.start = func(pjrt.Location, int, pjrt.NamedValues) (*pjrt.Plugin, pjrt.Client, error) {
+	t.inPlugin, s.locations = true, []pjrt.Location{{Path: plugin.Path()}}
+	s.create = func(startup, pjrt.Location) (*pjrt.Plugin, pjrt.Client, error) {
 		handle, forget, err := plugin.NewClientWithStore(options, store)
 		if err == nil { // t is reachable for as long as the client is
 			runtime.AddCleanup(t, func(forget func()) { forget() }, forget)
 		}
 		return plugin, handle, err
 	}
-	return NewClient(ctx, o)
+	return s.start(ctx)
 }
 
 // pluginStore is a group's store as a plugin uses it.

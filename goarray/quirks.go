@@ -6,13 +6,11 @@ package goarray
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"goarray/goarray/dtype"
@@ -25,6 +23,10 @@ const (
 	// zeroCopyAlignment is what the CPU plugin needs of lent memory. Without
 	// it the plugin copies, and does not say so.
 	zeroCopyAlignment = 64
+
+	// viewAlignment is what a program needs of device memory that another library lent. The
+	// CUDA plugin makes a view of any address, and fails the launch that takes it.
+	viewAlignment = 16
 
 	// maxPluginCopy is the size up to which the CPU plugin makes its own copy of a
 	// shard. That is quicker than the callback that ends a loan of pooled memory.
@@ -51,53 +53,30 @@ const (
 	maxCPUDevices = 1024
 )
 
-// started records the libraries that have made a client, and so have read their
-// environment for good.
-var started = struct {
-	sync.Mutex
-	paths map[string]bool
-}{paths: map[string]bool{}}
+// hideEnvironment is for the start of a plugin's first client, by when it has read two
+// variables for good. It dies of an unknown flag in XLA_FLAGS, often one meant for a newer
+// jaxlib, and it logs to stderr what it also returns as a status.
+func hideEnvironment() (restore func()) {
+	level := "3"
+	// Importing JAX sets the level to 1, so only 0 can be the user's own wish.
+	if cenv.Get("TF_CPP_MIN_LOG_LEVEL") == "0" {
+		level = "0"
+	}
+	flags, logging := cenv.Override("XLA_FLAGS", ""), cenv.Override("TF_CPP_MIN_LOG_LEVEL", level)
+	return func() {
+		logging()
+		flags()
+	}
+}
 
-// startPlugin loads a plugin and makes a client. A plugin dies of an unknown
-// flag in XLA_FLAGS, often one meant for a newer jaxlib, and it logs to stderr
-// what it also returns as a status. It reads both variables once, by the time
-// that it has made its first client.
-func startPlugin(at pjrt.Location, cpuDevices int, options pjrt.NamedValues) (*pjrt.Plugin, pjrt.Client, error) {
-	started.Lock()
-	defer started.Unlock()
-	if !started.paths[at.Path] {
-		defer cenv.Override("XLA_FLAGS", "")()
-		// Importing JAX sets the level to 1, so only 0 can be the user's own wish.
-		if cenv.Get("TF_CPP_MIN_LOG_LEVEL") != "0" {
-			defer cenv.Override("TF_CPP_MIN_LOG_LEVEL", "3")()
-		}
+// startingFlags returns the XLA_FLAGS that a plugin is to read. The CPU plugin aborts when a
+// device is 40 s late for a collective, as it is behind a slow callback. Only one build is
+// known to have the flag against that.
+func startingFlags(plugin *pjrt.Plugin, path string) string {
+	if _, minor := plugin.APIVersion(); minor == 81 && strings.HasSuffix(path, "/xla_cpu_pjrt.so") {
+		return "--xla_cpu_collective_call_terminate_timeout_seconds=2000000000"
 	}
-	plugin, err := pjrt.Load(at.Path)
-	if err != nil {
-		return nil, pjrt.Client{}, err
-	}
-	// The CPU plugin aborts when a device is 40 s late for a collective, as it is behind a
-	// slow callback. Only this build is known to have the flag.
-	if _, minor := plugin.APIVersion(); !started.paths[at.Path] && minor == 81 && strings.HasSuffix(at.Path, "/xla_cpu_pjrt.so") {
-		defer cenv.Override("XLA_FLAGS", "--xla_cpu_collective_call_terminate_timeout_seconds=2000000000")()
-	}
-	// A plugin names its platform only once it has a client, and refuses the
-	// options of another platform, so a library of unknown kind is offered each.
-	cpu := pjrt.NamedValues{"cpu_device_count": int64(cpuDevices)} // or it makes 4
-	gpu := pjrt.NamedValues{"preallocate": false}                  // or it takes 75% of the GPU
-	attempts := []pjrt.NamedValues{cpu, gpu, {}}
-	if isGPU(at.Name) {
-		attempts = attempts[1:2]
-	}
-	var client pjrt.Client
-	for _, attempt := range attempts {
-		maps.Copy(attempt, options)
-		if client, err = plugin.NewClient(attempt); !errors.Is(err, pjrt.InvalidArgument) {
-			break
-		}
-	}
-	started.paths[at.Path] = started.paths[at.Path] || err == nil
-	return plugin, client, err
+	return ""
 }
 
 // createOptionTypes has a value of the right type for each create option of
@@ -161,10 +140,18 @@ func (c *Client) compilerOverrides(user map[string]any) map[string]any {
 	return all
 }
 
-// mayBlockInExecute reports whether launching m can take as long as running it.
-func (c *Client) mayBlockInExecute(m *hlo.Module) bool {
-	return c.platform == "cpu" && m.Work > maxInlineWork
+// mayBlockInExecute reports whether launching e can take as long as running it. A GPU plugin
+// drives loops from the launching thread, and calls handlers there. A program across processes
+// is launched at once all the same, since all must launch in one order.
+func (c *Client) mayBlockInExecute(e *Executable, m *hlo.Module) bool {
+	if c.platform == "cpu" {
+		return m.Work > maxInlineWork
+	}
+	return (m.Loops || e.callsHost()) && !slices.ContainsFunc(e.everywhere, isRemote)
 }
+
+// isSharedWithJAX reports whether JAX loads the same library, and so shares its table of handlers.
+func (c *Client) isSharedWithJAX() bool { return c.platform == "cuda" }
 
 // launchesInTurn reports whether m is best launched on one device after another.
 // Given several at once the CPU plugin hands each to a thread and waits for them,
@@ -209,7 +196,7 @@ func (c *Client) explainCompileError(code []byte, err error) error {
 		return fmt.Errorf("the CPU plugin has no stablehlo.send or stablehlo.recv; "+
 			"write host transfers with goarray.stablehlo's send and recv, which become custom calls: %w", err)
 	}
-	return err
+	return c.blameDefaults(err)
 }
 
 // uploadType is the element type under which a plugin accepts a value: it takes

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-
-	"goarray/pjrt"
 )
 
 // ReadRaw waits for an array that lies on one device, and fills data with its bytes
@@ -77,7 +75,7 @@ func (s *storage) readRaw(offset int64, data []byte) error {
 		return nil
 	}
 	if !c.hostAddressable {
-		return finishAll([]*future{c.watchFuture(s.buffer.RawToHost(data, offset))})
+		return s.downloadBytes(offset, data)
 	}
 	memory, err := s.bytes()
 	if err == nil {
@@ -108,7 +106,7 @@ func (a *Array) writeInPlace(s *storage, offset int64, data []byte) bool {
 
 // writeToCopy reports whether the array still had the shard, and now has the copy.
 func (a *Array) writeToCopy(ctx context.Context, s *storage, offset int64, data []byte) (bool, error) {
-	block, err := allocate(s.size)
+	block, err := a.client().allocateMapped(s.size)
 	if err != nil {
 		return false, err
 	}
@@ -150,60 +148,4 @@ func (a *Array) swapShard(old, with *storage, valuesDiffer bool) (swapped bool) 
 		old.release()
 	}
 	return swapped
-}
-
-// rawUpload is a buffer that the plugin fills from pieces of raw bytes.
-type rawUpload struct {
-	manager pjrt.TransferManager
-	shard   *storage
-}
-
-// beginRawUpload is for a shape that is not empty. The caller ends the upload with
-// finish or abandon.
-func beginRawUpload(m *Memory, d DType, shape []int64) (*rawUpload, error) {
-	if err := m.checkRoom(deviceBytes(d, shape)); err != nil {
-		return nil, err
-	}
-	manager, buffer, err := m.device.client.handle.NewTransferManager(uploadType(d), shape, m.handle)
-	if err != nil {
-		return nil, err
-	}
-	u := &rawUpload{manager, (&storage{buffer: buffer}).init(m, d, shape, exclusive)}
-	if err := u.shard.list(); err != nil {
-		u.abandon()
-		return nil, err
-	}
-	return u, nil
-}
-
-// write returns when the plugin has finished with data.
-func (u *rawUpload) write(data []byte, offset int64, last bool) error {
-	if len(data) == 0 {
-		data = nothing
-	}
-	return finishAll([]*future{u.shard.memory.device.client.watchFuture(u.manager.Transfer(data, offset, last))})
-}
-
-// finish writes the last piece, and returns the shard.
-func (u *rawUpload) finish(data []byte, offset int64) (*storage, error) {
-	if err := u.write(data, offset, true); err != nil {
-		u.abandon()
-		return nil, err
-	}
-	u.manager.Destroy()
-	return u.shard.track(func() {})
-}
-
-func (u *rawUpload) abandon() {
-	u.manager.Fail(pjrt.Aborted, "the upload was abandoned")
-	u.manager.Destroy()
-	u.shard.release()
-}
-
-func uploadRaw(m *Memory, d DType, shape []int64, data []byte) (*storage, error) {
-	u, err := beginRawUpload(m, d, shape)
-	if err != nil {
-		return nil, err
-	}
-	return u.finish(data, 0)
 }

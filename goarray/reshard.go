@@ -109,9 +109,12 @@ func (s *storage) copyTo(ctx context.Context, m *Memory, d DType, shape []int64)
 	if err != nil {
 		return nil, err
 	}
-	read := cmp.Or(s.backing, s)
+	read, borrowed := cmp.Or(s.backing, s), shardList{s}.holdLoans()
 	read.copies.Add(1)
-	return shard.track(func() { read.copies.Add(-1) })
+	return shard.track(func() {
+		read.copies.Add(-1)
+		borrowed.release()
+	})
 }
 
 // moveOverlaps makes the shards that are still nil by copying, in host memory,

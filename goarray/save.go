@@ -79,7 +79,7 @@ func stream(ctx context.Context, s spec, shards shardList, w io.Writer) error {
 	if !s.dtype.Packed() { // packed shards can only be read whole
 		size = min(size, saveChunk)
 	}
-	scratch, err := allocate(size)
+	scratch, err := s.client().allocateMapped(size)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"hash/crc32"
 	"runtime"
 	"slices"
+	"strings"
 
 	"goarray/goarray/internal/hlo"
 	"goarray/pjrt"
@@ -78,6 +79,16 @@ func (h executableHeader) seal(code []byte) ([]byte, error) {
 	rest := slices.Concat(binary.LittleEndian.AppendUint32(nil, uint32(len(header))), header, code)
 	data := binary.LittleEndian.AppendUint32([]byte(executableMagic), executableVersion)
 	return append(binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(rest)), rest...), nil
+}
+
+// SerializedPlatform returns the platform, such as "cpu", that a serialized executable is for.
+func SerializedPlatform(data []byte) (string, error) {
+	h, _, err := readExecutable(data)
+	if err != nil {
+		return "", fmt.Errorf("deserialize: %w", err)
+	}
+	platform, _, _ := strings.Cut(h.Plugin, " on ") // see pluginBuild
+	return platform, nil
 }
 
 // Deserialize loads what [Executable.Serialize] returned, onto the given devices

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"sync"
 
 	"goarray/goarray/internal/hostmem"
 	"goarray/pjrt"
@@ -48,7 +46,10 @@ func (d *Device) AllocShared(size int64) (*SharedBlock, error) {
 	}
 	account, err := d.sharedMemory().Account(sharedKind, size)
 	if err == nil && !c.hostAddressable {
-		if err = c.pins.add(c, op, block); err != nil {
+		// Where the plugin cannot map it, it stays ordinary memory, which is only slower to upload.
+		if err = c.mapped.pool.Add(block); errors.Is(err, pjrt.Unimplemented) {
+			err = nil
+		} else if err != nil {
 			account.Release()
 		}
 	}
@@ -78,29 +79,6 @@ func (b *SharedBlock) Zeroed() bool { return b.block.Zeroed() }
 func (b *SharedBlock) Release() {
 	b.account.Release()
 	b.block.Release()
-}
-
-// sharedPins is the part of the pool that is DMA-mapped for a client, until it closes.
-type sharedPins struct {
-	once sync.Once
-	set  *hostmem.Pins
-	err  error
-}
-
-// add maps a block. Where the plugin cannot, it stays ordinary memory, which is
-// only slower to upload.
-func (p *sharedPins) add(c *Client, op string, block *hostmem.Block) error {
-	p.once.Do(func() {
-		p.set = hostmem.NewPins(func(pages []byte) (io.Closer, error) { return c.DMAMap(pages) })
-		p.err = c.adopt(op, p.set)
-	})
-	if p.err != nil {
-		return p.err
-	}
-	if err := p.set.Add(block); !errors.Is(err, pjrt.Unimplemented) {
-		return err
-	}
-	return nil
 }
 
 // largestShared lists the client's largest shared blocks, for an error for lack of memory.

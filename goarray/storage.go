@@ -25,6 +25,7 @@ type storage struct {
 	refs      atomic.Int32
 	ownership ownership
 	memory    *Memory
+	lender    *loan // of a view of device memory, which work that reads it must hold
 	entry
 
 	// The fields below launched are set by the time that it ends. It is nil unless

@@ -138,7 +138,7 @@ func (c *Client) NewTopology(ctx context.Context, name string, options pjrt.Name
 
 // standIn supplies a topology that the plugin cannot make: that of a client with so many devices.
 func (c *Client) standIn(devices int) (lentTopology, error) {
-	other, err := NewClient(context.Background(), ClientOptions{Platform: c.plugin.Path(), DeviceCount: devices})
+	other, err := NewClient(context.Background(), ClientOptions{Platform: c.plugin.Path(), DeviceCount: devices, Warn: func(string) {}})
 	if err != nil {
 		return lentTopology{}, err
 	}

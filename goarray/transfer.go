@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync/atomic"
 )
 
 // Mode says what a transfer may do with its source.
@@ -186,24 +185,4 @@ func (a *Array) reshardInto(ctx context.Context, op string, want spec, shards sh
 	}
 	defer source.release()
 	return reshard(ctx, a.spec, source, want, shards, mode)
-}
-
-// loan counts the users of memory that the caller has lent.
-type loan struct {
-	refs     atomic.Int32
-	required bool // a copy will not do
-	briefly  bool // only until it has been copied
-	done     func()
-}
-
-func newLoan(done func()) *loan {
-	l := &loan{done: done}
-	l.refs.Store(1)
-	return l
-}
-
-func (l *loan) release() {
-	if l.refs.Add(-1) == 0 && l.done != nil {
-		l.done()
-	}
 }

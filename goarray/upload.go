@@ -32,6 +32,11 @@ func scatter(ctx context.Context, h *Host, want spec, shards shardList, lent *lo
 		return refuse(ErrCannotShare, "sharing takes a CPU device, and dense row-major shards aligned to %d bytes; got %s with the strides %v at %#x, for %s",
 			zeroCopyAlignment, want.typeString(), source.strides, uintptr(source.first), want.sharding)
 	}
+	if !want.client().hostAddressable {
+		if err := scatterChunked(ctx, source, want, shards); err != nil {
+			return err
+		}
+	}
 	return stage(ctx, want, shards, func(tiles [][]byte) error { return want.fillTiles(ctx, tiles, source) })
 }
 
@@ -127,7 +132,7 @@ func stageTiles(ctx context.Context, want spec, shards shardList, first, end int
 			if err := holder.checkRoom(deviceBytes(want.dtype, want.layout.Tiles[t].Extent)); err != nil {
 				return err
 			}
-			block, err := allocate(want.hostBytes(want.layout.Tiles[t].Extent))
+			block, err := want.client().allocateMapped(want.hostBytes(want.layout.Tiles[t].Extent))
 			if err != nil {
 				return err
 			}

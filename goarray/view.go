@@ -148,6 +148,7 @@ func (a *Array) startHostCopy(op string) (*hostCopy, error) {
 	fill := func() error {
 		defer h.release()
 		defer shards.release()
+		a.client().mapForTransfer(h.block) // not when it is allocated, since this can take long
 		whole := sharding.Region{Origin: make([]int64, len(a.layout.Shape)), Extent: a.layout.Shape}
 		err := readRegion(context.Background(), a.spec, shards, whole, h.block.Bytes())
 		if err != nil {

@@ -83,7 +83,7 @@ var unfinished atomic.Int64
 
 // Idle reports whether no client has work in the background. C's exit destroys
 // what a plugin's running threads use, so a host that ends that way, unlike a Go
-// program, must check first.
+// program, must check first, and call [TrimHostPool], whose timer calls GPU plugins.
 func Idle() bool { return unfinished.Load() == 0 }
 
 func newFuture() *future {

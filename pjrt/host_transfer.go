@@ -12,8 +12,8 @@ import (
 )
 
 // HostTransfers has the functions for a program's send and recv operations, by
-// channel. They are called on threads of the plugin, with the position of the device
-// among the launch's. Their arguments are valid until they return.
+// channel. They are called on threads of the plugin, with a number below the launch's count of
+// devices. XLA's GPU plugin makes that the replica, for all of its partitions. Their arguments are valid until they return.
 type HostTransfers struct {
 	// Send takes a value of total bytes in one or more chunks, of which the last is done.
 	Send map[int64]func(device int, chunk []byte, total int64, done bool) error

@@ -16,7 +16,7 @@ import (
 func hidePlugins(t *testing.T) string {
 	path := cpuPlugin(t)
 	buildShim(t) // needs the compiler on PATH
-	for _, name := range []string{"PJRT_NAMES_AND_LIBRARY_PATHS", "VIRTUAL_ENV", "GOARRAY_PLATFORM", "GOARRAY_CPU_DEVICES"} {
+	for _, name := range []string{"PJRT_NAMES_AND_LIBRARY_PATHS", "VIRTUAL_ENV", "GOARRAY_PLATFORM", "GOARRAY_CPU_DEVICES", "GOARRAY_GPU_MEMORY_FRACTION"} {
 		t.Setenv(name, "")
 	}
 	t.Setenv("PATH", t.TempDir())
@@ -107,7 +107,7 @@ func TestAGPUIsPreferredAndDoesNotPreallocate(t *testing.T) {
 	unlabelled := installShim(t, filepath.Join(t.TempDir(), "vendor.so"), true)
 	for platform, s := range map[string]*shim{"": gpu, "gpu": gpu, "CUDA": gpu, unlabelled.path: unlabelled} {
 		r := open(t, goarray.ClientOptions{Platform: platform})
-		require.Equal(t, "preallocate=bool:0;", s.options())
+		require.Equal(t, "memory_fraction=1;preallocate=bool:0;", s.options())
 		require.False(t, r.client.HostAddressable())
 		requireWorking(r, "cuda")
 	}
@@ -115,10 +115,27 @@ func TestAGPUIsPreferredAndDoesNotPreallocate(t *testing.T) {
 	require.Equal(t, "node_id=3;preallocate=bool:1;", gpu.options())
 }
 
+func TestAGPUsMemoryCanBeCapped(t *testing.T) {
+	gpu := installGPU(t)
+	t.Setenv("GOARRAY_GPU_MEMORY_FRACTION", "0.25")
+	open(t, goarray.ClientOptions{})
+	require.Contains(t, gpu.options(), "memory_fraction=0.25;")
+	open(t, goarray.ClientOptions{Options: pjrt.NamedValues{"memory_fraction": float32(0.5)}})
+	require.Contains(t, gpu.options(), "memory_fraction=0.5;")
+	for _, text := range []string{"0", "50", "half", "NaN"} {
+		t.Setenv("GOARRAY_GPU_MEMORY_FRACTION", text)
+		requireRefusal(t, failure(goarray.NewClient(t.Context(), goarray.ClientOptions{})), goarray.ErrInvalid, "GOARRAY_GPU_MEMORY_FRACTION")
+	}
+}
+
 func TestTheCPUCanBeChosenOverAGPU(t *testing.T) {
 	gpu := installGPU(t)
 	require.Equal(t, "cpu", open(t, goarray.ClientOptions{Platform: "cpu"}).client.Platform())
 	require.Equal(t, "cpu", open(t, goarray.ClientOptions{DeviceCount: 2}).client.Platform())
+	require.Len(t, open(t, goarray.ClientOptions{Options: pjrt.NamedValues{"cpu_device_count": int64(2)}}).devices, 2)
+	t.Setenv("GOARRAY_CPU_DEVICES", "3")
+	require.Len(t, open(t, goarray.ClientOptions{}).devices, 3)
+	t.Setenv("GOARRAY_CPU_DEVICES", "")
 	t.Setenv("GOARRAY_PLATFORM", "cpu")
 	require.Equal(t, "cpu", open(t, goarray.ClientOptions{}).client.Platform())
 	require.Empty(t, gpu.options())
@@ -130,8 +147,13 @@ func TestTheCPUCanBeChosenOverAGPU(t *testing.T) {
 func TestAGPUThatFailsToStartGivesWayUnlessAskedFor(t *testing.T) {
 	gpu := installGPU(t)
 	gpu.fail("Client_Create", 0, pjrt.FailedPrecondition)
-	requireWorking(open(t, goarray.ClientOptions{}), "cpu")
-	require.Equal(t, "preallocate=bool:0;", gpu.options())
+	var warnings []string
+	for range 2 {
+		requireWorking(open(t, goarray.ClientOptions{Warn: func(message string) { warnings = append(warnings, message) }}), "cpu")
+	}
+	require.Len(t, warnings, 1)
+	require.Regexp(t, "using the CPU.*"+gpu.path+".*the shim refuses", warnings[0])
+	require.Equal(t, "memory_fraction=1;preallocate=bool:0;", gpu.options())
 
 	err := failure(goarray.NewClient(t.Context(), goarray.ClientOptions{Platform: "cuda"}))
 	requireRefusal(t, err, pjrt.FailedPrecondition, "the shim refuses")

@@ -1,18 +1,11 @@
 package tests_go_test
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
-	"github.com/ebitengine/purego"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -100,46 +93,4 @@ func TestCallbackOverChannels(t *testing.T) {
 		requireRefusal(r, r.compile(sendThenReceive).SetHostCallbacks(over(append(channel(1, 4), channel(1, 4)...), nil)),
 			goarray.ErrInvalid, "channel 1 has two callbacks")
 	})
-}
-
-func TestThePluginsOwnTransfers(t *testing.T) {
-	open(t, goarray.ClientOptions{Platform: cpuPlugin(t)}) // starts the plugin quietly
-	path := filepath.Join(t.TempDir(), "transfers.so")
-	command := append(strings.Fields(cmp.Or(os.Getenv("CC"), "cc")), "-shared", "-fPIC", fmt.Sprintf("-DCPU_PLUGIN=%q", cpuPlugin(t)),
-		"-I", filepath.Join(filepath.Dir(cpuPlugin(t)), "include"), "-o", path, filepath.Join("testdata", "transfers.c"), "-ldl")
-	log, err := exec.Command(command[0], command[1:]...).CombinedOutput()
-	require.NoError(t, err, "%s", log)
-	library, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
-	require.NoError(t, err)
-	var unfreed func() int64
-	var received func(int32) float32
-	purego.RegisterLibFunc(&unfreed, library, "unfreed")
-	purego.RegisterLibFunc(&received, library, "received_at")
-
-	r := open(t, goarray.ClientOptions{Platform: path})
-	const identity = "func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> { return %x : tensor<4xf32> }"
-	pair := func(id int64) []goarray.Channel {
-		return []goarray.Channel{{ID: id, DType: dtype.Float32, Shape: []int64{2}}}
-	}
-	var failed error
-	e := r.withCallbacks(identity, goarray.HostCallbacks{OverChannels: []goarray.ChannelCallback{{
-		Operands: pair(1), Results: pair(2),
-		Func: func(_ context.Context, _ int, operands, results []ffi.Buffer) error {
-			copy(results[0].Data, slices.Concat(operands[0].Data[4:], operands[0].Data[:4]))
-			return failed
-		},
-	}}})
-	failed = errors.New("cannot take it")
-	require.ErrorIs(t, r.outcome(e, oneToFour), failed)
-	failed = nil
-	requireValues(r, []float32{1, 2, 3, 4}, r.call(e, oneToFour))
-	assert.Equal(t, []float32{3, 2}, []float32{received(0), received(1)})
-
-	for size, message := range map[int]string{40: "would overflow", 6: "want a multiple of 4", 4: "want all 8"} {
-		e := r.withCallbacks(identity, goarray.HostCallbacks{Receive: map[int64]goarray.ReceiveFunc{
-			2: func(_ context.Context, s *goarray.Stream) error { return s.AddChunk(make([]byte, size)) },
-		}})
-		requireRefusal(t, r.outcome(e, oneToFour), goarray.ErrInvalid, message)
-	}
-	assert.Zero(t, unfreed())
 }

@@ -75,7 +75,7 @@ func TestAMaskedGatherKeepsItsOrderWhateverPassesTheUserDisables(t *testing.T) {
 }
 
 // The plugin reads its environment once, so this needs a process of its own.
-func TestThePluginStartsQuietlyDespiteUnknownFlags(t *testing.T) {
+func TestThePluginStartsWithOneWarningDespiteUnknownFlags(t *testing.T) {
 	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestResultsAreCommittedWhenAnythingWasPlaced$", "-test.v")
 	child.Env = append(os.Environ(), "XLA_FLAGS=--xla_flag_of_a_later_release=1", "TF_CPP_MIN_LOG_LEVEL=", "GORACE=atexit_sleep_ms=0")
 	var stderr strings.Builder
@@ -83,7 +83,7 @@ func TestThePluginStartsQuietlyDespiteUnknownFlags(t *testing.T) {
 	stdout, err := child.Output()
 	require.NoError(t, err, "%s%s", stdout, &stderr)
 	require.Contains(t, string(stdout), "--- PASS")
-	require.Empty(t, stderr.String())
+	require.Regexp(t, `^[^\n]*goarray: XLA_FLAGS \(--xla_flag_of_a_later_release=1\) is ignored[^\n]*\n$`, stderr.String())
 }
 
 func TestFoldedComparisonsKeepTheirSign(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -24,12 +25,16 @@ const patience = 10 * time.Second
 // them compiles a program, and the second loads it.
 var compiled string
 
+// scratch is a folder that lasts as long as the process.
+var scratch string
+
 func TestMain(m *testing.M) {
 	var err error
-	if compiled, err = os.MkdirTemp("", "goarray-tests"); err != nil {
+	if scratch, err = os.MkdirTemp("", "goarray-tests"); err != nil {
 		log.Fatal(err)
 	}
-	defer os.RemoveAll(compiled)
+	defer os.RemoveAll(scratch)
+	compiled = filepath.Join(scratch, "cache")
 	m.Run()
 }
 

@@ -46,9 +46,15 @@ func buildShim(t *testing.T) []byte {
 // handle was destroyed, and before its client.
 func installShim(t *testing.T, path string, poseAsGPU bool) *shim {
 	t.Helper()
+	return installShimOver(t, cpuPlugin(t), path, poseAsGPU)
+}
+
+// installShimOver is installShim for a shim that passes calls on to any plugin.
+func installShimOver(t *testing.T, plugin, path string, poseAsGPU bool) *shim {
+	t.Helper()
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	require.NoError(t, os.WriteFile(path, buildShim(t), 0o755))
-	first, err := goarray.NewClient(t.Context(), goarray.ClientOptions{Platform: cpuPlugin(t)}) // starts the plugin quietly
+	first, err := goarray.NewClient(t.Context(), goarray.ClientOptions{Platform: plugin}) // starts the plugin quietly
 	require.NoError(t, err)
 	require.NoError(t, first.Close())
 
@@ -62,7 +68,7 @@ func installShim(t *testing.T, path string, poseAsGPU bool) *shim {
 	} {
 		purego.RegisterLibFunc(function, library, "shim_"+name)
 	}
-	wrap(cpuPlugin(t), poseAsGPU)
+	wrap(plugin, poseAsGPU)
 	t.Cleanup(func() {
 		s.stall("")
 		eventually(t, "the plugin's clients are destroyed", func() bool { return s.clients() == 0 })

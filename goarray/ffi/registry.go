@@ -1,6 +1,7 @@
 package ffi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"goarray/goarray/internal/alias"
 	"goarray/pjrt"
 )
 
@@ -73,7 +75,9 @@ func register(k key, with *implementation) error {
 	}
 	registry.Lock()
 	defer registry.Unlock()
-	replaces := func(old key) bool { return old.name == k.name && (k.platform == "" || old.platform == k.platform) }
+	replaces := func(old key) bool {
+		return (old.name == k.name || old.name == alias.For(k.name)) && (k.platform == "" || old.platform == k.platform)
+	}
 	for old := range registry.registered {
 		if replaces(old) {
 			delete(registry.registered, old)
@@ -132,7 +136,7 @@ func Install(plugin *pjrt.Plugin, platform string, searchPath func() []string, n
 		case failure != nil:
 			return fmt.Errorf("the custom call %q: %w", name, failure)
 		case t == nil && (platform == "cpu" || err != nil):
-			missing = append(missing, fmt.Sprintf("%q", name))
+			missing = append(missing, fmt.Sprintf("%q", ownName(name)))
 		}
 	}
 	if missing != nil {
@@ -161,10 +165,14 @@ type missingError struct {
 func (e *missingError) Unwrap() error { return errors.Join(e.error, errors.Join(e.causes...)) }
 
 func lookupLocked(k key) *implementation {
-	if found := registry.registered[k]; found != nil {
-		return found
-	}
-	return registry.registered[key{k.name, ""}]
+	all, target := registry.registered, ownName(k.name)
+	return cmp.Or(all[key{target, k.platform}], all[key{target, ""}], all[k])
+}
+
+// ownName returns the name by which the program's author knows a target.
+func ownName(name string) string {
+	target, _ := alias.Target(name)
+	return target
 }
 
 // provide asks the providers for a target that has no handler.
@@ -202,7 +210,7 @@ func install(plugin *pjrt.Plugin, k key) (_ *Target, err error) {
 		if found == nil {
 			return nil, nil
 		}
-		t = &Target{name: k.name, platform: k.platform}
+		t = &Target{name: ownName(k.name), platform: k.platform}
 		t.current.Store(found)
 		if t.entry, err = pjrt.NewHandler(t.call); err != nil {
 			return nil, err

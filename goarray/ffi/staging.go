@@ -3,21 +3,18 @@ package ffi
 // Calling a Go handler for a device whose memory the host cannot address.
 
 import (
-	"fmt"
-	"sync"
 	"unsafe"
 
-	"github.com/ebitengine/purego"
-
+	"goarray/goarray/internal/cuda"
 	"goarray/goarray/internal/hostmem"
 	"goarray/pjrt"
 )
 
 // stream is a device's queue of copies.
 type stream interface {
-	toHost(to []byte, from unsafe.Pointer) error
-	toDevice(to unsafe.Pointer, from []byte) error
-	wait() error
+	ToHost(to []byte, from unsafe.Pointer) error
+	ToDevice(to unsafe.Pointer, from []byte) error
+	Wait() error
 }
 
 // runStaged gives handler host copies of the buffers at the addresses, which are
@@ -25,7 +22,7 @@ type stream interface {
 func runStaged(c *Call, addresses []unsafe.Pointer, s stream, handler Handler) (err error) {
 	var blocks []*hostmem.Block
 	defer func() {
-		if failure := s.wait(); err == nil { // no copy may outlive its block
+		if failure := s.Wait(); err == nil { // no copy may outlive its block
 			err = failure
 		}
 		for _, block := range blocks {
@@ -52,12 +49,12 @@ func runStaged(c *Call, addresses []unsafe.Pointer, s stream, handler Handler) (
 		}
 		blocks, b.Data, staged[address] = append(blocks, block), block.Bytes(), block.Bytes()
 		if isArg {
-			if err := s.toHost(b.Data, address); err != nil {
+			if err := s.ToHost(b.Data, address); err != nil {
 				return err
 			}
 		}
 	}
-	if err := s.wait(); err != nil {
+	if err := s.Wait(); err != nil {
 		return err
 	}
 	if err := handler(c); err != nil {
@@ -65,7 +62,7 @@ func runStaged(c *Call, addresses []unsafe.Pointer, s stream, handler Handler) (
 	}
 	for i, b := range c.Results {
 		if len(b.Data) > 0 {
-			if err := s.toDevice(addresses[len(c.Args)+i], b.Data); err != nil {
+			if err := s.ToDevice(addresses[len(c.Args)+i], b.Data); err != nil {
 				return err
 			}
 		}
@@ -74,10 +71,6 @@ func runStaged(c *Call, addresses []unsafe.Pointer, s stream, handler Handler) (
 }
 
 func runOnCUDA(c *Call, handler Handler) error {
-	functions, err := cudaDriver()
-	if err != nil {
-		return err
-	}
 	handle, err := c.frame.Stream()
 	if err != nil {
 		return err
@@ -88,50 +81,5 @@ func runOnCUDA(c *Call, handler Handler) error {
 			addresses = append(addresses, b.Data())
 		}
 	}
-	return runStaged(c, addresses, cudaStream{functions, handle}, handler)
+	return runStaged(c, addresses, cuda.Stream(handle), handler)
 }
-
-const (
-	cudaToHost   = "cuMemcpyDtoHAsync_v2"
-	cudaToDevice = "cuMemcpyHtoDAsync_v2"
-	cudaWait     = "cuStreamSynchronize"
-)
-
-var cudaDriver = sync.OnceValues(func() (map[string]uintptr, error) { return loadDriver("libcuda.so.1") })
-
-func loadDriver(path string) (map[string]uintptr, error) {
-	library, err := purego.Dlopen(path, purego.RTLD_LAZY|purego.RTLD_LOCAL)
-	functions := map[string]uintptr{}
-	for _, name := range []string{cudaToHost, cudaToDevice, cudaWait} {
-		if err == nil {
-			functions[name], err = purego.Dlsym(library, name)
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot load the CUDA driver: %w", err)
-	}
-	return functions, nil
-}
-
-// cudaStream is used on the thread that the plugin called, whose CUDA context is the device's.
-type cudaStream struct {
-	functions map[string]uintptr
-	handle    uintptr
-}
-
-func (s cudaStream) call(name string, args ...uintptr) error {
-	if status, _, _ := purego.SyscallN(s.functions[name], append(args, s.handle)...); int32(status) != 0 {
-		return Errorf(pjrt.Internal, "%s returned %d", name, int32(status))
-	}
-	return nil
-}
-
-func (s cudaStream) toHost(to []byte, from unsafe.Pointer) error {
-	return s.call(cudaToHost, uintptr(unsafe.Pointer(&to[0])), uintptr(from), uintptr(len(to)))
-}
-
-func (s cudaStream) toDevice(to unsafe.Pointer, from []byte) error {
-	return s.call(cudaToDevice, uintptr(to), uintptr(unsafe.Pointer(&from[0])), uintptr(len(from)))
-}
-
-func (s cudaStream) wait() error { return s.call(cudaWait) }

@@ -15,17 +15,17 @@ import (
 // lateStream copies only when it is awaited, as a GPU's may.
 type lateStream struct{ queued []func() }
 
-func (s *lateStream) toHost(to []byte, from unsafe.Pointer) error {
+func (s *lateStream) ToHost(to []byte, from unsafe.Pointer) error {
 	s.queued = append(s.queued, func() { copy(to, unsafe.Slice((*byte)(from), len(to))) })
 	return nil
 }
 
-func (s *lateStream) toDevice(to unsafe.Pointer, from []byte) error {
+func (s *lateStream) ToDevice(to unsafe.Pointer, from []byte) error {
 	s.queued = append(s.queued, func() { copy(unsafe.Slice((*byte)(to), len(from)), from) })
 	return nil
 }
 
-func (s *lateStream) wait() error {
+func (s *lateStream) Wait() error {
 	for _, run := range s.queued {
 		run()
 	}

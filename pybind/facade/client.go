@@ -2,6 +2,7 @@ package facade
 
 import (
 	"slices"
+	"sync"
 
 	"goarray/goarray"
 	"goarray/goarray/dtype"
@@ -26,14 +27,38 @@ func NewClient(request string) int64 {
 	return handle(func() (any, error) {
 		r := decode[struct {
 			goarray.ClientOptions
-			Typed  map[string]option
-			Member int64 // of a group
+			Typed, TypedOverrides map[string]option
+			Member                int64 // of a group
 		}](request)
 		r.Options, r.Traceback = namedValues(r.Typed), bridge.Traceback
+		r.Overrides, r.Warn = options(r.TypedOverrides), keepWarning
 		if r.Member != 0 {
 			r.Group = bridge.Get[group.Member](r.Member)
 		}
 		return goarray.NewClient(bridge.Context, r.ClientOptions)
+	})
+}
+
+// warnings has those that Python has yet to give.
+var warnings struct {
+	sync.Mutex
+	messages []string
+}
+
+func keepWarning(message string) {
+	warnings.Lock()
+	defer warnings.Unlock()
+	warnings.messages = append(warnings.messages, message)
+}
+
+// TakeWarnings returns the warnings of the clients that have started since its last call.
+func TakeWarnings() string {
+	return reply(func() (any, error) {
+		warnings.Lock()
+		defer warnings.Unlock()
+		messages := warnings.messages
+		warnings.messages = nil
+		return messages, nil
 	})
 }
 

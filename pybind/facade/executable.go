@@ -35,6 +35,11 @@ func Serialize(executable int64) int64 {
 	return handle(func() (any, error) { return executableOf(executable).Serialize() })
 }
 
+// SerializedPlatform returns the platform that the executable in a blob is for.
+func SerializedPlatform(blob int64) string {
+	return reply(func() (any, error) { return goarray.SerializedPlatform(blobOf(blob)) })
+}
+
 // Deserialize loads the executable in a blob.
 func Deserialize(client, blob int64, devices string) int64 {
 	return handle(func() (any, error) {

@@ -13,7 +13,7 @@ import numpy as np
 from . import _pickling
 from ._array import Array
 from ._avals import ShapedArray
-from ._client import MissingDeviceError, find_device
+from ._client import MissingDeviceError, find_device, is_at_home
 from ._dtypes import as_dtype, is_token
 from ._hlo_sharding import HloSharding
 from ._mesh import PartitionSpec, make_mesh
@@ -59,7 +59,8 @@ def restore(
     values = data if dtype is None else np.frombuffer(data, np.uint8).view(as_dtype(dtype)).reshape(shape)
     sharding: Sharding | None = None
     try:
-        sharding = _sharding(*place)
+        if committed or dtype is None or is_at_home(*place[:2]):  # any other may as well be on a GPU
+            sharding = _sharding(*place)
     except MissingDeviceError as error:
         if committed:
             warnings.warn(f"{error}. The array is on the default device instead, uncommitted.", stacklevel=3)

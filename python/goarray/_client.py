@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import warnings
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _extension as ext, _topology
@@ -38,9 +39,13 @@ class Client:
 
     Args:
         platform_or_plugin_path: "cpu", "gpu", a plugin's name or the path of its library.
-            By default GOARRAY_PLATFORM, else a GPU plugin that starts, else the CPU.
-        device_count: The number of CPU devices. By default GOARRAY_CPU_DEVICES, or 1.
+            By default GOARRAY_PLATFORM, else a GPU plugin, else the CPU. A GPU plugin that
+            does not start gives way to the CPU, with a warning.
+        device_count: The number of CPU devices. By default GOARRAY_CPU_DEVICES, or 1. Setting
+            either selects the CPU, unless a platform is named.
         options: The plugin's own create options.
+        compiler_options: XLA's flags by name, for all the client's programs and eager operations.
+            They win over GOARRAY_COMPILER_OPTIONS, and a program's own win over them.
         host_fast_paths: False makes a CPU client move data as a GPU client must.
         group: A job or a group from `goarray.distributed`, all of whose devices the client then has.
             Each member makes its clients in one order, and waits here for the others.
@@ -54,6 +59,7 @@ class Client:
         *,
         device_count: int | None = None,
         options: Mapping[str, OptionValue] | None = None,
+        compiler_options: Mapping[str, OptionValue] | None = None,
         host_fast_paths: bool = True,
         group: Group | None = None,
     ) -> None:
@@ -66,6 +72,7 @@ class Client:
             "Platform": platform or "",
             "DeviceCount": as_count("Client", "device_count", device_count),
             "Typed": typed_options("Client", options),
+            "TypedOverrides": typed_options("Client", compiler_options),
             "SearchPath": search_path(),
             "DisableHostFastPaths": not host_fast_paths,
         }
@@ -74,6 +81,8 @@ class Client:
 
             request["Member"] = member_of("Client", group)
         self._handle = ext.native.Handle(ext.native.facade_NewClient(ext.encode(request)))
+        for message in ext.decode(ext.native.facade_TakeWarnings()) or ():
+            warnings.warn(f"goarray: {message}", RuntimeWarning, stacklevel=2)
         facts = ext.decode(ext.native.facade_DescribeClient(self._handle))
         self.platform: str = facts["platform"]
         self.platform_version: str = facts["platform_version"]
@@ -286,6 +295,12 @@ def client_of(op: str, backend: str | Client | None) -> Client:
     return defaults.of_platform(backend)
 
 
+def client_among(platforms: Collection[str]) -> Client:
+    """The default client, or else the CPU's, for what was made for some platforms and names no device."""
+    client = defaults.client
+    return defaults.of_platform("cpu") if client.platform not in platforms and "cpu" in platforms else client
+
+
 def default_backend() -> str:
     """The platform of the default devices, such as "cpu" or "gpu"."""
     return local_devices()[0].platform
@@ -345,9 +360,14 @@ class MissingDeviceError(ValueError):
     """A pickle names a device that this process does not have."""
 
 
+def is_at_home(token: str, platform: str) -> bool:
+    """Whether a pickle's client is open, or the default one has its platform."""
+    return token in _open_clients or default_client().platform == platform
+
+
 def find_device(token: str, platform: str, device_id: int) -> Device:
-    """Find a pickled device: in its own client if that is open, or else in the default one."""
-    client = _open_clients.get(token) or default_client()
+    """Find a pickled device: in its own client if that is open, or else in the default one or the CPU's."""
+    client = _open_clients.get(token) or client_among([platform])
     if client.platform != platform or device_id not in client._devices:
         raise MissingDeviceError(
             f"the pickle needs the device {platform}:{device_id}, and the default client is {client}; "

@@ -6,6 +6,7 @@ from typing import Any
 
 from . import _cuda, _extension as ext
 from ._array import Array
+from ._client import defaults
 from ._device import Device
 from ._dlpack_export import CPU, CUDA, CUDA_HOST, CUDA_MANAGED, ROCM_HOST, TYPES
 from ._dtypes import as_dtype
@@ -21,9 +22,9 @@ def from_dlpack(x: Any, /, device: Device | Sharding | None = None, copy: bool |
     """Make an array of an object with `__dlpack__`, or of a DLPack capsule.
 
     Args:
-        device: Where the array goes. By default a CPU tensor goes to the default device, and a
-            GPU tensor stays on its own. With a device, a tensor that no client can reach
-            comes through the host, if its library can do that.
+        device: Where the array goes. By default a CPU tensor goes to the default device, or with
+            `copy=False` to the CPU, and a GPU tensor stays on its own. With a device, a tensor
+            that no client can reach comes through the host, if its library can do that.
         copy: None shares the memory where it can, after which `x` must not be written. False
             shares it or raises BufferError. True copies, and has finished when it returns.
     """
@@ -44,6 +45,8 @@ def from_dlpack(x: Any, /, device: Device | Sharding | None = None, copy: bool |
     if device_type in _HOST_TYPES:
         if mode == SHARE and narrows(dtype):
             raise BufferError(f"from_dlpack: with enable_x64 off, {dtype} is converted, which copy=False forbids")
+        if mode == SHARE and target is None and defaults.client.platform != "cpu":  # no GPU could share it
+            target = defaults.of_platform("cpu").local_devices()[0]
         host = ext.native.ndarray_at(capsule, address, dtype, shape, strides)
         (made,) = ext.native.put_leaves((host,), (target,), bytes([mode]))
     elif device_type in _CUDA_TYPES:

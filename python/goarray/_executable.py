@@ -14,7 +14,7 @@ from . import _extension as ext
 from ._analysis import CompiledMemoryStats, memory_stats, named_values
 from ._array import Array
 from ._avals import ShapeDtypeStruct, type_string
-from ._client import Client, default_client
+from ._client import Client, client_among, default_client
 from ._compile_options import CompileOptions, Program, assigned_devices, compile_request, program_code
 from ._device import Device, check_devices
 from ._dtypes import dtype_of
@@ -379,6 +379,9 @@ def deserialize_executable(
 
     It holds machine code, so load only what you trust. It does not hold its `host_callbacks`.
     """
+    blob = ext.native.blob(serialized)
+    if devices is None and client is None and default_client().platform != "cpu":
+        client = client_among([ext.decode(ext.native.facade_SerializedPlatform(blob))])
     client, places = _places("deserialize_executable", devices, client)
-    handle = ext.native.facade_Deserialize(client._handle, ext.native.blob(serialized), ext.encode(places))
+    handle = ext.native.facade_Deserialize(client._handle, blob, ext.encode(places))
     return object.__new__(Executable)._own(client, handle, result_handlers, host_callbacks)

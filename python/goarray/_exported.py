@@ -13,7 +13,7 @@ import numpy as np
 from . import _extension as ext
 from ._array import Array
 from ._avals import ShapedArray, ShapeDtypeStruct
-from ._client import Client
+from ._client import Client, client_among
 from ._device import Device
 from ._executable import Executable, _places
 from ._export_file import ExportFile, Leaf, Source
@@ -234,11 +234,14 @@ def load_exported(
     Args:
         devices: As many as it was exported for, in the order of its mesh. By default the
             client's first.
-        client: By default that of `devices`, or the default client.
+        client: By default that of `devices`, or the default client. If that is a GPU's, an export
+            that is for the CPU and not for the GPU gets the CPU's.
         compiler_options: XLA's flags by name.
     """
     op = "load_exported"
     file = ExportFile(op, path_or_bytes)
+    if devices is None and client is None:
+        client = client_among(file.platforms)
     client, places = _places(op, devices, client)
     request = {"Devices": places, "Overrides": typed_options(op, compiler_options)}
     handle = ext.native.facade_CompileExport(client._handle, file.handle, ext.encode(request))

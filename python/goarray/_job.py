@@ -256,8 +256,8 @@ def initialize(
     """Join a job, and start a default client that has the devices of all its processes.
 
     Call it in every process, before any other use of devices. `local_device_ids` are the GPUs
-    that this process takes: by default all, or number LOCAL_RANK if it shares its machine.
-    The other arguments are those of `Job`.
+    that this process takes: by default all that it sees, or one of its own if other processes
+    of the job see them too. The other arguments are those of `Job`.
     """
     global _current
     gpus = _visible_gpus(local_device_ids)
@@ -270,7 +270,9 @@ def initialize(
         if "client" in vars(defaults):
             raise RuntimeError(
                 "initialize: the default client has started without the other processes' devices; "
-                "call initialize before any other use of devices, or close goarray.default_client() first"
+                "call initialize before any other use of devices"
+                # A GPU plugin keeps the devices of its first client, even a closed one.
+                + ", or close goarray.default_client() first" * (defaults.client.platform == "cpu")
             )
         job = Job(
             coordinator_address,
@@ -293,8 +295,7 @@ def initialize(
 
 def _visible_gpus(ids: int | Sequence[int] | None) -> list[int] | None:
     if ids is None:
-        rank = os.environ.get("LOCAL_RANK", "")
-        return [int(rank)] if rank.isdecimal() and os.environ.get("LOCAL_WORLD_SIZE", "1") != "1" else None
+        return None
     listed = ids if isinstance(ids, Iterable) else [ids]
     return [as_integer("initialize", "a local device id", i, 0) for i in listed]
 

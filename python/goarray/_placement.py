@@ -9,7 +9,7 @@ import numpy as np
 
 from ._array import Array
 from ._avals import ShapeDtypeStruct
-from ._client import defaults
+from ._client import Client, defaults
 from ._device import Device
 from ._mesh import Mesh, PartitionSpec
 from ._sharding import GSPMDSharding, NamedSharding, Sharding
@@ -34,6 +34,11 @@ def _in_default_memory(sharding: Sharding) -> Sharding:
     return sharding if sharding.memory_kind == kind else sharding.with_memory_kind(kind)
 
 
+def _client_of(clients: Sequence[Client]) -> Client:
+    """Where uncommitted arrays of those clients meet: in the default one if it has any, or else in the first."""
+    return clients[0] if clients and vars(defaults).get("client") not in clients else defaults.client
+
+
 def choose(
     op: str, arguments: Sequence[tuple[Any, Sharding | None]], others: Sequence[Sharding], *, replicate: bool
 ) -> Place:
@@ -45,8 +50,10 @@ def choose(
     owned = [_own_sharding(leaf) for leaf, _ in arguments]
     claims = [s for s in (*owned, *(given for _, given in arguments), *others) if s is not None]
     clients = [leaf.sharding._devices[0].client for leaf, _ in arguments if isinstance(leaf, Array)]
-    devices = claims[0]._devices if claims else ((clients[0] if clients else defaults.client).local_devices()[0],)
-    if any(client is not devices[0].client for client in [*clients, *(s._devices[0].client for s in claims)]):
+    devices = claims[0]._devices if claims else (_client_of(clients).local_devices()[0],)
+    home = devices[0].client
+    kin = [client for client in clients if client.platform == home.platform]  # the others' arrays are copied
+    if any(client is not home for client in [*kin, *(s._devices[0].client for s in claims)]):
         raise ValueError(f"{op}: the arrays belong to different clients; move them to one with device_put")
     for claim in claims:
         if claim._devices != devices:

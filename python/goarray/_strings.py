@@ -36,6 +36,8 @@ def separate(leaves: list[Any], targets: list[Device | Sharding | None]) -> dict
             _check_count(leaf.size)
             tables[i] = leaf.flatten()
             leaves[i] = np.arange(leaf.size, dtype=_INDEX).reshape(leaf.shape)
+            if target is None and defaults.client.platform != "cpu":
+                target = targets[i] = defaults.of_platform("cpu").local_devices()[0]
         elif target is None or not isinstance(leaf, Array) or leaf._strings is None:
             continue
         sharding = target._sharding if isinstance(target, Device) else target or defaults._sharding

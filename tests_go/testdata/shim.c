@@ -99,9 +99,9 @@ static PJRT_Error* client_create(PJRT_Client_Create_Args* args) {
   options[0] = 0;
   for (size_t i = 0; i < args->num_options; i++) {
     const PJRT_NamedValue* v = &args->create_options[i];
-    long value = v->type == PJRT_NamedValue_kBool ? v->bool_value : v->int64_value;
+    double value = v->type == PJRT_NamedValue_kBool ? v->bool_value : v->type == PJRT_NamedValue_kFloat ? v->float_value : v->int64_value;
     size_t used = strlen(options);
-    snprintf(options + used, sizeof options - used, "%.*s=%s%ld;", (int)v->name_size, v->name,
+    snprintf(options + used, sizeof options - used, "%.*s=%s%g;", (int)v->name_size, v->name,
              v->type == PJRT_NamedValue_kBool ? "bool:" : "", value);
   }
   if (gpu && strstr(options, "cpu_device_count")) return (PJRT_Error*)&errors[PJRT_Error_Code_INVALID_ARGUMENT];

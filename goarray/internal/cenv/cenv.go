@@ -23,6 +23,12 @@ var libc = sync.OnceValue(func() (f functions) {
 // Get returns a variable's value, or "" if it is not set.
 func Get(name string) string { return unix.BytePtrToString(libc().getenv(name)) }
 
+// Lookup is Get, and also tells an empty variable from one that is not set.
+func Lookup(name string) (value string, set bool) {
+	found := libc().getenv(name)
+	return unix.BytePtrToString(found), found != nil
+}
+
 // Override sets a variable, or removes it if value is "", until restore is called.
 func Override(name, value string) (restore func()) {
 	old := Get(name)

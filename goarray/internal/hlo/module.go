@@ -35,6 +35,10 @@ type Summary struct {
 	Collective bool
 	// Sorts is true if the program has a sort.
 	Sorts bool
+	// Loops is true if it has a while loop.
+	Loops bool `json:",omitempty"`
+	// SolePartitions has, by channel, the partition of each transfer with the host that only one makes.
+	SolePartitions map[int64]int `json:",omitempty"`
 }
 
 // Value is one parameter or result, as one device sees it.
@@ -89,11 +93,30 @@ func Summarize(code []byte, withConfig bool) Summary {
 		for instruction := range computation.Children(2) {
 			opcode := instruction.Child(2)
 			s.Collective, s.Sorts = s.Collective || communicates.Match(opcode), s.Sorts || string(opcode) == "sort"
+			s.Loops = s.Loops || string(opcode) == "while"
+			if string(opcode) == "send" || string(opcode) == "recv" {
+				s.noteTransfer(instruction)
+			}
 			customCall = customCall || string(opcode) == "custom-call"
 		}
 	}
 	s.Independent = !s.Collective && !customCall
 	return s
+}
+
+func (s *Summary) noteTransfer(instruction message) {
+	const channelID, shardingField, isHostTransfer = 26, 40, 47
+	if instruction.Int(isHostTransfer) == 0 || instruction.Child(shardingField) == nil {
+		return
+	}
+	leaves, err := sharding.FromTupleProto(instruction.Child(shardingField))
+	if err != nil || len(leaves) == 0 || leaves[0].Kind() != sharding.KindMaximal {
+		return
+	}
+	if s.SolePartitions == nil {
+		s.SolePartitions = map[int64]int{}
+	}
+	s.SolePartitions[instruction.Int(channelID)] = leaves[0].TileDevices()[0]
 }
 
 // Module reads the outline. With tupled, the parameters are the elements of the

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 )
 
 // Pins is the set of spans that one driver has made reachable by a device. Pinning is slow, so a
@@ -14,6 +15,7 @@ type Pins struct {
 
 	mu    sync.Mutex          // held across the driver's calls, so that none follows Close
 	spans map[*span]io.Closer // nil once closed
+	bytes atomic.Int64
 }
 
 // NewPins returns an empty set, which the caller closes. Pin gets whole pages that overlap no
@@ -47,9 +49,13 @@ func (p *Pins) Add(b *Block) error {
 		return err
 	}
 	p.spans[s] = pinned
+	p.bytes.Add(s.size)
 	s.pins.Store(p)
 	return nil
 }
+
+// Bytes returns the size of all the spans in the set.
+func (p *Pins) Bytes() int64 { return p.bytes.Load() }
 
 // Close unpins everything. The blocks stay valid as ordinary memory.
 func (p *Pins) Close() (err error) {
@@ -59,6 +65,7 @@ func (p *Pins) Close() (err error) {
 		err = errors.Join(err, pinned.Close())
 	}
 	p.spans = nil
+	p.bytes.Store(0)
 	return err
 }
 
@@ -74,6 +81,7 @@ func (p *Pins) drop(s *span) {
 	defer p.mu.Unlock()
 	if pinned := p.spans[s]; pinned != nil {
 		delete(p.spans, s)
+		p.bytes.Add(-s.size)
 		_ = pinned.Close() // the pages go either way
 	}
 }

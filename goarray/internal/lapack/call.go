@@ -21,6 +21,7 @@ type call struct {
 	library  *library
 	function uintptr
 	err      error
+	letters  map[string]letter // in place of attributes, for a call that spells them otherwise
 
 	batch   []int64  // the leading dimensions
 	side    int      // the longest side of a matrix
@@ -221,6 +222,9 @@ func attribute[T any](c *call, name string) T {
 
 // letter returns an attribute that is the code of one of the given letters.
 func (c *call) letter(name, choices string) letter {
+	if given, ok := c.letters[name]; ok {
+		return given
+	}
 	code := attribute[uint8](c, name)
 	if strings.IndexByte(choices, code) < 0 {
 		var want []string

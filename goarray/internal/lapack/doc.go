@@ -1,7 +1,7 @@
 // Package lapack handles the custom calls that JAX lowers linear algebra to on a CPU,
-// such as lapack_sgetrf_ffi, with the OpenBLAS of the scipy-openblas32 wheel. Importing
-// it adds a provider to package ffi. The library is loaded when a program first needs
-// it, and stays.
+// such as lapack_sgetrf_ffi, and for CUDA, such as cusolver_getrf_ffi, with the OpenBLAS of
+// the scipy-openblas32 wheel. Importing it adds a provider to package ffi. The library is
+// loaded when a program first needs it, and stays.
 //
 // Every operand and result is a batch: the same leading dimensions, then a column-major
 // matrix, a vector or a number for each of its members.

@@ -10,7 +10,8 @@ type svd struct {
 	a, s, u, vt, info region
 }
 
-func describeSVD(c *call) (d svd) {
+// describeSVD reads the call. With plainV, its fourth result is v itself.
+func describeSVD(c *call, plainV bool) (d svd) {
 	c.expect(1, 5)
 	d.m, d.n = c.matrix(0)
 	d.mode, d.k = c.letter("mode", "ASN"), min(d.m, d.n)
@@ -19,7 +20,21 @@ func describeSVD(c *call) (d svd) {
 	if d.vRows = d.k; d.mode == 'A' {
 		uColumns, d.vRows = d.m, d.n
 	}
-	if d.mode != 'N' {
+	switch {
+	case d.mode == 'N':
+	case plainV && d.k > 0:
+		d.u, d.vt = c.result(2, c.element, d.m, uColumns), c.temporary(c.element, d.vRows*d.n)
+		v, vt, rows := c.result(3, c.element, d.n, d.vRows), d.vt, d.vRows
+		c.after = func(w *worker) {
+			if parts := width(w.element) / width(w.real); w.real == dtype.Float32 {
+				adjoin(values[float32](w, v), values[float32](w, vt), rows, parts)
+			} else {
+				adjoin(values[float64](w, v), values[float64](w, vt), rows, parts)
+			}
+		}
+	case plainV:
+		d.u, d.vt = c.result(2, c.element, d.m, uColumns), c.result(3, c.element, d.n, d.vRows)
+	default:
 		d.u, d.vt = c.result(2, c.element, d.m, uColumns), c.result(3, c.element, d.vRows, d.n)
 	}
 	c.requireFinite(d.a, d.m, 'A')
@@ -31,6 +46,20 @@ func describeSVD(c *call) (d svd) {
 		}
 	}
 	return d
+}
+
+// adjoin writes the adjoint of a column-major matrix with that many rows. An element has
+// one part, or two if it is complex.
+func adjoin[T float](to, from []T, rows, parts int) {
+	columns := len(to) / parts / max(rows, 1)
+	for j := range columns {
+		for i := range rows {
+			source, target := (j*rows+i)*parts, (i*columns+j)*parts
+			if to[target] = from[source]; parts == 2 {
+				to[target+1] = -from[source+1]
+			}
+		}
+	}
 }
 
 // identity fills a square matrix of order n, if it has any memory.
@@ -47,8 +76,9 @@ func (w *worker) identity(r region, n int) {
 }
 
 // dividingSVD is gesdd, which divides and conquers.
-func dividingSVD(c *call) error {
-	d := describeSVD(c)
+func dividingSVD(c *call) error { return describeSVD(c, false).divide(c) }
+
+func (d svd) divide(c *call) error {
 	k, long := d.k, max(d.m, d.n)
 	iwork := c.temporary(dtype.Int32, 8*k)
 	if !c.isComplex() {
@@ -71,7 +101,7 @@ func dividingSVD(c *call) error {
 
 // iteratingSVD is gesvd, which uses QR iteration.
 func iteratingSVD(c *call) error {
-	d := describeSVD(c)
+	d := describeSVD(c, false)
 	least := work(max(3*d.k+max(d.m, d.n), 5*d.k))
 	if c.isComplex() {
 		return c.run(d.mode, d.mode, d.m, d.n, d.a, lead(d.m), d.s, d.u, lead(d.m), d.vt, lead(d.vRows),

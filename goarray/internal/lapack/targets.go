@@ -6,6 +6,7 @@ import (
 
 	"goarray/goarray/dtype"
 	"goarray/goarray/ffi"
+	"goarray/goarray/internal/alias"
 )
 
 func init() { ffi.Provide(provide) }
@@ -25,11 +26,22 @@ var precisions = map[string]precision{
 // A kernel describes one family's custom call to c, and runs it.
 type kernel func(c *call) error
 
-// families lists each routine by its name for real numbers, and for complex ones.
-var families = []struct {
+// family is a routine, by its name for real numbers and for complex ones.
+type family struct {
 	real, complex string
 	kernel        kernel
-}{
+}
+
+// at returns the family's member of one precision.
+func (f family) at(letter string) target {
+	p := precisions[letter]
+	if p.isComplex() {
+		return target{letter + f.complex, p, f.kernel}
+	}
+	return target{letter + f.real, p, f.kernel}
+}
+
+var families = []family{
 	{"getrf", "getrf", lu},
 	{"potrf", "potrf", cholesky},
 	{"trsm", "trsm", triangularSolve},
@@ -56,19 +68,19 @@ type target struct {
 
 var targets = sync.OnceValue(func() map[string]target {
 	all := map[string]target{}
-	for letter, p := range precisions {
+	for letter := range precisions {
 		for _, family := range families {
-			routine := letter + family.real
-			if p.isComplex() {
-				routine = letter + family.complex
-			}
-			all["lapack_"+routine+"_ffi"] = target{routine, p, family.kernel}
+			t := family.at(letter)
+			all["lapack_"+t.routine+"_ffi"] = t
 		}
 	}
 	return all
 })
 
 func provide(request ffi.Request) (ffi.Handler, error) {
+	if name, aliased := alias.Target(request.Target); aliased && ServesCUDA(name) {
+		return provideCUDA(name, request.SearchPath)
+	}
 	if !strings.HasPrefix(request.Target, "lapack_") {
 		return nil, nil
 	}
@@ -80,12 +92,16 @@ func provide(request ffi.Request) (ffi.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	function, err := lib.routine(t.routine)
+	return lib.handler(t)
+}
+
+func (l *library) handler(t target) (ffi.Handler, error) {
+	function, err := l.routine(t.routine)
 	if err != nil {
 		return nil, err
 	}
 	return func(raw *ffi.Call) error {
-		c := &call{Call: raw, precision: t.precision, library: lib, function: function}
+		c := &call{Call: raw, precision: t.precision, library: l, function: function}
 		defer c.release()
 		return t.kernel(c)
 	}, nil

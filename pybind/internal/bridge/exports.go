@@ -222,8 +222,16 @@ func ga_release(first *C.ga_handle, count C.int64_t) {
 	}
 }
 
+// ga_idle is asked at exit. It empties the host pool, whose timer could otherwise unmap
+// memory from a GPU while the driver is shutting down.
+//
 //export ga_idle
-func ga_idle() C.int32_t { return truth(goarray.Idle()) }
+func ga_idle() C.int32_t {
+	if goarray.Idle() {
+		goarray.TrimHostPool()
+	}
+	return truth(goarray.Idle())
+}
 
 //export ga_blob_new
 func ga_blob_new(data unsafe.Pointer, size C.int64_t) C.ga_handle {

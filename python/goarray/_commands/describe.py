@@ -2,12 +2,21 @@
 
 import argparse
 import sys
+import warnings
 
 import goarray as ga
 from goarray import _client, _extension as ext
 
 
 def main(options: argparse.Namespace) -> None:
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always")
+        _describe()
+    for note in notes:
+        print(f"note: {str(note.message).removeprefix('goarray: ')}")
+
+
+def _describe() -> None:
     print(f"goarray {ga.__version__} on Python {sys.version.split()[0]}")
     for plugin in ext.decode(ext.native.facade_FindPlugins(ext.encode(_client.search_path()))) or []:
         print(f"plugin {plugin['Name']}: {plugin['Path']}")
@@ -15,7 +24,7 @@ def main(options: argparse.Namespace) -> None:
             with ga.Client(plugin["Path"]) as client:
                 pjrt, stablehlo = (".".join(map(str, v)) for v in (client.pjrt_version, client.stablehlo_version))
                 print(f"  PJRT {pjrt}, StableHLO {stablehlo}, platform {client.platform} ({client.platform_version})")
-        except ga.XlaRuntimeError as error:
+        except (ga.XlaRuntimeError, ValueError) as error:
             print(f"  does not start: {error}")
     print("default devices:")
     for device in ga.devices():

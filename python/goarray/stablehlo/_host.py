@@ -170,7 +170,7 @@ def _transfer(
     value = _plain(operands[0] if op == "send" else results[0])
     if value is TOKEN or not operands[-1].is_token:
         raise TypeError(f"{op}: the value is {value} and the token {operands[-1]}; want an array and a token")
-    if (platform or default_client().platform) == "cpu":
+    if platform == "cpu" or (platform is None and default_client().platform in ("cpu", "cuda")):
         config = Attribute(f"{{channel = {channel} : i64}}")
         return custom_call(
             builder, f"goarray_{op}", operands, results, backend_config=config, has_side_effect=True, sharding=sharding
@@ -191,8 +191,9 @@ def send(
     """Send `x` to the host callback of a channel, after `token`. Return the token for what comes next.
 
     Args:
-        platform: The one that the program is for; by default that of the default client. For
-            "cpu", whose plugin has no host transfers, the operation is a custom call.
+        platform: The one whose own host transfers to write. For "cpu", which has none, and by
+            default on CUDA too, the operation is a custom call: that runs on both, and tells
+            the partitions of a program apart.
     """
     return _transfer("send", [x, token], [TOKEN], channel, platform, sharding)[0]
 
