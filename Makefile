@@ -15,7 +15,7 @@ WITH_PLUGIN := VIRTUAL_ENV=$(abspath $(VENV))
 # Compiling etcd's client and gRPC again for the race detector takes minutes, so `make stress` does that.
 WITH_ETCD := goarray/goarray/distributed
 
-.PHONY: example test test-go test-py lint lint-py lint-go benchmark soak stress fuzz wheels
+.PHONY: example test test-go test-py lint lint-py lint-go gpu-check benchmark soak stress fuzz wheels
 
 example: $(VENV)/.installed
 	$(BIN)/python examples/mlp.py
@@ -43,6 +43,10 @@ stress: $(VENV)/.test-tools
 fuzz: $(VENV)/.installed
 	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=' ' read -r file target; do \
 		$(WITH_PLUGIN) go test -run '^$$' -fuzz "^$$target\$$" -fuzztime 30s -fuzzminimizetime 1x "./$$(dirname "$$file")" || exit; done
+
+# With whatever Python has goarray, its cuda and test extras, and JAX's own CUDA plugin. It installs nothing.
+gpu-check:
+	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) .ci/gpu-check $(REPORT)
 
 benchmark: $(VENV)/.test-tools
 	for script in run compile_cache tracebacks shared_arrays exports processes threads; do $(BIN)/python benchmarks/$$script.py || exit; done

@@ -31,7 +31,6 @@ type supervisor struct {
 	table  *HostCallbacks
 	lane   *lane     // nil unless on the CPU
 	inputs shardList // references of its own
-	keep   []int64
 	thread uintptr // the one that launches it, if that matters
 
 	mu       sync.Mutex // guards the rest
@@ -121,8 +120,8 @@ func (s *supervisor) report() error {
 // executeSupervised executes and finishes a call whose inputs are ready. It returns when
 // the program has ended, or the caller has given up.
 func (c *call) executeSupervised(ctx context.Context) (err error) {
-	e, spent := c.Executable, false // whether a run that was left behind has the donations
-	defer func() { c.finish(err != nil && !spent) }()
+	e := c.Executable
+	defer func() { c.finish(err != nil) }()
 	s := &supervisor{e: e, table: e.calls.table.Load()}
 	if e.client.queuesBehindCallbacks() {
 		if s.lane, err = e.client.takeLane(ctx); err != nil {
@@ -130,7 +129,6 @@ func (c *call) executeSupervised(ctx context.Context) (err error) {
 		}
 	}
 	s.ctx, s.cancel = context.WithCancel(WithPoll(ctx, nil))
-	s.keep = c.sharedDonors(nil)
 	s.inputs = c.inputs.retained()
 	e.refs.Add(1)
 	var buffers []pjrt.Buffer
@@ -138,7 +136,6 @@ func (c *call) executeSupervised(ctx context.Context) (err error) {
 		buffers, err = s.run()
 	} else {
 		buffers, err = s.runInBackground(ctx)
-		spent = s.lane == nil && (err == errStopped || errors.Is(err, errGaveUp))
 	}
 	if failure := s.report(); failure != nil {
 		destroyAll(buffers)
@@ -242,13 +239,17 @@ func (s *supervisor) runOnDevices() ([]pjrt.Buffer, error) {
 	for k, input := range s.inputs {
 		launch.SetArgument(k%n, k/n, input.buffer)
 	}
+	var keep []int64 // all that is donated, which the caller gets back if a handler fails
+	for _, i := range e.donors {
+		keep = append(keep, int64(i))
+	}
 	defer launch.SetHostTransfers(s.hostTransfers())()
 	return s.launch(launch, func() error {
 		if n > 1 {
 			_ = e.client.ordering.Acquire(context.Background(), 1) // fails only with its context
 			defer e.client.ordering.Release(1)
 		}
-		return launch.Execute(s.keep)
+		return launch.Execute(keep)
 	})
 }
 

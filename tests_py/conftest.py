@@ -5,7 +5,9 @@ import os
 import signal
 import time
 
+import gpu_support
 import pytest
+from gpu_support import any_gpu, cuda, gpu, gpus, stand_in  # noqa: F401
 from hypothesis import HealthCheck, settings
 
 import goarray as ga
@@ -13,6 +15,7 @@ from goarray import _client, _extension
 
 os.environ.pop("GOARRAY_CPU_DEVICES", None)
 os.environ.pop("GOARRAY_CACHE_DIR", None)
+os.environ.pop("XLA_FLAGS", None)
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"
 os.environ["JAX_ENABLE_X64"] = "1"
@@ -27,16 +30,30 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the tests of gpu_suite.txt with a GPU as the default")
+
+
+def pytest_generate_tests(metafunc):
+    if "client" in metafunc.fixturenames:
+        metafunc.parametrize("client", ["gpu"] if metafunc.config.option.gpu else ["fast", "plain"], indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.gpu:
+        gpu_support.select(config, items)
+
+
 @pytest.fixture(scope="session")
-def clients():
+def clients(pytestconfig):
     with ga.Client("cpu", device_count=8) as fast, ga.Client("cpu", device_count=8, host_fast_paths=False) as plain:
         # Keeps the collections after each test from walking all that JAX and pytest hold.
         gc.collect()
         gc.freeze()
-        yield {"fast": fast, "plain": plain}
+        yield {"fast": fast, "plain": plain} | ({"gpu": gpu_support.one_gpu()} if pytestconfig.option.gpu else {})
 
 
-@pytest.fixture(params=["fast", "plain"])
+@pytest.fixture
 def client(request, clients):
     """The default client, once with host fast paths and once on the path that a GPU takes."""
     _client.defaults.use(clients[request.param])
@@ -49,22 +66,6 @@ def cpu(clients):
     return clients["fast"]
 
 
-@pytest.fixture(scope="session")
-def gpus():
-    """The number of GPUs. A test that asks for it skips without one."""
-    try:
-        with ga.Client("cuda") as client:
-            return client.device_count()
-    except ga.XlaRuntimeError:
-        pytest.skip("needs a GPU and the cuda extra")
-
-
-@pytest.fixture
-def gpu(gpus):
-    with ga.Client("cuda") as client:
-        yield client
-
-
 def held(clients):
     counts = {
         f"{name} {key}": client.stats()[key]
@@ -75,14 +76,14 @@ def held(clients):
 
 
 @pytest.fixture(autouse=True)
-def _no_leak(clients):
-    _client.defaults.use(clients["fast"])
+def _no_leak(clients, pytestconfig):
+    _client.defaults.use(clients["gpu" if pytestconfig.option.gpu else "fast"])
     before = held(clients)
     yield
     ga.config.enable_x64 = True
     deadline = time.monotonic() + 3  # work that is still running frees its memory when it ends
-    while leaked := {key: n - before[key] for key, n in held(clients).items() if n > before[key]}:
-        assert time.monotonic() < deadline, leaked
+    while leaked := {key: n for key, n in held(clients).items() if n > before.get(key, 0)}:
+        assert time.monotonic() < deadline, (leaked, before)
         gc.collect()
         time.sleep(0.001)
 

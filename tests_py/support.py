@@ -127,11 +127,15 @@ def slow_to_compile(steps=20_000):
 
 
 def run_process(*args, check=True, **environment):
-    """Run Python in a new process. With `check`, it must succeed and write nothing to stderr."""
+    """Run Python in a new process. With `check`, it must succeed and write nothing to stderr.
+
+    It uses the CPU, whatever else is installed. A variable that is None is unset.
+    """
     env = {k: v for k, v in os.environ.items() if not k.startswith(("GOARRAY_", "TF_CPP", "XLA_"))}
     env["PYTHONPATH"] = os.pathsep.join([str(ROOT / "tests_py"), *filter(None, [env.get("PYTHONPATH")])])
     command = [sys.executable, *map(str, args)]
-    done = subprocess.run(command, env=env | environment, capture_output=True, text=True, timeout=60, check=False)
+    env = {k: v for k, v in (env | {"GOARRAY_PLATFORM": "cpu"} | environment).items() if v is not None}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60, check=False)
     if check:
         assert (done.returncode, done.stderr) == (0, ""), done.stdout
     return done

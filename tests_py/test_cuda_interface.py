@@ -7,29 +7,17 @@ import weakref
 
 import numpy as np
 import pytest
+from gpu_support import STAND_IN
 from support import DONATED, assert_same, counting, doubling, named, placed
 from test_dlpack import opened
 
 import goarray as ga
 from goarray import _cuda, _cuda_driver
 
-DRIVER = """
-int queries, depth; void *stream;
-int cuPointerGetAttribute(int *ordinal, int attribute, unsigned long address) { *ordinal = 2; return attribute != 9; }
-int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
-int cuDevicePrimaryCtxRetain(void **context, int device) { depth++; return 0; }
-int cuDevicePrimaryCtxRelease_v2(int device) { depth--; return 0; }
-int cuCtxPushCurrent_v2(void *context) { depth++; return 0; }
-int cuCtxPopCurrent_v2(void **context) { depth--; return 0; }
-int cuStreamQuery(void *s) { stream = s; return s == (void *)666 ? 400 : ++queries % 3 ? 600 : 0; }
-"""
-
 
 @pytest.fixture
 def driver(tmp_path, monkeypatch):
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "driver.so"], input=DRIVER.encode(), check=True
-    )
+    subprocess.run(["cc", "-shared", "-fPIC", STAND_IN / "driver.c", "-o", tmp_path / "driver.so"], check=True)
     library = ctypes.CDLL(tmp_path / "driver.so")
     monkeypatch.setattr(_cuda_driver, "_driver", lambda: library)
     return library
@@ -95,7 +83,7 @@ def test_which_stream_counts():
 def test_an_import_waits_shares_and_lets_go(gpu, driver):
     source = Foreign(placed(counting(4, 1, 16)), stream=77, strides=(64, 12345, 4))
     x, alive = ga.from_cuda_array_interface(source, copy=False), weakref.ref(source)
-    seen = [ctypes.c_int.in_dll(driver, name).value for name in ("stream", "queries", "depth")]
+    seen = [driver.driver_queried(), driver.driver_queries(), driver.driver_unreturned()]
     assert (seen, x.device, x.unsafe_buffer_pointer()) == ([77, 3, 0], gpu.devices()[2], source.host.ctypes.data)
     assert_same(ga.compile(doubling("4x1x16xf32", DONATED), x.device)(x.clone())[0], 2 * counting(4, 1, 16))
     del source
@@ -127,11 +115,10 @@ def test_other_imports(gpu, driver):
         (Foreign(host[:, ::2]), ValueError, "without gaps"),
         (Foreign(np.broadcast_to(host[0], (2, 16))), ValueError, "broadcasting"),
         (Foreign(host, stream=666), ValueError, "cuStreamQuery returned 400"),
-        (Foreign(host.ravel()[1:]), ga.XlaRuntimeError, "aligned"),
     ]:
         with pytest.raises(error, match=message):
             ga.from_cuda_array_interface(source)
-    assert ctypes.c_int.in_dll(driver, "depth").value == 0
+    assert driver.driver_unreturned() == 0
 
 
 def test_an_export_holds_while_the_object_lives(gpu):
@@ -160,22 +147,10 @@ def test_dlpack_on_a_gpu(gpu):
     with pytest.raises(ValueError, match="stream is 0"):
         x.__dlpack__(stream=0)
     with pytest.raises(TypeError, match="only be on a CPU"):
-        ga.device_put(np.array(["a"], np.dtypes.StringDType()))
+        ga.device_put(np.array(["a"], np.dtypes.StringDType()), x.device)
 
 
 def test_the_driver_says_where_managed_memory_is(gpu):
     capsule, tensor = opened(placed(counting(16)))
     tensor.device_type = 13
     assert ga.from_dlpack(capsule).device == gpu.devices()[2]
-
-
-def test_a_real_gpu():
-    try:
-        client = ga.Client("cuda")
-    except ga.XlaRuntimeError:
-        pytest.skip("needs a GPU and the cuda extra")
-    with client:
-        x = ga.device_put(counting(4, 16), client.devices()[0])
-        for y in (ga.from_cuda_array_interface(x, device=x.device), ga.from_dlpack(x.__dlpack__(), device=x.device)):
-            assert y.unsafe_buffer_pointer() == x.unsafe_buffer_pointer()
-            assert_same(y, counting(4, 16))

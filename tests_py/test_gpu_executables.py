@@ -4,9 +4,10 @@ import contextlib
 
 import numpy as np
 import pytest
-from support import assert_same, counting, doubling, tiled
+from support import LOOP, assert_same, counting, doubling, tiled
 
 import goarray as ga
+from goarray import stablehlo as hlo
 
 T = "tensor<4xf32>"
 PINNED = 'mhlo.memory_kind = "pinned_host"'
@@ -120,3 +121,18 @@ def test_collective_memory_counts_as_the_devices(start, others):
         0,
     )
     assert_same(run(counting(4)), np.tile(counting(4), (1 + others, 1)))
+
+
+@pytest.mark.parametrize("platform", [None, "cuda"], ids=["custom calls", "the plugin's own"])
+def test_send_and_receive(gpu, platform):
+    pair, b = counting(2), hlo.Builder()
+    token = hlo.send(b.parameter(pair), b.token, 1, platform=platform)
+    y, _ = hlo.recv(pair, token, 2, platform=platform)
+    reverse = ga.ffi.ChannelCallback(lambda x: x[::-1] * 2, {1: pair}, {2: pair})
+    assert b.compile([y], host_callbacks=[reverse], client=gpu)(pair)[0].tolist() == [2, 0]
+
+
+def test_a_long_loop_is_launched_in_the_background(gpu):
+    (y,) = ga.compile(LOOP, client=gpu)(np.int64(50_000))
+    assert not y.is_ready()
+    y.block_until_ready()

@@ -1,10 +1,11 @@
-"""Transfers and memory on a real GPU. The same behaviours run on the CPU plugin in the other files."""
+"""Transfers and memory on a GPU. The same behaviours run on the CPU plugin in the other files."""
 
 import mmap
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import DONATED, assert_same, counting, doubling, sample
+from support import DONATED, assert_same, counting, doubling, run_script, sample
 
 import goarray as ga
 
@@ -64,3 +65,45 @@ def test_layouts_and_defragmentation(gpu):
     gpu.defragment()
     assert y.layout == columns
     assert_same(y, 2 * counting(2, 3))
+
+
+@pytest.mark.parametrize("megabytes", [0.04, 3, 40])
+def test_sources_of_each_size_and_order_and_results_in_mapped_memory(cuda, megabytes):
+    values = sample((int(megabytes * 2**20) // 4000, 1000))
+    for source in (values, values.T, values[::-1]):
+        x = ga.device_put(source)
+        assert np.array_equal(np.asarray(x).view("u4"), source.view("u4"))
+    assert cuda.is_dma_mapped(np.asarray(x))
+    assert ga.RawBuffer(x).read(5) == values[::-1].tobytes()[5:]
+
+
+def test_a_source_may_change_as_soon_as_it_is_put(cuda):
+    source, arrays = np.empty(9 << 20, np.int32), []
+    for i in range(4):
+        source[:] = i
+        arrays += ga.device_put([source, source[: 1 << 16]])
+    assert [(np.asarray(x).min(), np.asarray(x).max()) for x in arrays] == [(i // 2, i // 2) for i in range(8)]
+
+
+def test_threads_put_and_read_at_once(cuda):
+    def round_trips(seed):
+        sources = [sample(size, np.uint8, seed) for size in (100, 50_000, 3_000_000, 34_000_000)]
+        return all(map(np.array_equal, ga.device_get(ga.device_put(sources)), sources))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(round_trips, range(4)))
+
+
+def test_a_forked_child_reads_a_result_and_the_exit_is_clean(gpus):
+    script = """
+        import os, warnings
+        import numpy as np, goarray as ga
+
+        warnings.simplefilter("ignore", DeprecationWarning)  # of fork among threads
+        values = np.asarray(ga.device_put(np.full(1 << 24, 7, np.int32)))
+        if (child := os.fork()) == 0:
+            os._exit(int(values[-1]))
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), int(np.asarray(ga.device_put(values + 1))[-1]))
+        ga.device_put(values)
+    """
+    assert run_script(script, GOARRAY_PLATFORM="cuda") == "7 8"

@@ -1,8 +1,10 @@
 """What the bare CPU plugin gets wrong, prints, or dies of."""
 
+import textwrap
+
 import numpy as np
 import pytest
-from support import assert_same, binary, doubling, run_script
+from support import assert_same, binary, doubling, run_process, run_script
 
 import goarray as ga
 
@@ -47,7 +49,7 @@ def test_a_boolean_constant_with_a_byte_for_each_element(client):
     assert_same(ga.compile(program)()[0], mask)
 
 
-def test_foreign_xla_flags_are_hidden_and_a_good_run_is_silent():
+def test_foreign_xla_flags_are_hidden_and_reported_once():
     script = f"""
         import ctypes, numpy as np, goarray as ga
         print(ga.compile({doubling()!r})(np.ones(4, "f"))[0].tolist(), ga.Client(device_count=3).device_count())
@@ -55,9 +57,11 @@ def test_foreign_xla_flags_are_hidden_and_a_good_run_is_silent():
         getenv.restype = ctypes.c_char_p
         print(getenv(b"XLA_FLAGS"), getenv(b"TF_CPP_MIN_LOG_LEVEL"))
     """
-    assert (
-        run_script(script, XLA_FLAGS="--xla_from_the_future") == "[2.0, 2.0, 2.0, 2.0] 3\nb'--xla_from_the_future' None"
-    )
+    flags = {"XLA_FLAGS": "--xla_from_the_future", "PYTHONWARNINGS": "always"}
+    done = run_process("-c", textwrap.dedent(script), check=False, **flags)
+    assert done.stdout == "[2.0, 2.0, 2.0, 2.0] 3\nb'--xla_from_the_future' None\n"
+    assert done.stderr.count("XLA_FLAGS (--xla_from_the_future) is ignored") == 1
+    assert run_script(script, GOARRAY_COMPILER_OPTIONS="", **flags) == done.stdout.strip()
 
 
 def test_create_options_that_would_abort_are_refused():

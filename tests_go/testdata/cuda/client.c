@@ -50,8 +50,11 @@ static bool is(const PJRT_NamedValue* v, const char* name) { return v->name_size
 static PJRT_Error* client_create(PJRT_Client_Create_Args* args) {
   struct client made = {.fraction = 0.75};
   unsigned wanted = ~0u;
+  int node = 0, nodes = 1;  // each numbers its devices after those of the one before, and shares nothing with it
   for (const PJRT_NamedValue* v = args->create_options; v < args->create_options + args->num_options; v++) {
     if (is(v, "cpu_device_count")) return refuse(PJRT_Error_Code_INVALID_ARGUMENT, "Unexpected option name passed to PJRT_Client_Create");
+    if (is(v, "node_id")) node = v->int64_value;
+    if (is(v, "num_nodes")) nodes = v->int64_value;
     if (is(v, "memory_fraction")) made.fraction = v->float_value;
     if (is(v, "visible_devices")) wanted = 0;
     for (size_t i = 0; is(v, "visible_devices") && i < v->value_size; i++) wanted |= 1u << v->int64_array_value[i];
@@ -60,13 +63,13 @@ static PJRT_Error* client_create(PJRT_Client_Create_Args* args) {
   cuDeviceGetCount(&gpus);
   if (!(wanted &= (1u << gpus) - 1)) return refuse(PJRT_Error_Code_FAILED_PRECONDITION, "No visible GPU devices.");
 
-  PJRT_NamedValue count = {sizeof count, NULL, "cpu_device_count", 16, PJRT_NamedValue_kInt64, .int64_value = gpus, .value_size = 1};
+  PJRT_NamedValue count = {sizeof count, NULL, "cpu_device_count", 16, PJRT_NamedValue_kInt64, .int64_value = gpus * nodes, .value_size = 1};
   made.client = args->client = CPU(Client_Create, &count, 1).client;
   PJRT_Device* const* all = CPU(Client_AddressableDevices, made.client).addressable_devices;
   pthread_mutex_lock(&mutex);
   allowed = allowed ?: wanted;
   for (int i = 0; i < gpus; i++)
-    if (allowed >> i & 1) made.devices[made.count++] = all[i];
+    if (allowed >> i & 1) made.devices[made.count++] = all[node * gpus + i];
   made.next = clients;
   clients = memcpy(malloc(sizeof made), &made, sizeof made);
   pthread_mutex_unlock(&mutex);
@@ -91,6 +94,13 @@ static PJRT_Error* client_destroy(PJRT_Client_Destroy_Args* args) {
 static PJRT_Error* addressable_devices(PJRT_Client_AddressableDevices_Args* args) {
   args->addressable_devices = find(args->client)->devices;
   args->num_addressable_devices = find(args->client)->count;
+  return NULL;
+}
+
+static PJRT_Error* hardware_id(PJRT_Device_LocalHardwareId_Args* args) {
+  int gpus;
+  cuDeviceGetCount(&gpus);
+  args->local_hardware_id = CPU(Device_LocalHardwareId, args->device).local_hardware_id % gpus;
   return NULL;
 }
 
@@ -125,6 +135,7 @@ const PJRT_Api* GetPjrtApi(void) {
   api.PJRT_Client_Destroy = client_destroy;
   api.PJRT_Client_AddressableDevices = addressable_devices;
   api.PJRT_Client_Compile = compile;
+  api.PJRT_Device_LocalHardwareId = hardware_id;
   api.PJRT_Device_MemoryStats = memory_stats;
   install_memory(&api);
   install_handlers(&api);
