@@ -107,7 +107,12 @@ def test_the_cpus_own_targets_run_too(cuda):
 
 def test_bad_matrices_give_nan_and_spare_their_batch(cuda):
     def f(a):
-        return lax.cholesky(a), lax.eigh(a)[1], lax.svd(a)[2], lax.tridiagonal_solve(0 * a[:, 0], a[:, 1], 0 * a[:, 0], a)
+        return (
+            lax.cholesky(a),
+            lax.eigh(a)[1],
+            lax.svd(a)[2],
+            lax.tridiagonal_solve(0 * a[:, 0], a[:, 1], 0 * a[:, 0], a),
+        )
 
     a = np.stack([np.eye(3) + 1, np.full((3, 3), np.nan), np.zeros((3, 3))])
     failed = [np.isnan(x).reshape(3, -1).any(1).tolist() for x in ga.device_get(ga.compile(for_cuda(f, a))(a))]

@@ -272,7 +272,8 @@ def initialize(
                 "initialize: the default client has started without the other processes' devices; "
                 "call initialize before any other use of devices"
                 # A GPU plugin keeps the devices of its first client, even a closed one.
-                + ", or close goarray.default_client() first" * (defaults.client.platform == "cpu")
+                + ", or close goarray.default_client() first"
+                * (defaults.client.platform == "cpu")
             )
         job = Job(
             coordinator_address,
