@@ -3,7 +3,6 @@ package goarray
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -12,7 +11,7 @@ import (
 
 // check refuses all that the plugin would accept wrongly or hang on: it compares
 // only the byte sizes of arguments. It reports whether any is committed.
-func (e *Executable) check(args []Value) (committed bool, err error) {
+func (e *Executable) check(ctx context.Context, args []Value) (committed bool, err error) {
 	if len(args) != len(e.parameters) {
 		hint := ""
 		if len(args) > len(e.parameters) && strings.HasPrefix(e.signature.Name, "jit_") {
@@ -21,7 +20,7 @@ func (e *Executable) check(args []Value) (committed bool, err error) {
 		return false, refuse(ErrType, "run: got %d arguments; the program takes %d%s", len(args), len(e.parameters), hint)
 	}
 	for i, arg := range args {
-		if err := e.parameters[i].checkValue(arg); err != nil {
+		if err := e.checkValue(ctx, &e.parameters[i], arg); err != nil {
 			return false, argumentError(i, err)
 		}
 		if a, ok := arg.(*Array); ok && a.committed {
@@ -31,17 +30,15 @@ func (e *Executable) check(args []Value) (committed bool, err error) {
 	return committed, e.checkDonors(args)
 }
 
-func (p *port) checkValue(arg Value) error {
+func (e *Executable) checkValue(ctx context.Context, p *port, arg Value) error {
 	if a, _ := arg.(*Array); a != nil {
-		return p.checkArray(a)
+		return e.checkArray(ctx, p, a)
 	}
 	if h, _ := arg.(*Host); h != nil {
 		return p.checkHost(h)
 	}
 	return refuse(ErrInvalid, "it is nil; want an Array or a Host")
 }
-
-func argumentError(i int, err error) error { return fmt.Errorf("run: argument %d: %w", i, err) }
 
 func (p *port) checkType(d DType, shape []int64) error {
 	if p.dtype == dtype.Token && d == dtype.Bool { // how JAX passes a token
@@ -60,7 +57,7 @@ func (p *port) checkHost(h *Host) error {
 	return h.check("host data")
 }
 
-func (p *port) checkArray(a *Array) error {
+func (e *Executable) checkArray(ctx context.Context, p *port, a *Array) error {
 	if a.spec == p.spec {
 		return nil
 	}
@@ -70,11 +67,24 @@ func (p *port) checkArray(a *Array) error {
 	if err := p.checkType(a.dtype, a.layout.Shape); err != nil {
 		return err
 	}
-	if !a.committed || a.identical(p.spec) || a.equivalent(p.spec) || p.replicates(a) {
+	if !a.committed || a.identical(p.spec) || a.equivalent(p.spec) || p.replicates(a) || e.reshards(ctx, a) {
 		return nil
 	}
 	return refuse(ErrInvalid, "the array is committed to %s, but the program takes %s; move it there with device_put",
 		a.sharding, p.sharding)
+}
+
+type reshardingKey struct{}
+
+// WithResharding returns a context under which a run reshards an argument that is committed to
+// the executable's own devices in another way than its parameter, instead of refusing it.
+func WithResharding(parent context.Context) context.Context {
+	return context.WithValue(parent, reshardingKey{}, true)
+}
+
+func (e *Executable) reshards(ctx context.Context, a *Array) bool {
+	return ctx.Value(reshardingKey{}) != nil && len(a.sharding.memories) == len(e.everywhere) &&
+		!slices.ContainsFunc(a.sharding.memories, func(m *Memory) bool { return !slices.Contains(e.everywhere, m.device) })
 }
 
 // replicates reports whether p takes an unevenly sharded array by replicating
@@ -107,7 +117,7 @@ func (e *Executable) checkDonors(args []Value) error {
 	for j, arg := range args {
 		a, _ := arg.(*Array)
 		if i, donated := donatedAs[a]; donated && i != j {
-			return refuse(ErrInvalid, "run: one array is donated as argument %d and also passed as argument %d; pass a clone as one of them", i, j)
+			return &ArgumentError{Index: j, Err: ErrInvalid, donatedAs: &i}
 		}
 	}
 	return nil

@@ -47,7 +47,7 @@ func (c *call) of(list shardList, i int) shardList {
 // start runs e for a caller who holds a reference to it. With queue, it waits while
 // the backlog is full; a call that is part of another must not.
 func (e *Executable) start(ctx context.Context, args []Value, queue bool) ([]*Array, Completion, error) {
-	committed, err := e.check(args)
+	committed, err := e.check(ctx, args)
 	if err != nil {
 		return nil, Completion{}, err
 	}

@@ -35,7 +35,7 @@ func (e *Executable) startMaximal(ctx context.Context, given []Value) ([]*Array,
 	args := slices.Clone(given)
 	for i, p := range e.parameters {
 		a, _ := given[i].(*Array)
-		if p.only == nil || a == nil || !a.committed || a.client() != e.client || a.identical(p.spec) {
+		if p.only == nil || a == nil || !a.committed || a.client() != e.client || a.identical(p.spec) || e.reshards(ctx, a) {
 			continue
 		}
 		if !slices.Equal(a.sharding.memories, p.only.whole.memories) {

@@ -31,7 +31,7 @@ type supervisor struct {
 	table  *HostCallbacks
 	lane   *lane     // nil unless on the CPU
 	inputs shardList // references of its own
-	thread uintptr // the one that launches it, if that matters
+	thread uintptr   // the one that launches it, if that matters
 
 	mu       sync.Mutex // guards the rest
 	failure  error

@@ -209,6 +209,29 @@ def test_results_can_be_passed_back_whatever_their_sharding(client):
     assert first.is_deleted()
 
 
+def test_a_handlers_value_error_is_not_taken_for_a_wrong_sharding(client):
+    calls = []
+
+    def audit(x):
+        calls.append(x)
+        if len(calls) == 1:
+            raise ValueError("run: argument 0 is a bad batch")
+        return x
+
+    ga.ffi.register_ffi_target("audit", audit)
+    audited = jax.jit(jax.ffi.ffi_call("audit", X), in_shardings=on_mesh("y"))
+    model = load(audited, X, disabled_checks=[jax.export.DisabledSafetyCheck.custom_call("audit")])
+    for place in (model.input_shardings[0][0], named((2, 4), "x")):
+        calls.clear()
+        with pytest.raises(ValueError, match=r"^run: argument 0 is a bad batch"):
+            model(ga.device_put(X, place))
+
+
+def test_the_executable_outlives_its_export():
+    executable = load(jnp.negative, X, platforms=("cuda", "cpu")).executable
+    assert_same(executable(1, X)[0], -X)
+
+
 def foreign(x):
     return jax.ffi.ffi_call("only_on_a_gpu", jax.ShapeDtypeStruct(x.shape, x.dtype))(x)
 

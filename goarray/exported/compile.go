@@ -54,7 +54,7 @@ func (e *Export) Compile(ctx context.Context, c *goarray.Client, o Options) (*Fu
 		}
 		return nil, e.explainSkew(c, code, err)
 	}
-	if err := f.bind(index); err != nil {
+	if err := f.bind(ctx, index); err != nil {
 		f.Delete()
 		return nil, err
 	}
@@ -143,12 +143,13 @@ func failedToParse(err error) bool {
 }
 
 // bind matches the program's signature with the file's, which nothing else ties together.
-func (f *Function) bind(platformIndex int) error {
+func (f *Function) bind(ctx context.Context, platformIndex int) error {
 	e := f.export
 	parameters, results := f.executable.Parameters(), f.executable.Results()
 	var want []Leaf
+	var index *goarray.Host
 	if len(e.Platforms) > 1 {
-		index := goarray.Scalar(int32(platformIndex))
+		index = goarray.Scalar(int32(platformIndex))
 		if len(parameters) > 0 && parameters[0].DType == dtype.Int64 {
 			index = goarray.Scalar(int64(platformIndex))
 		}
@@ -164,11 +165,13 @@ func (f *Function) bind(platformIndex int) error {
 			want = append(want, in)
 		}
 	}
-	f.parameters = parameters
-	for _, leaf := range want {
-		f.paths = append(f.paths, leaf.Path)
+	f.leaves = want
+	err := errors.Join(agree("parameter", want, parameters), agree("result", slices.Concat(tokens, e.Outputs), results))
+	if err == nil && index != nil { // it is put once, and uncommitted, or it would commit the results
+		f.index, err = goarray.Put(ctx, index, goarray.Uncommitted(parameters[0].Sharding))
+		f.prefix[0] = f.index
 	}
-	return errors.Join(agree("parameter", want, parameters), agree("result", slices.Concat(tokens, e.Outputs), results))
+	return err
 }
 
 func agree(role string, leaves []Leaf, ports []goarray.Port) error {

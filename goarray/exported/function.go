@@ -3,9 +3,8 @@ package exported
 import (
 	"context"
 	"errors"
-	"regexp"
 	"slices"
-	"strconv"
+	"strings"
 	"sync"
 
 	"goarray/goarray"
@@ -15,9 +14,9 @@ import (
 type Function struct {
 	export     *Export
 	executable *goarray.Executable
-	prefix     []goarray.Value // the platform index and fresh tokens
-	parameters []goarray.Port
-	paths      []string // of each parameter
+	index      *goarray.Array  // the platform's, if the program takes one
+	prefix     []goarray.Value // that, and fresh tokens
+	leaves     []Leaf          // what each parameter stands for
 
 	mu     sync.Mutex
 	tokens []*goarray.Array // from the last call, which the next one's effects wait for
@@ -51,6 +50,9 @@ func (f *Function) Parameters() []goarray.Port {
 func (f *Function) Delete() {
 	f.executable.Delete()
 	f.keepTokens(nil)
+	if f.index != nil {
+		f.index.Delete()
+	}
 }
 
 // Call is Run with the nesting of the function that was exported.
@@ -93,9 +95,16 @@ func (f *Function) Call(ctx context.Context, args ...any) (any, error) {
 // array that lies on the function's devices with another sharding is resharded,
 // as in JAX, so that results can always be passed back in.
 func (f *Function) Run(ctx context.Context, inputs ...goarray.Value) ([]*goarray.Array, error) {
+	results, _, err := f.Start(ctx, inputs...)
+	return results, err
+}
+
+// Start is Run, and also returns the run's completion, which reports a failure
+// even when there is no result to carry it.
+func (f *Function) Start(ctx context.Context, inputs ...goarray.Value) ([]*goarray.Array, goarray.Completion, error) {
 	args, err := f.arguments(inputs)
 	if err != nil {
-		return nil, err
+		return nil, goarray.Completion{}, err
 	}
 	effects := len(f.export.OrderedEffects)
 	var waited []*goarray.Array
@@ -105,21 +114,21 @@ func (f *Function) Run(ctx context.Context, inputs ...goarray.Value) ([]*goarray
 			args[len(f.prefix)-effects+i] = token
 		}
 	}
-	results, err := f.executable.Run(ctx, args...)
-	if errors.Is(err, goarray.ErrInvalid) && f.export.Devices > 1 {
-		results, err = f.runResharded(ctx, args, err)
+	if f.export.Devices > 1 {
+		ctx = goarray.WithResharding(ctx)
 	}
+	results, ran, err := f.executable.Start(ctx, args...)
 	if err != nil {
 		if waited != nil {
 			f.keepTokens(waited)
 		}
-		return nil, f.locate(err)
+		return nil, ran, f.locate(err)
 	}
 	if effects > 0 {
 		deleteAll(waited)
 		f.keepTokens(results[:effects])
 	}
-	return results[effects:], nil
+	return results[effects:], ran, nil
 }
 
 func (f *Function) arguments(inputs []goarray.Value) ([]goarray.Value, error) {
@@ -127,10 +136,10 @@ func (f *Function) arguments(inputs []goarray.Value) ([]goarray.Value, error) {
 	if len(inputs) != len(e.Inputs) {
 		return nil, mistyped("%s: got %d arrays; it was exported with %d", e.Name, len(inputs), len(e.Inputs))
 	}
-	if len(f.prefix) == 0 && len(inputs) == len(f.parameters) {
+	if len(f.prefix) == 0 && len(inputs) == len(f.leaves) {
 		return inputs, nil
 	}
-	args := append(make([]goarray.Value, 0, len(f.parameters)), f.prefix...)
+	args := append(make([]goarray.Value, 0, len(f.leaves)), f.prefix...)
 	for i, value := range inputs {
 		in := &e.Inputs[i]
 		if !in.Unused {
@@ -144,42 +153,10 @@ func (f *Function) arguments(inputs []goarray.Value) ([]goarray.Value, error) {
 			got.DType, got.Shape = h.DType, h.Shape
 		}
 		if got.DType != in.DType || !slices.Equal(got.Shape, in.Shape) {
-			return nil, mistyped("%s: %s: got %s; the program takes %s", e.Name, in.Path, got, in)
+			return nil, mistyped("%s: %s: got %s; the program takes %s%s", e.Name, in.Path, got, in, in.hint())
 		}
 	}
 	return args, nil
-}
-
-// runResharded tries a refused call again, with each array that is on the right
-// devices free to move between them. Donated ones go only if it succeeds.
-func (f *Function) runResharded(ctx context.Context, args []goarray.Value, refusal error) ([]*goarray.Array, error) {
-	args = slices.Clone(args)
-	devices := f.executable.Devices()
-	freed := map[*goarray.Array]*goarray.Array{} // one for each, so that the checks on donors still hold
-	var donated []*goarray.Array
-	for i, arg := range args {
-		a, _ := arg.(*goarray.Array)
-		if a == nil || !a.Committed() || a.Sharding().NumDevices() != len(devices) ||
-			slices.ContainsFunc(a.Sharding().Devices(), func(d *goarray.Device) bool { return !slices.Contains(devices, d) }) {
-			continue
-		}
-		if freed[a] == nil {
-			free, err := a.Rewrap(a.Shape(), goarray.Uncommitted(a.Sharding()))
-			if err != nil {
-				return nil, refusal
-			}
-			defer free.Delete()
-			freed[a] = free
-		}
-		if args[i] = freed[a]; f.parameters[i].Donated {
-			donated = append(donated, a)
-		}
-	}
-	results, err := f.executable.Run(ctx, args...)
-	if err == nil {
-		deleteAll(donated)
-	}
-	return results, err
 }
 
 // takeTokens returns those of a call that is still running. Once it has ended
@@ -213,17 +190,25 @@ func deleteAll(arrays []*goarray.Array) {
 	}
 }
 
-var argumentNumber = regexp.MustCompile(`^run\b|\bargument \d+`)
-
-// locate puts the names that the caller knows in place of the program's positions.
+// locate tells a run's error with the names that the caller knows.
 func (f *Function) locate(err error) error {
-	return &retold{argumentNumber.ReplaceAllStringFunc(err.Error(), func(match string) string {
-		if match == "run" {
-			return f.export.Name
+	text := err.Error()
+	if wrong, ok := errors.AsType[*goarray.ArgumentError](err); ok && strings.HasPrefix(text, wrong.Error()) { // and not a handler's own
+		named := wrong.Describe(f.export.Name, func(i int) string { return f.leaves[i].Path })
+		if errors.Is(wrong, goarray.ErrType) {
+			named += f.leaves[wrong.Index].hint()
 		}
-		if i, err := strconv.Atoi(match[len("argument "):]); err == nil && i < len(f.paths) {
-			return f.paths[i]
-		}
-		return match
-	}), err}
+		text = named + text[len(wrong.Error()):]
+	} else if rest, ok := strings.CutPrefix(text, "run:"); ok {
+		text = f.export.Name + ":" + rest
+	}
+	return &retold{text, err}
+}
+
+// hint ends a message about the type that an input must have.
+func (l Leaf) hint() string {
+	if strings.HasPrefix(l.Extended, "key") {
+		return ", the data of a " + l.Extended + " as jax.random.key_data gives it"
+	}
+	return ""
 }

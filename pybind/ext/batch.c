@@ -4,6 +4,7 @@
 
 int ga_batch_open(ga_batch *batch, Py_ssize_t values, Py_ssize_t results) {
   batch->count = values;
+  batch->names = Py_None;
   batch->dims = batch->room.dims;
   batch->values = batch->room.values;
   batch->sources = batch->room.sources;
@@ -25,6 +26,11 @@ static int is_64_bit(int code) {
   return code == GA_INT64 || code == GA_UINT64 || code == GA_FLOAT64 || code == GA_COMPLEX128;
 }
 
+static PyObject *name_of(ga_batch *batch, Py_ssize_t i) {
+  if (batch->names != Py_None) return PySequence_GetItem(batch->names, i);
+  return PyUnicode_FromFormat("run: argument %zd", i);
+}
+
 int ga_batch_set(ga_batch *batch, Py_ssize_t i, PyObject *object, int wanted) {
   ga_value *value = &batch->values[i];
   *value = (ga_value){0};
@@ -32,8 +38,11 @@ int ga_batch_set(ga_batch *batch, Py_ssize_t i, PyObject *object, int wanted) {
     ga_array *array = (ga_array *)object;
     int is_argument = wanted && wanted != GA_EXACT;
     if (!array->handle || (is_argument && array->strings)) {
-      PyErr_Format(PyExc_TypeError, "run: argument %zd is %s, which no program takes", i,
-                   array->handle ? "an array of strings" : "the prototype of a result");
+      PyObject *name = name_of(batch, i);
+      if (name)
+        PyErr_Format(PyExc_TypeError, "%S is %s, which no program takes", name,
+                     array->handle ? "an array of strings" : "the prototype of a result");
+      Py_XDECREF(name);
       return -1;
     }
     // A Python number that was put on a device fits a parameter as the number would.
@@ -50,7 +59,8 @@ int ga_batch_set(ga_batch *batch, Py_ssize_t i, PyObject *object, int wanted) {
       return 0;
     }
   }
-  PyObject *pair = PyObject_CallMethod(ga_hooks, "to_host", "(Oin)", object, wanted & ~GA_EXACT, i), *host;
+  PyObject *where = batch->names == Py_None ? PyLong_FromSsize_t(i) : name_of(batch, i), *host;
+  PyObject *pair = PyObject_CallMethod(ga_hooks, "to_host", "(OiN)", object, wanted & ~GA_EXACT, where);
   int weak_type = -1;
   if (pair && PyArg_ParseTuple(pair, "O!p", &PyArray_Type, &host, &weak_type)) {
     batch->sources[i] = Py_NewRef(host);

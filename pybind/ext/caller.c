@@ -1,5 +1,5 @@
-// Caller runs an executable. It holds a prototype of each result, so that Python
-// code runs only for a result handler's wrappers.
+// Caller runs an executable or an export. It holds a prototype of each result, so that
+// Python code runs only for a result handler's wrappers.
 #include "ext.h"
 
 enum { MANY = 8, SMALL = 1024 }; // results, and elements
@@ -12,12 +12,14 @@ typedef struct {
   PyObject *parameters; // bytes: the dtype code of each
   PyObject *prototypes; // a tuple of ArrayImpl
   PyObject *finish;     // None, or a function of the tuple of results
+  PyObject *names;      // None, or what errors call each argument
 } caller;
 
 static PyObject *run(caller *self, PyObject *const *args, Py_ssize_t count, ga_handle *completion) {
   Py_ssize_t result_count = PyTuple_GET_SIZE(self->prototypes);
   ga_batch batch;
   if (ga_batch_open(&batch, count, result_count) < 0) return NULL;
+  batch.names = self->names;
   PyObject *results = PyTuple_New(result_count);
   int status = results ? 0 : -1;
   for (Py_ssize_t i = 0; i < count && status >= 0; i++)
@@ -56,14 +58,16 @@ static PyObject *start(PyObject *self, PyObject *const *args, Py_ssize_t count) 
 
 static PyObject *caller_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
   caller c = {.vectorcall = call};
-  if (!PyArg_ParseTuple(args, "O!OSO!O", &ga_handle_type, &c.program, &c.owner, &c.parameters, &PyTuple_Type, &c.prototypes, &c.finish))
+  if (!PyArg_ParseTuple(args, "O!OSO!OO", &ga_handle_type, &c.program, &c.owner, &c.parameters, &PyTuple_Type, &c.prototypes,
+                        &c.finish, &c.names))
     return NULL;
   return ga_record_new(type, &c.ob_base);
 }
 
 // with_results(prototypes) returns a Caller that describes the same results otherwise.
 static PyObject *with_results(caller *self, PyObject *prototypes) {
-  return PyObject_CallFunctionObjArgs((PyObject *)Py_TYPE(self), self->program, self->owner, self->parameters, prototypes, self->finish, NULL);
+  return PyObject_CallFunctionObjArgs((PyObject *)Py_TYPE(self), self->program, self->owner, self->parameters, prototypes, self->finish,
+                                      self->names, NULL);
 }
 
 PyTypeObject ga_caller_type = {
@@ -74,7 +78,7 @@ PyTypeObject ga_caller_type = {
     .tp_call = PyVectorcall_Call,
     .tp_new = caller_new,
     .tp_members = (PyMemberDef[]){GA_HELD(caller, program), GA_HELD(caller, owner), GA_HELD(caller, parameters),
-                                  GA_HELD(caller, prototypes), GA_HELD(caller, finish), {0}},
+                                  GA_HELD(caller, prototypes), GA_HELD(caller, finish), GA_HELD(caller, names), {0}},
     .tp_methods = (PyMethodDef[]){{"start", (PyCFunction)(void *)start, METH_FASTCALL},
                                   {"with_results", (PyCFunction)with_results, METH_O},
                                   {0}},

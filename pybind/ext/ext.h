@@ -109,6 +109,7 @@ typedef struct {
   PyObject **sources; // an ndarray or an ArrayImpl behind each value
   ga_result *results;
   int64_t *dims;
+  PyObject *names; // None, or a tuple of what errors call each value
   struct {
     ga_value values[GA_INLINE_VALUES];
     PyObject *sources[GA_INLINE_VALUES];

@@ -90,8 +90,8 @@ func NewProgram(executable int64, outputs string) int64 {
 	return handle(func() (any, error) {
 		e := executableOf(executable)
 		return &bridge.Program{
-			Executable: e,
-			Dynamic:    slices.ContainsFunc(e.Results(), func(p goarray.Port) bool { return p.Dynamic }),
+			Starter: e,
+			Dynamic: slices.ContainsFunc(e.Results(), func(p goarray.Port) bool { return p.Dynamic }),
 			Outputs: listOf(decode[[]output](outputs), func(o output) bridge.Output {
 				return bridge.Output{Shape: o.Shape, To: placementOf(o.Placement, o.Committed)}
 			}),

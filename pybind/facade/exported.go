@@ -51,7 +51,7 @@ func SummarizeProgram(source int64) string {
 	})
 }
 
-// CompileExport compiles an export, and returns its executable.
+// CompileExport compiles an export, and returns its function.
 func CompileExport(client, export int64, request string) int64 {
 	return handle(func() (any, error) {
 		r := decode[struct {
@@ -63,14 +63,26 @@ func CompileExport(client, export int64, request string) int64 {
 		if err != nil {
 			return nil, fmt.Errorf("load_exported: %w", err)
 		}
-		return f.Executable(), nil
+		return f, nil
 	})
 }
 
-// ExportPlatformIndex returns the place of a client's platform among an export's.
-func ExportPlatformIndex(client, export int64) int64 {
-	return bridge.Guard(func() (int64, error) {
-		index, _ := exportOf(export).PlatformIndex(clientOf(client).Platform())
-		return int64(index), nil
+func functionOf(function int64) *exported.Function { return bridge.Get[*exported.Function](function) }
+
+// FunctionExecutable returns a function's program. Releasing either handle deletes it.
+func FunctionExecutable(function int64) int64 {
+	return handle(func() (any, error) { return functionOf(function).Executable(), nil })
+}
+
+// FunctionProgram makes what the extension's Caller runs.
+func FunctionProgram(function int64) int64 {
+	return handle(func() (any, error) { return &bridge.Program{Starter: functionOf(function)}, nil })
+}
+
+// DeleteFunction deletes a function.
+func DeleteFunction(function int64) bool {
+	return act(func() error {
+		functionOf(function).Delete()
+		return nil
 	})
 }

@@ -65,13 +65,15 @@ class Executable:
         handle: int,
         handlers: Sequence[ResultHandler] | None,
         host_callbacks: Sequence[HostCallback] = (),
+        *,
+        part_of: object = None,
     ) -> Executable:
         self._handle = ext.native.Handle(handle)
-        self._owner: object = self._handle  # what a Caller keeps alive
+        self._owner: object = (self._handle, part_of)  # what a Caller keeps alive
         if host_callbacks:
             from ._callback_table import attach
 
-            self._owner = (self._handle, attach(self._handle, host_callbacks))
+            self._owner = (self._owner, attach(self._handle, host_callbacks))
         facts = ext.decode(ext.native.facade_DescribeExecutable(self._handle))
         self.client = client
         self.name: str = facts["name"]
@@ -112,7 +114,7 @@ class Executable:
             ext.native.prototype(code, result.shape, result.sharding, result.weak_type)
             for code, result in zip(self._result_codes, results, strict=True)
         )
-        return ext.native.Caller(program, self._owner, self._parameter_codes, prototypes, finish)
+        return ext.native.Caller(program, self._owner, self._parameter_codes, prototypes, finish, None)
 
     def _resolve(self, handlers: Sequence[ResultHandler]) -> ext.native.Caller:
         """Turn handlers into native descriptions of the results, checked once, here."""

@@ -41,10 +41,6 @@ class Leaf(NamedTuple):
     sharding: dict[str, Any] | None
     unused: bool
 
-    @property
-    def is_key(self) -> bool:
-        return self.extended.startswith("key")
-
 
 class Tree:
     """exported.Tree in Go, with its place in the arguments and the Python type that stands for it."""

@@ -13,10 +13,7 @@ from typing import Any
 import numpy as np
 
 from ._array import Array
-from ._avals import type_string
-from ._dtypes import code_of
-from ._export_file import ExportFile, Kind, Leaf, Tree
-from ._host import to_host
+from ._export_file import ExportFile, Kind, Tree
 
 Flatten = Callable[[tuple[Any, ...], dict[str, Any]], tuple[Any, ...]]
 
@@ -47,9 +44,9 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def flattener(file: ExportFile) -> Flatten:
-    """A function from args and kwargs to the leaves that the program takes."""
-    w, name, leaves, used = _Writer(), file.name, iter(file.inputs), []
-    adapt, unwrap, check = (w.constant(f) for f in (_adapt, _unwrap, _check_unused))
+    """A function from args and kwargs to the leaves. One that the program does not use may be None."""
+    w, name, leaves, flat = _Writer(), file.name, iter(file.inputs), []
+    adapt, unwrap = w.constant(_adapt), w.constant(_unwrap)
     function = w.constant(name)
 
     def write(tree: Tree, value: str) -> None:
@@ -58,9 +55,9 @@ def flattener(file: ExportFile) -> Flatten:
             if leaf.extended:
                 w.lines.append(f"{value} = {unwrap}({value})")
             if leaf.unused:
-                w.lines.append(f"{check}({function}, {w.constant(leaf)}, {value})")
-            else:
-                used.append(value)
+                blank = np.broadcast_to(np.zeros((), leaf.dtype), leaf.shape)
+                w.lines.append(f"if {value} is None: {value} = {w.constant(blank)}")
+            flat.append(value)
             return
         children = [w.variable() for _ in tree.children]
         differs = f"type({value}) is not {w.constant(tree.type)}"
@@ -78,7 +75,7 @@ def flattener(file: ExportFile) -> Flatten:
 
     write(file.arguments, "args")
     write(file.keywords, "kwargs")
-    return w.function("args, kwargs", _listed(used))  # type: ignore[no-any-return]
+    return w.function("args, kwargs", _listed(flat))  # type: ignore[no-any-return]
 
 
 def nester(*trees: Tree) -> Callable[[Sequence[Any]], Any]:
@@ -151,19 +148,3 @@ def _unwrap(value: Any) -> Any:
         return np.zeros(value.shape, bool) if dtype.names == ("float0",) else value
     jax = sys.modules.get("jax")
     return jax.random.key_data(value) if jax and isinstance(value, jax.Array) else value
-
-
-def _check_unused(function: str, leaf: Leaf, value: Any) -> None:
-    """An argument that the program does not read may be None, but not something that could never fit."""
-    if value is None or (
-        isinstance(value, Array | np.ndarray) and (value.shape, value.dtype) == (leaf.shape, leaf.dtype)
-    ):
-        return
-    if not isinstance(value, Array) or (value.weak_type and not value.shape):
-        try:
-            value, _ = to_host(value, code_of(leaf.dtype), 0)
-        except (TypeError, OverflowError) as error:
-            raise type(error)(str(error).replace("run: argument 0", f"{function}: {leaf.path}", 1)) from None
-    if (value.shape, value.dtype.name) != (leaf.shape, leaf.dtype.name):
-        got, want = type_string(value.dtype, value.shape), type_string(leaf.dtype, leaf.shape)
-        raise TypeError(f"{function}: {leaf.path}: got {got}; the program takes {want}")

@@ -3,27 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from . import _extension as ext
-from ._array import Array
 from ._avals import ShapedArray, ShapeDtypeStruct
 from ._client import Client, client_among
 from ._device import Device
+from ._dtypes import code_of
 from ._executable import Executable, _places
 from ._export_file import ExportFile, Leaf, Source
 from ._export_nesting import flattener, nested, nester
 from ._mesh import PartitionSpec, make_mesh
 from ._options import OptionValue, typed_options
 from ._sharding import NamedSharding
-from ._transfer import put_exactly
-
-Run = Callable[..., tuple[Any, ...]]
 
 
 class Exported:
@@ -50,8 +44,10 @@ class Exported:
     def __init__(self) -> None:
         raise TypeError("make an Exported with load_exported")
 
-    def _own(self, file: ExportFile, executable: Executable, platform_index: int) -> Exported:
-        self.executable = executable
+    def _own(self, file: ExportFile, client: Client, function: ext.native.Handle) -> Exported:
+        handle = ext.native.facade_FunctionExecutable(function)
+        self.executable = executable = object.__new__(Executable)._own(client, handle, None, part_of=function)
+        self._function = function
         self.fun_name, self.platforms = file.name, file.platforms
         self.nr_devices: int = file.facts["Devices"]
         self._arguments, self._keywords, self._result = file.arguments, file.keywords, file.result
@@ -67,12 +63,15 @@ class Exported:
             for leaf, port in zip(file.outputs, executable.results[effects:], strict=True)
         ]
 
-        run: Run = executable._caller([*executable.results[:effects], *self._outputs], None, None)
-        if indexed:
-            run = _prepending(run, executable.parameters[0], platform_index)
-        if effects:
-            run = _threading_tokens(run, effects)
-        self.call: Callable[..., Any] = _nesting(file, run, _Recovery(file.name, used, hidden, executable))
+        run = ext.native.Caller(
+            ext.native.Handle(ext.native.facade_FunctionProgram(function)),
+            executable._owner,
+            bytes(code_of(leaf.dtype) for leaf in file.inputs),
+            tuple(ext.native.prototype(code_of(s.dtype), s.shape, s.sharding, s.weak_type) for s in self._outputs),
+            None,
+            tuple(f"{file.name}: {leaf.path}" for leaf in file.inputs),
+        )
+        self.call: Callable[..., Any] = _nesting(file, run)
         setattr(self, "__call__", self.call)  # noqa: B010
         return self
 
@@ -113,7 +112,7 @@ class Exported:
 
     def delete(self) -> None:
         """Free the program once its running calls have ended."""
-        self.executable.delete()
+        ext.native.facade_DeleteFunction(self._function)
 
     def __repr__(self) -> str:
         arrays = f"{len(self._inputs)} -> {len(self._outputs)} arrays"
@@ -138,88 +137,13 @@ def _describe(leaf: Leaf, port: ShapeDtypeStruct | None, executable: Executable)
     return ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding, weak_type=leaf.weak_type)
 
 
-def _nesting(file: ExportFile, run: Run, recovery: _Recovery) -> Callable[..., Any]:
+def _nesting(file: ExportFile, run: ext.native.Caller) -> Callable[..., Any]:
     flatten, nest = flattener(file), nester(file.result)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        leaves = flatten(args, kwargs)
-        try:
-            return nest(run(*leaves))
-        except (TypeError, ValueError, OverflowError, RuntimeError) as error:
-            if not (freed := recovery.free_to_move(error, leaves)):
-                recovery.locate(error)
-                raise
-        return nest(recovery.run_resharded(run, leaves, freed))
+        return nest(run(*flatten(args, kwargs)))
 
     return call
-
-
-def _prepending(run: Run, port: ShapeDtypeStruct, platform_index: int) -> Run:
-    """Pass the index, uploaded once. It is uncommitted, or it would commit the results."""
-    placed = put_exactly(np.array(platform_index, port.dtype), port.sharding)
-    index = placed._rewrap("load_exported", placed.aval, placed.sharding, committed=False)
-    return lambda *leaves: run(index, *leaves)
-
-
-def _threading_tokens(run: Run, effects: int) -> Run:
-    """Make the ordered effects of each call wait for those of the one before."""
-    fresh = (np.zeros(0, bool),) * effects
-    last: tuple[Array, ...] = ()
-
-    def ordered(*leaves: Any) -> tuple[Any, ...]:
-        nonlocal last
-        # A call that has ended needs no waiting for, and its failure must not spread.
-        results = run(*(last if last and not last[0].is_ready() else fresh), *leaves)
-        last = results[:effects]
-        return results[effects:]
-
-    return ordered
-
-
-class _Recovery:
-    """What is done about a call that the executable has refused."""
-
-    def __init__(self, name: str, used: list[Leaf], hidden: int, executable: Executable) -> None:
-        self._name, self._used, self._hidden = name, used, hidden
-        self._devices = set(executable.devices())
-        self._donors = [i - hidden for i in executable.donate_argnums if i >= hidden]
-
-    def free_to_move(self, error: Exception, leaves: Sequence[Any]) -> dict[int, Array]:
-        """An uncommitted twin, by id, of each array that JAX would reshard for the call."""
-        if not isinstance(error, ValueError) or len(self._devices) == 1:
-            return {}
-        return {
-            id(x): x._rewrap(self._name, x.aval, x.sharding, committed=False)
-            for x in leaves
-            if isinstance(x, Array) and x.committed and not x.is_deleted() and x.sharding.device_set == self._devices
-        }
-
-    def run_resharded(self, run: Run, leaves: Sequence[Any], freed: dict[int, Array]) -> tuple[Any, ...]:
-        try:
-            results = run(*(freed.get(id(x), x) for x in leaves))
-        except (TypeError, ValueError, OverflowError, RuntimeError) as error:
-            self.locate(error)
-            raise
-        for i in self._donors:
-            if id(leaves[i]) in freed:
-                leaves[i].delete()
-        return results
-
-    def locate(self, error: Exception) -> None:
-        """Put the names that the caller knows in place of the program's positions."""
-        named: list[Leaf] = []
-
-        def path(match: re.Match[str]) -> str:
-            if not 0 <= (i := int(match[1]) - self._hidden) < len(self._used):
-                return match[0]
-            named.append(self._used[i])
-            return self._used[i].path
-
-        if len(error.args) == 1 and isinstance(text := error.args[0], str) and text.startswith("run: "):
-            text = self._name + re.sub(r"\bargument (\d+)", path, text.removeprefix("run"))
-            if isinstance(error, TypeError) and named and named[0].is_key:
-                text += f", the data of a {named[0].extended} as jax.random.key_data gives it"
-            error.args = (text,)
 
 
 def load_exported(
@@ -245,6 +169,4 @@ def load_exported(
     client, places = _places(op, devices, client)
     request = {"Devices": places, "Overrides": typed_options(op, compiler_options)}
     handle = ext.native.facade_CompileExport(client._handle, file.handle, ext.encode(request))
-    executable = object.__new__(Executable)._own(client, handle, None)
-    index = ext.native.facade_ExportPlatformIndex(client._handle, file.handle)
-    return object.__new__(Exported)._own(file, executable, index)
+    return object.__new__(Exported)._own(file, client, ext.native.Handle(handle))

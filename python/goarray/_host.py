@@ -15,22 +15,27 @@ NDArray = np.ndarray[Any, np.dtype[Any]]
 _NARROWER = {"int64": np.int32, "uint64": np.uint32, "float64": np.float32, "complex128": np.complex64}
 
 
-def to_host(value: object, wanted: int, position: int) -> tuple[NDArray, bool]:
+def to_host(value: object, wanted: int, position: int | str) -> tuple[NDArray, bool]:
     """Return `value` as an ndarray, and whether it is weakly typed.
 
     `wanted` is the dtype code of the program's parameter at that position, or 0 in a transfer.
+    In place of the position, an argument may have a name.
     """
     if wanted and isinstance(value, Array) and value._is_traced:
         raise TypeError(
-            f"run: argument {position} is traced, and a program that is already compiled cannot join a trace; "
+            f"{_argument(position)} is traced, and a program that is already compiled cannot join a trace; "
             "call it outside jit, or through pure_callback"
         )
     try:
         return _to_host(value.item() if isinstance(value, Array) else value, dtype_of(wanted) if wanted else None)
     except (TypeError, OverflowError) as error:
         if type(error) in (TypeError, OverflowError):
-            error.args = (f"{f'run: argument {position}' if wanted else 'device_put'}: {error}",)
+            error.args = (f"{_argument(position) if wanted else 'device_put'}: {error}",)
         raise
+
+
+def _argument(position: int | str) -> str:
+    return position if isinstance(position, str) else f"run: argument {position}"
 
 
 def _to_host(value: object, parameter: np.dtype[Any] | None) -> tuple[NDArray, bool]:

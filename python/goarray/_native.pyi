@@ -24,7 +24,14 @@ class Handle:
 
 class Caller:
     def __new__(
-        cls, program: Handle, owner: object, parameters: bytes, prototypes: tuple[Array, ...], finish: object, /
+        cls,
+        program: Handle,
+        owner: object,
+        parameters: bytes,
+        prototypes: tuple[Array, ...],
+        finish: object,
+        names: tuple[str, ...] | None,
+        /,
     ) -> Caller: ...
     def __call__(self, *args: object) -> tuple[Any, ...]: ...
     def with_results(self, prototypes: tuple[Array, ...], /) -> Caller: ...

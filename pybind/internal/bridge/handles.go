@@ -75,7 +75,7 @@ func release(handle int64) {
 		object.Delete()
 	case *goarray.View:
 		object.Release()
-	case *goarray.Executable:
+	case interface{ Delete() }:
 		object.Delete()
 	case interface{ Release() }:
 		object.Release()

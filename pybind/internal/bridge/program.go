@@ -1,15 +1,20 @@
 package bridge
 
 import (
+	"context"
 	"sync/atomic"
 
 	"goarray/goarray"
 )
 
-// Program is an executable with what its result handlers ask for. It does not
-// own the executable.
+// Starter is an executable, or an export's function.
+type Starter interface {
+	Start(context.Context, ...goarray.Value) ([]*goarray.Array, goarray.Completion, error)
+}
+
+// Program is a Starter with what its result handlers ask for. It does not own that.
 type Program struct {
-	Executable *goarray.Executable
+	Starter Starter
 	// Dynamic says that the shape of some result is known only once it has run.
 	Dynamic bool
 	// Outputs is nil, or has an entry for each result.
@@ -48,7 +53,7 @@ type Output struct {
 }
 
 func (p *Program) start(args []goarray.Value) ([]*goarray.Array, goarray.Completion, error) {
-	results, completion, err := p.Executable.Start(RunContext(), args...)
+	results, completion, err := p.Starter.Start(RunContext(), args...)
 	for i := 0; i < len(p.Outputs) && err == nil; i++ {
 		var rewrapped *goarray.Array
 		if rewrapped, err = results[i].Rewrap(p.Outputs[i].Shape, p.Outputs[i].To); err == nil {
