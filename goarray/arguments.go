@@ -134,6 +134,8 @@ func (p *port) guard(ctx context.Context, arg Value) error {
 		return nil
 	case p.only != nil && slices.Equal(a.sharding.memories, p.only.whole.memories):
 		return nil
+	case a.client() != p.client():
+		return cmp.Or(guardTransfer(ctx, deviceToHost, false, a.spec), guardTransfer(ctx, hostToDevice, false, p.spec))
 	}
 	return guardTransfer(ctx, deviceToDevice, false, p.spec)
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/bits"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -108,9 +109,19 @@ func (r *mappedRange) Close() (err error) {
 
 // allocateMapped takes memory from the host pool that is to be copied to or from a device.
 func (c *Client) allocateMapped(size int64) (*hostmem.Block, error) {
-	block, err := allocate(size)
+	if c.platform == "cpu" || size < minMapped || size > minChunked {
+		block, err := allocate(size)
+		if err == nil {
+			c.mapForTransfer(block)
+		}
+		return block, err
+	}
+	// Mapping is slow, so transfers of any length make do with a few sizes. Such a block is soon
+	// free again, and is mapped even when the results that the user keeps have reached the limit.
+	block, err := allocate(1 << bits.Len64(uint64(size-1)))
 	if err == nil {
-		c.mapForTransfer(block)
+		block.Shrink(size)
+		_ = c.mapped.pool.Add(block)
 	}
 	return block, err
 }

@@ -3,6 +3,7 @@ package goarray
 // Dividing the GPUs of a machine among the members of a group that run on it.
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -29,11 +30,17 @@ type gpuClaim struct {
 
 var thisProcess = rand.Text()
 
-// ownClaim lists no GPUs unless the client is going to try CUDA.
+// ownClaim lists no GPUs unless the client is going to try a CUDA plugin that can run on them.
 func (s startup) ownClaim() gpuClaim {
 	claim := gpuClaim{Process: thisProcess, Named: s.visibleDevices()}
-	claim.Preferred, _ = strconv.Atoi(cenv.Get("LOCAL_RANK"))
-	if isCUDA(s.locations[0]) {
+	rank, err := strconv.ParseUint(cenv.Get("LOCAL_RANK"), 10, 31)
+	claim.Preferred = int(rank)
+	// The GPUs of another maker cannot be listed, so there the launcher's word decides.
+	shared := err == nil && cmp.Or(cenv.Get("LOCAL_WORLD_SIZE"), "1") != "1"
+	if first := s.locations[0]; shared && claim.Named == nil && isGPU(first.Name) && !isCUDA(first) {
+		claim.Named = []int64{int64(rank)}
+	}
+	if slices.ContainsFunc(s.locations, func(at pjrt.Location) bool { return isCUDA(at) && checkCUDA(at, nil) == nil }) {
 		gpus, _ := cuda.Devices() // starting the plugin reports a failure
 		for _, gpu := range gpus {
 			claim.GPUs = append(claim.GPUs, gpu.UUID)

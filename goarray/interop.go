@@ -74,7 +74,7 @@ type DeviceMemory struct {
 }
 
 // Import makes an array of memory on a device. Under [Alias] or [Share] it shares
-// row-major memory that is aligned to 16 bytes, which must then not be written.
+// row-major memory that is aligned to 16 bytes, or 64 on the CPU, which must then not be written.
 // Otherwise it makes a copy, which has finished when it returns.
 func Import(ctx context.Context, m DeviceMemory, on *Device, mode Mode) (*Array, error) {
 	const op = "import"
@@ -100,7 +100,8 @@ func Import(ctx context.Context, m DeviceMemory, on *Device, mode Mode) (*Array,
 	if mode == Share && !rowMajor {
 		return nil, refuse(ErrCannotShare, "%s: sharing takes row-major memory, and the strides are %v", op, m.Strides)
 	}
-	c, aligned := on.client, m.Address%viewAlignment == 0
+	c := on.client
+	aligned := m.Address%viewAlignment == 0 && (c.platform != "cpu" || m.Address%zeroCopyAlignment == 0)
 	if !aligned && mode == Share && c.platform != "cpu" { // the CPU plugin refuses it itself
 		return nil, refuse(ErrCannotShare, "%s: sharing takes memory aligned to %d bytes, and the address is %#x", op, viewAlignment, m.Address)
 	}

@@ -115,13 +115,10 @@ func (t *chunkedTile) send(ctx context.Context, source window, want spec, part s
 			return err
 		}
 		block.Retain()
-		sent, err := u.start(data, offset, t.offset == u.shard.size, func() {
+		sent := u.start(data, offset, t.offset == u.shard.size, func() {
 			block.Release()
 			c.uploads.release()
 		})
-		if err != nil {
-			return err
-		}
 		t.inFlight[len(t.inFlight)-1] = append(t.inFlight[len(t.inFlight)-1], sent)
 	}
 	return nil

@@ -6,14 +6,17 @@ import (
 	"fmt"
 	"slices"
 
+	"goarray/goarray/internal/hostmem"
 	"goarray/pjrt"
 )
 
 // rawUpload is a buffer that the plugin fills from pieces of raw bytes.
 type rawUpload struct {
-	manager  pjrt.TransferManager
-	shard    *storage
-	complete bool // the plugin has the last piece
+	manager pjrt.TransferManager
+	shard   *storage
+	latest  *future // the end of the piece that was started last, or nil
+	ended   bool    // the plugin has the last piece, or has failed to copy one
+	failure error   // of a piece
 }
 
 // beginRawUpload is for a shape that is not empty. The caller ends the upload with
@@ -36,50 +39,61 @@ func beginRawUpload(m *Memory, d DType, shape []int64) (*rawUpload, error) {
 	return u, nil
 }
 
-// start hands the plugin a piece. It calls done exactly once, when data is free again, and
-// before the future ends.
-func (u *rawUpload) start(data []byte, offset int64, last bool, done func()) (*future, error) {
+// send has the plugin copy a piece, and waits. Once a copy has failed, the CUDA plugin aborts
+// at the next call for that buffer, so no piece may be sent while another is on its way.
+func (u *rawUpload) send(data []byte, offset int64, last bool) error {
+	if u.ended && u.failure != nil {
+		return u.failure
+	}
 	if len(data) == 0 {
 		data = nothing
 	}
 	event, err := u.manager.Transfer(data, offset, last)
-	if err != nil {
-		done()
-		return nil, err
+	if err == nil {
+		err = finishAll([]*future{u.shard.memory.device.client.watchFuture(event, nil)})
+		u.ended = last || err != nil
 	}
-	u.complete = last
-	sent := newFuture()
-	u.shard.memory.device.client.watch(event, func(err error) {
-		done()
-		sent.complete(err)
+	u.failure = err
+	return err
+}
+
+// start sends a piece once those that were started before it have arrived. It calls done exactly
+// once, when data is free again, and before the future ends.
+func (u *rawUpload) start(data []byte, offset int64, last bool, done func()) *future {
+	previous := u.latest
+	u.latest = background(func() error {
+		defer done()
+		if err := finishAll([]*future{previous}); err != nil {
+			return err
+		}
+		return u.send(data, offset, last)
 	})
-	return sent, nil
+	return u.latest
 }
 
 // write returns when the plugin has finished with data. What is large and not mapped goes
 // through mapped memory, a chunk being copied there while the one before is sent.
-func (u *rawUpload) write(data []byte, offset int64, last bool) error {
+func (u *rawUpload) write(data []byte, offset int64, last bool) (err error) {
 	c := u.shard.memory.device.client
 	if !c.needsStaging(data) {
-		sent, err := u.start(data, offset, last, func() {})
-		return cmp.Or(err, finishAll([]*future{sent}))
+		return u.send(data, offset, last)
 	}
-	var previous *future
 	end := offset + int64(len(data))
 	for part := range slices.Chunk(data, chunkBytes) {
-		var sent *future
-		block, err := c.allocateMapped(int64(len(part)))
-		if err == nil {
-			copyBytes(block.Bytes(), part)
-			sent, err = u.start(block.Bytes(), offset, last && offset+int64(len(part)) == end, block.Release)
+		var block *hostmem.Block
+		if block, err = c.allocateMapped(int64(len(part))); err != nil {
+			break
 		}
-		if err = cmp.Or(finishAll([]*future{previous}), err); err != nil {
-			_ = finishAll([]*future{sent})
-			return err
+		copyBytes(block.Bytes(), part)
+		previous := u.latest
+		u.start(block.Bytes(), offset, last && offset+int64(len(part)) == end, block.Release)
+		if finishAll([]*future{previous}) != nil {
+			break
 		}
-		previous, offset = sent, offset+int64(len(part))
+		offset += int64(len(part))
 	}
-	return finishAll([]*future{previous})
+	err, u.latest = cmp.Or(finishAll([]*future{u.latest}), err), nil
+	return err
 }
 
 // finish writes the last piece, and returns the shard.
@@ -99,8 +113,10 @@ func (u *rawUpload) abandon() {
 
 // closeManager fails the shard, unless it has had its last piece. None may still be on its way.
 func (u *rawUpload) closeManager() {
-	if !u.complete {
-		u.manager.Fail(pjrt.Aborted, "the upload was abandoned")
+	if !u.ended {
+		code, cause := pjrt.Aborted, cmp.Or(u.failure, errors.New("the upload was abandoned"))
+		errors.As(cause, &code)
+		u.manager.Fail(code, cause.Error())
 	}
 	u.manager.Destroy()
 }

@@ -149,9 +149,12 @@ func TestAChunkedTransferThatFailsPartWayFreesAll(t *testing.T) {
 		for _, function := range []string{"Client_CreateBuffersForAsyncHostToDevice", "AsyncHostToDeviceTransferManager_TransferData", "Buffer_ReadyEvent"} {
 			failAtEachCall(r, s, function, func() error {
 				a, err := goarray.Put(r.ctx, h, r.sharded("{replicated}", 0, 1))
-				if err == nil {
+				if err != nil {
+					return err
+				}
+				defer a.Delete()
+				if err = a.Wait(r.ctx); err == nil {
 					r.requireBytes(h.Data, a)
-					a.Delete()
 				}
 				return err
 			})
@@ -159,5 +162,36 @@ func TestAChunkedTransferThatFailsPartWayFreesAll(t *testing.T) {
 		a := r.put(h, r.devices[0])
 		s.fail("Buffer_CopyRawToHost", 1, pjrt.DataLoss)
 		require.ErrorIs(r, a.ReadRaw(r.ctx, 0, into), pjrt.DataLoss)
+	})
+}
+
+func TestNothingFollowsAChunkThatFailed(t *testing.T) {
+	onStandIn(t, goarray.ClientOptions{}, func(r *rig, s *standIn) {
+		h := pattern(chunked)
+		s.failPiece()
+		require.ErrorContains(r, r.put(h, r.devices[0]).Wait(r.ctx), "copy failed")
+
+		m, later, err := goarray.NewTransferManager(r.devices[0], goarray.ArrayType{DType: h.DType, Shape: h.Shape})
+		r.ownAll(later, err)
+		s.failPiece()
+		require.ErrorContains(r, m.TransferRaw(r.ctx, 0, 0, h.Data, false), "copy failed")
+		require.Error(r, m.TransferRaw(r.ctx, 0, 0, h.Data, false))
+		require.NoError(r, m.Close())
+		require.Error(r, later[0].Wait(r.ctx))
+	})
+}
+
+func TestASecondClientAndManyLengthsUseFewMappings(t *testing.T) {
+	onStandIn(t, goarray.ClientOptions{}, func(r *rig, s *standIn) {
+		unmapped, calls := s.unmappedBytes(), s.mapCalls()
+		for _, on := range []*rig{r, open(t, goarray.ClientOptions{Platform: s.path})} {
+			for size := int64(megabyte + 1); size < 2*megabyte; size += 50_000 {
+				a := on.put(pattern(size), on.devices[0])
+				require.NoError(r, a.Wait(r.ctx))
+				a.Delete()
+			}
+		}
+		require.Equal(r, unmapped, s.unmappedBytes())
+		require.LessOrEqual(r, s.mapCalls()-calls, int64(6))
 	})
 }

@@ -17,6 +17,7 @@ type standIn struct {
 	hold, transfers, driverBusy                           func(bool)
 	unmappedBytes, mappedBytes, mapCalls, faults, unfreed func() int64
 	driverUnreturned                                      func() int64
+	failPiece                                             func()
 	received                                              func(int32) float32
 	compileOptions                                        func() string
 	isRegistered                                          func(string) bool
@@ -40,6 +41,7 @@ func loadStandIn(t *testing.T) *standIn {
 		"standin_mapped_bytes": &s.mappedBytes, "standin_map_calls": &s.mapCalls, "standin_faults": &s.faults,
 		"standin_unfreed": &s.unfreed, "standin_received": &s.received, "standin_compile_options": &s.compileOptions,
 		"standin_is_registered": &s.isRegistered, "driver_busy": &s.driverBusy, "driver_unreturned": &s.driverUnreturned,
+		"standin_fail_piece": &s.failPiece,
 	} {
 		purego.RegisterLibFunc(function, library, name)
 	}
@@ -58,7 +60,7 @@ func onStandIn(t *testing.T, o goarray.ClientOptions, test func(r *rig, s *stand
 		eventually(t, "all is given back", func() bool {
 			return goarray.HostPool().InUseBytes <= before && s.mappedBytes() == 0 && s.unfreed() == 0 && s.driverUnreturned() == 0
 		})
-		require.Zero(t, s.faults(), "mappings that ended under a transfer, or outlived their client")
+		require.Zero(t, s.faults(), "mappings that ended too soon or too late, and calls at which the real plugin aborts")
 	})
 	defer s.hold(false)
 	defer s.transfers(false)

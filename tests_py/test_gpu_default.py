@@ -32,6 +32,13 @@ def test_an_export_runs_where_it_can_and_mixes_with_default_arrays(cuda, platfor
     assert_same(total, W @ X + W[0])
 
 
+@pytest.mark.parametrize("guard", [ga.transfer_guard_device_to_host, ga.transfer_guard_host_to_device])
+def test_a_move_between_platforms_obeys_the_hosts_guards(cuda, guard):
+    model, arrays = ga.load_exported(export("cpu")), ga.device_put([W, X])
+    with guard("disallow"), pytest.raises(ga.XlaRuntimeError, match="disallows an implicit"):
+        model(*arrays)
+
+
 def test_what_is_named_is_never_replaced(cuda):
     for place in ({"client": cuda}, {"devices": cuda.devices()[0]}):
         with pytest.raises(ValueError, match="exported for cpu, and the client's platform is cuda"):

@@ -23,6 +23,15 @@ def test_a_slice_that_is_misaligned_is_copied_or_refused_at_once(cuda):
     assert_same(tail(4, copy=False) + 1, counting(9)[4:] + 1)
 
 
+@pytest.mark.parametrize("offset", [1, 4, 8, 12])
+@pytest.mark.parametrize("copy", [None, True])
+def test_the_cpu_copies_what_is_not_aligned_to_64_bytes(offset, copy):
+    whole = ga.device_put(counting(20)).block_until_ready()
+    address = whole.unsafe_buffer_pointer() + 4 * offset
+    tail = ga.from_device_pointer(address, (20 - offset,), np.float32, whole.device, owner=whole, copy=copy)
+    assert_same(tail, counting(20)[offset:])
+
+
 def test_both_protocols_share(gpu):
     x = ga.device_put(counting(4, 16), gpu.devices()[0])
     for y in (ga.from_cuda_array_interface(x, device=x.device), ga.from_dlpack(x.__dlpack__(), device=x.device)):

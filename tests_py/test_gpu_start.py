@@ -118,6 +118,11 @@ class TestRanks:
     def test_each_gets_its_own(self, launch, before, ids, lines):
         assert sorted(launch(before, ids).stdout.splitlines()) == lines
 
+    def test_gpus_that_do_not_start_are_not_shared_out(self, launch):
+        done = launch(check=False, STANDIN_GPUS="1", STANDIN_CUDA="12040")
+        assert (done.returncode, sorted(done.stdout.splitlines())) == (0, ["0 [0] 2", "1 [0] 2"])
+        assert done.stderr.count("goarray: using the CPU") == 2
+
     @pytest.mark.parametrize(
         ("before", "machine", "message"),
         [

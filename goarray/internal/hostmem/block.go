@@ -38,6 +38,15 @@ func (b *Block) Pointer() unsafe.Pointer { return b.ptr }
 // clearing such a block leaves its pages untouched.
 func (b *Block) Zeroed() bool { return b.zeroed }
 
+// Shrink shortens a block that nothing else refers to yet. It keeps all of its memory.
+func (b *Block) Shrink(size int64) {
+	p := b.span.class.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stats.InUseBytes -= b.size - size
+	b.size = size
+}
+
 // Retain adds a reference. It does not revive a block whose last reference has gone.
 func (b *Block) Retain() { b.count(+1) }
 

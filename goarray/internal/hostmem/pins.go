@@ -13,9 +13,10 @@ import (
 type Pins struct {
 	pin func(pages []byte) (io.Closer, error)
 
-	mu    sync.Mutex          // held across the driver's calls, so that none follows Close
-	spans map[*span]io.Closer // nil once closed
-	bytes atomic.Int64
+	mu        sync.Mutex          // held while the driver pins, so that it does not after Close
+	spans     map[*span]io.Closer // nil once closed
+	unpinning sync.WaitGroup      // outside mu, since a driver may first wait for the device
+	bytes     atomic.Int64
 }
 
 // NewPins returns an empty set, which the caller closes. Pin gets whole pages that overlap no
@@ -27,16 +28,20 @@ func NewPins(pin func(pages []byte) (io.Closer, error)) *Pins {
 // handover lets one set at a time take a span that is unpinned.
 var handover sync.Mutex
 
-// Add pins the memory under a live block. It does nothing if an open set, this or another, has
-// done so, since a driver refuses to pin pages twice; nor if this set is closed.
+// Add pins the memory under a live block that no transfer is using, unless this set is closed. A
+// driver refuses to pin pages twice, so another set that has them lets go first. If other blocks
+// lie in the same pages, it keeps them.
 func (p *Pins) Add(b *Block) error {
 	s := b.span
 	if s.pins.Load() == p {
 		return nil
 	}
+	if holder := s.pins.Load(); holder != nil && s.class.size > maxShared {
+		holder.drop(s)
+	}
 	handover.Lock()
 	defer handover.Unlock()
-	if holder := s.pins.Load(); holder != nil && holder.isOpen() {
+	if holder := s.pins.Load(); holder != nil && holder.has(s) {
 		return nil
 	}
 	p.mu.Lock()
@@ -64,24 +69,30 @@ func (p *Pins) Close() (err error) {
 	for _, pinned := range p.spans {
 		err = errors.Join(err, pinned.Close())
 	}
+	p.unpinning.Wait()
 	p.spans = nil
 	p.bytes.Store(0)
 	return err
 }
 
-func (p *Pins) isOpen() bool {
+func (p *Pins) has(s *span) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.spans != nil
+	return p.spans[s] != nil
 }
 
-// drop unpins a span that is about to be unmapped.
+// drop unpins a span that no transfer is using.
 func (p *Pins) drop(s *span) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if pinned := p.spans[s]; pinned != nil {
-		delete(p.spans, s)
-		p.bytes.Add(-s.size)
-		_ = pinned.Close() // the pages go either way
+	pinned := p.spans[s]
+	if pinned == nil {
+		p.mu.Unlock()
+		return
 	}
+	delete(p.spans, s)
+	p.bytes.Add(-s.size)
+	p.unpinning.Add(1)
+	p.mu.Unlock()
+	defer p.unpinning.Done()
+	_ = pinned.Close() // the pages go either way
 }

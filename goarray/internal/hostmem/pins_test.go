@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -59,10 +60,10 @@ func TestASpanIsPinnedOnceAndUnpinnedBeforeItIsUnmapped(t *testing.T) {
 	assert.Empty(t, d.pinned)
 }
 
-func TestAnotherSetPinsASpanOnlyAfterTheFirstHasClosed(t *testing.T) {
+func TestAnotherSetPinsASharedSpanOnlyAfterTheFirstHasClosed(t *testing.T) {
 	p, first, second := testPool(t, gib), new(driver), new(driver)
 	old, next := first.open(t), second.open(t)
-	blocks := allocAll(t, p, mib)
+	blocks := allocAll(t, p, kib)
 	defer releaseAll(blocks)
 	pinAll(t, old, blocks)
 	pinAll(t, next, blocks)
@@ -76,6 +77,34 @@ func TestAnotherSetPinsASpanOnlyAfterTheFirstHasClosed(t *testing.T) {
 	second.refusal = nil
 	pinAll(t, next, blocks)
 	assert.Len(t, second.pinned, 1)
+}
+
+func TestASpanOfOneBlockGoesToTheSetThatAsks(t *testing.T) {
+	p, first, second := testPool(t, gib), new(driver), new(driver)
+	blocks := allocAll(t, p, mib)
+	defer releaseAll(blocks)
+	pinAll(t, first.open(t), blocks)
+	pinAll(t, second.open(t), blocks)
+	assert.Empty(t, first.pinned)
+	assert.Len(t, second.pinned, 1)
+}
+
+func TestPinningDoesNotWaitForAnUnpinning(t *testing.T) {
+	p, begun, end := testPool(t, gib), make(chan bool, 2), make(chan bool)
+	pins := NewPins(func([]byte) (io.Closer, error) {
+		return closer(func() error { begun <- true; <-end; return nil }), nil
+	})
+	blocks := allocAll(t, p, mib, mib)
+	pinAll(t, pins, blocks[:1])
+	blocks[0].Release()
+	var trimming sync.WaitGroup
+	trimming.Go(func() { p.trim() })
+	<-begun
+	pinAll(t, pins, blocks[1:])
+	close(end)
+	trimming.Wait()
+	assert.Equal(t, mib, pins.Bytes())
+	blocks[1].Release()
 }
 
 func TestOnlyUntouchedMemoryIsCalledZeroed(t *testing.T) {

@@ -21,6 +21,7 @@ static struct job {
   struct job* next;
 }* jobs;
 
+static atomic_bool fail_piece;
 static atomic_long unmapped_bytes, mapped_bytes, map_calls, faults;
 
 // While they are held, no job runs.
@@ -31,12 +32,16 @@ void standin_hold(bool hold) {
   pthread_mutex_unlock(&mutex);
 }
 
+// The next piece that a transfer manager is given fails while it is copied.
+void standin_fail_piece(void) { fail_piece = true; }
+
 // The bytes that have been transferred outside mapped memory, which the real plugin copies twice.
+// On the way to a device, only that client's mappings count.
 long standin_unmapped_bytes(void) { return unmapped_bytes; }
 // The bytes that are mapped now, and how often memory has been mapped.
 long standin_mapped_bytes(void) { return mapped_bytes; }
 long standin_map_calls(void) { return map_calls; }
-// The mappings that ended under a transfer, or outlived their client.
+// The mappings that ended under a transfer or outlived their client, and the calls at which the real plugin aborts.
 long standin_faults(void) { return faults; }
 
 static bool overlaps(const struct mapping* m, const char* start, size_t size) { return start < m->start + m->size && m->start < start + size; }
@@ -75,10 +80,10 @@ void end_client(PJRT_Client* client) {
   pthread_mutex_unlock(&mutex);
 }
 
-static void count_transfer(const char* start, size_t size) {
+static void count_transfer(PJRT_Client* client, const char* start, size_t size) {
   pthread_mutex_lock(&mutex);
   struct mapping* m = mappings;
-  while (m && !(m->start <= start && start + size <= m->start + m->size)) m = m->next;
+  while (m && !((!client || client == m->client) && m->start <= start && start + size <= m->start + m->size)) m = m->next;
   pthread_mutex_unlock(&mutex);
   unmapped_bytes += m ? 0 : size;
 }
@@ -87,17 +92,17 @@ static size_t size_of(PJRT_Buffer* buffer) { return CPU(Buffer_OnDeviceSizeInByt
 
 static PJRT_Error* from_host(PJRT_Client_BufferFromHostBuffer_Args* args) {
   PJRT_Error* error = cpu->PJRT_Client_BufferFromHostBuffer(args);
-  if (!error) count_transfer(args->data, size_of(args->buffer));
+  if (!error) count_transfer(args->client, args->data, size_of(args->buffer));
   return error;
 }
 
 static PJRT_Error* to_host(PJRT_Buffer_ToHostBuffer_Args* args) {
-  count_transfer(args->dst, args->dst_size);
+  count_transfer(NULL, args->dst, args->dst_size);
   return cpu->PJRT_Buffer_ToHostBuffer(args);
 }
 
 static PJRT_Error* raw_to_host(PJRT_Buffer_CopyRawToHost_Args* args) {
-  count_transfer(args->dst, args->transfer_size);
+  count_transfer(NULL, args->dst, args->transfer_size);
   return cpu->PJRT_Buffer_CopyRawToHost(args);
 }
 
@@ -142,7 +147,21 @@ static PJRT_Buffer* unfilled(PJRT_Client* client, PJRT_Memory* memory, PJRT_Shap
 }
 
 // The client and memory of each transfer manager that the runtime has made, newest first.
-static struct manager { PJRT_Client_CreateBuffersForAsyncHostToDevice_Args args; struct manager* next; }* managers;
+static struct manager { PJRT_Client_CreateBuffersForAsyncHostToDevice_Args args; struct manager* next; bool failed; }* managers;
+
+// use_manager counts a fault if a piece has failed.
+static struct manager* use_manager(PJRT_AsyncHostToDeviceTransferManager* handle) {
+  pthread_mutex_lock(&mutex);
+  struct manager* m = managers;
+  while (m->args.transfer_manager != handle) m = m->next;
+  pthread_mutex_unlock(&mutex);
+  faults += m->failed;
+  return m;
+}
+
+static PJRT_Error* set_error(PJRT_AsyncHostToDeviceTransferManager_SetBufferError_Args* args) {
+  return use_manager(args->transfer_manager)->failed ? NULL : cpu->PJRT_AsyncHostToDeviceTransferManager_SetBufferError(args);
+}
 
 static PJRT_Error* create_manager(PJRT_Client_CreateBuffersForAsyncHostToDevice_Args* args) {
   PJRT_Error* error = cpu->PJRT_Client_CreateBuffersForAsyncHostToDevice(args);
@@ -154,17 +173,18 @@ static PJRT_Error* create_manager(PJRT_Client_CreateBuffersForAsyncHostToDevice_
 }
 
 static PJRT_Error* transfer_data(PJRT_AsyncHostToDeviceTransferManager_TransferData_Args* args) {
-  count_transfer(args->data, args->transfer_size);
-  pthread_mutex_lock(&mutex);
-  struct manager* m = managers;
-  while (m->args.transfer_manager != args->transfer_manager) m = m->next;
-  pthread_mutex_unlock(&mutex);
+  struct manager* m = use_manager(args->transfer_manager);
+  count_transfer(m->args.client, args->data, args->transfer_size);
   struct job job = {*args};
   PJRT_ShapeSpec byte = {sizeof byte, .element_type = PJRT_Buffer_Type_U8};
   PJRT_Buffer* gate = unfilled(m->args.client, m->args.memory, byte, &job);
   args->done_with_h2d_transfer = CPU(Buffer_ReadyEvent, gate).event;
   CPU(Buffer_Destroy, gate);
-  add_job(job);
+  if (!atomic_exchange(&fail_piece, false)) return add_job(job), NULL;
+  m->failed = true;
+  CPU(AsyncHostToDeviceTransferManager_SetBufferError, args->transfer_manager, 0, PJRT_Error_Code_INTERNAL, "copy failed", 11);
+  CPU(AsyncHostToDeviceTransferManager_SetBufferError, job.own, 0, PJRT_Error_Code_INTERNAL, "copy failed", 11);
+  CPU(AsyncHostToDeviceTransferManager_Destroy, job.own);
   return NULL;
 }
 
@@ -258,6 +278,7 @@ void install_memory(PJRT_Api* api) {
   api->PJRT_Client_CreateBuffersForAsyncHostToDevice = create_manager;
   api->PJRT_Client_CreateViewOfDeviceBuffer = create_view;
   api->PJRT_AsyncHostToDeviceTransferManager_TransferData = transfer_data;
+  api->PJRT_AsyncHostToDeviceTransferManager_SetBufferError = set_error;
   api->PJRT_Buffer_ToHostBuffer = to_host;
   api->PJRT_Buffer_CopyRawToHost = raw_to_host;
   api->PJRT_Buffer_CopyToMemory = copy_to_memory;
