@@ -48,7 +48,7 @@ def every_routine(square, positive, tall, wide, tau, band):
         "tridiagonal": lax.tridiagonal(square, lower=False),
         "|eigh": lax.eigh(square, lower=False, symmetrize_input=False),
         "|eig": lax.eig(square),
-        "|schur": lax.schur(square),
+        "schur": lax.schur(square),
         "|svd": [lax.svd(tall, full_matrices=False), lax.svd(wide, full_matrices=False, algorithm=by_iteration)],
         "full svd": [lax.svd(wide)[1], lax.svd(tall, compute_uv=False)],
     }
@@ -66,7 +66,7 @@ def test_every_routine_agrees_with_jax(dtype):
     flat = ga.compile(lowered.as_text(), compiler_options=QUICKLY)(*inputs)
     ours = jax.tree.unflatten(jax.tree.structure(expected), [np.asarray(x) for x in flat])
     close = {"rtol": 0, "atol": 2000 * np.finfo(dtype).eps, "strict": True}
-    for name in expected:
+    for name in expected.keys() - {"schur"}:  # of which rounding decides between several, with one diagonal
         for actual, wanted in zip(jax.tree.leaves(ours[name]), jax.tree.leaves(expected[name]), strict=True):
             assert np.isfinite(actual).all(), name
             fold = np.abs if name[0] == "|" else np.asarray
@@ -78,7 +78,11 @@ def test_every_routine_agrees_with_jax(dtype):
     assert w.imag.any()
     np.testing.assert_allclose(square @ right, right * w[..., None, :], **close)
     np.testing.assert_allclose(adjoint(left) @ square, w[..., None] * adjoint(left), **close)
-    t, z = ours["|schur"]
+    t, z = ours["schur"]
+    diagonals = (np.sort(np.diagonal(form, 0, -2, -1)) for form in (t, np.asarray(expected["schur"][0])))
+    np.testing.assert_allclose(*diagonals, **close)
+    assert not np.tril(t, -1 if np.iscomplexobj(t) else -2).any()
+    np.testing.assert_allclose(z @ adjoint(z), np.broadcast_to(np.eye(5, dtype=dtype), z.shape), **close)
     np.testing.assert_allclose(z @ t @ adjoint(z), square, **close)
     for (u, s, vt), a in zip(ours["|svd"], (tall, wide), strict=True):
         np.testing.assert_allclose(u * s[..., None, :] @ vt, a, **close)
