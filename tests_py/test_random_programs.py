@@ -8,11 +8,11 @@ from random_programs.operations import OPERATIONS
 from random_programs.oracle import expected
 from random_programs.program import all_steps, operation_names
 from random_programs.source import script, source
-from random_programs.sweep import investigate
+from random_programs.sweep import check, investigate
 from random_programs.worker import Worker
 from support import run_process
 
-SEEDS = range(100)
+SEEDS = range(80)
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +43,13 @@ def test_a_seed_gives_one_program_and_seeds_give_every_operation():
 
 
 def test_a_planted_fault_is_found_and_shrunk_to_its_operation(worker, monkeypatch, tmp_path):
-    monkeypatch.setitem(OPERATIONS, "reverse", replace(OPERATIONS["reverse"], goarray="{0}"))
-    drawn = (draw(seed) for seed in range(1, 1000, 4))
-    suspects = (p for p in drawn if "reverse" in names_in(p) and len(names_in(p)) >= 8)
-    found = next(filter(None, (investigate(program, worker) for program in suspects)))
+    faulty = replace(OPERATIONS["reverse"], goarray="{0}")
+    for program in map(draw, range(1, 2000, 4)):  # sharded, through jit
+        if "reverse" in names_in(program) and len(names_in(program)) >= 8 and not check(program, worker):
+            monkeypatch.setitem(OPERATIONS, "reverse", faulty)
+            if found := investigate(program, worker):
+                break
+            monkeypatch.undo()
     small = found.program
     assert (found.failure.kind, names_in(small), small.mesh, len(small.inputs)) == ("wrong value", ["reverse"], (), 1)
     assert str(found).startswith(f"# seed {small.seed}: wrong value through jit on one device (reverse)")

@@ -6,13 +6,45 @@ import random
 import numpy as np
 
 from . import oracle
-from .dtypes import BOOL, INDEXES, NUMBERS, UnsuitableError, array, bounds, is_integer, require, require_exact
+from .dtypes import (
+    BOOL,
+    INDEXES,
+    NUMBERS,
+    UnsuitableError,
+    array,
+    bounds,
+    is_integer,
+    is_number,
+    require,
+    require_exact,
+)
 from .operations import OPERATIONS
 from .program import MESH_AXES, Body, Input, Program, Step, Var, live, operation_names, pruned
 
 MESHES = [(2,), (3,), (4,), (4,), (8,), (2, 2), (2, 2), (2, 2), (2, 3), (4, 2), (2, 4)]
 FEWEST_STEPS, MOST_STEPS = 3, 10
 MOST_ELEMENTS = 1200
+# Sequences that the compiler rewrites as a whole, and that chance alone would seldom give.
+CHAINS = [
+    ("square", "abs"),
+    ("square", "compare"),
+    ("multiply", "shift", "reshape"),
+    ("add", "shift", "transpose"),
+    ("add", "dynamic_update", "reshape"),
+    ("assign", "assign"),
+    ("top_k", "assign"),
+    ("dynamic_slice", "dynamic_slice"),
+    ("dynamic_update", "dynamic_slice"),
+    ("pad", "pad"),
+    ("pad", "slice"),
+    ("pad", "reduce_window"),
+    ("pad", "convolution"),
+    ("pad", "concatenate"),
+    ("concatenate", "slice"),
+    ("broadcast", "scatter"),
+    ("convert", "convert"),
+    ("convert", "compare"),
+]
 
 
 def draw(seed):
@@ -23,7 +55,7 @@ def draw(seed):
     while (count := len(operation_names(main.steps))) < wanted:
         mark = d.mark()
         try:
-            d.extend(d.main_operand())
+            d.grow(d.main_operand())
             longer = live(Body((), tuple(d.steps), d.loose_ends()))[0]
             require(count <= len(operation_names(longer.steps)) <= MOST_STEPS)
             main = longer
@@ -46,6 +78,7 @@ class Draft(random.Random):
         self.inputs, self.steps, self.values = [], [], {}
         self.visible = []  # the values that a later step may take as its main operand, oldest first
         self.depth, self.donates = 0, self.chance(0.2)
+        self.is_constant = False  # while it is set, a constant stands for each new input
         # A few operations are favoured in each program, since many faults need two of one kind.
         usable = {n: op for n, op in OPERATIONS.items() if op.draw and (op.goarray or self.route == "export")}
         favoured = self.choices(list(usable), [op.weight for op in usable.values()], k=3)
@@ -102,6 +135,8 @@ class Draft(random.Random):
         return v
 
     def input(self, values):
+        if self.is_constant:
+            return self.constant(values)
         require_exact(values)
         spec = self.spec(values.shape, self.route == "export")
         self.inputs.append(Input(self.var(values), values, spec, self.donates and self.chance(0.7)))
@@ -170,6 +205,28 @@ class Draft(random.Random):
         arrays = [v for v in self.visible if math.prod(v.shape) > 1] or self.visible
         return self.choice([self.visible[-1], arrays[-1], arrays[-1], self.choice(arrays)])
 
+    def grow(self, x):
+        """Append an operation on `x`, a chain of them, or one that the compiler can fold and `x` then meets."""
+        if self.chance(0.2):
+            for name in self.choice(CHAINS):
+                require(name in self.weights and OPERATIONS[name].takes(x))
+                x = self.attempt(name, x)
+        elif self.chance(0.1):
+            self.add("add" if is_number(x) else "xor", [x, self.folded(x)])
+        else:
+            self.extend(x)
+
+    def folded(self, like):
+        """The result of an operation whose operands are all constants."""
+        visible, self.visible, self.is_constant = self.visible, [], True
+        try:
+            x = self.constant(self.numbers(*like.type))
+            if is_integer(x) and self.chance(0.3):
+                return self.attempt(self.choice(["div", "rem"]), x)
+            return self.extend(x, keeping_type=True)
+        finally:
+            self.visible, self.is_constant = visible, False
+
     def extend(self, x, keeping_type=False):
         """Append a random operation on `x`, and return its result."""
         names = [
@@ -179,7 +236,9 @@ class Draft(random.Random):
             and (op.keeps_type or not keeping_type)
             and not (op.is_tuple and self.depth > 1)
         ]
-        (name,) = self.choices(names, [self.weights[name] for name in names])
+        return self.attempt(*self.choices(names, [self.weights[name] for name in names]), x)
+
+    def attempt(self, name, x):
         for _ in range(4):
             mark = self.mark()
             try:

@@ -26,7 +26,7 @@ def shrink(program, fails):
 
     while True:
         before = program
-        for simpler in (_fewer_outputs, _unsharded, _fewer_steps, _fewer_carries, _fewer_shardings, _plainer_inputs):
+        for simpler in _SIMPLIFICATIONS:
             while smaller := next(filter(is_kept, map(pruned, simpler(program))), None):
                 program = smaller
         if program is before:
@@ -80,6 +80,19 @@ def _fewer_steps(program):
                     yield replace(program, main=main, inputs=(*program.inputs, added))
 
 
+def _inlined(program):
+    """Put a branch, or one trip of a loop, in place of the step that holds it."""
+    main = program.main
+    for i, step in enumerate(main.steps):
+        for body in {"cond": step.bodies, "while": step.bodies[1:]}.get(step.op, ()):
+            for parameter, argument in zip(body.parameters, step.args, strict=False):
+                body = substituted(body, parameter, argument)
+            flat = replace(main, steps=(*main.steps[:i], *body.steps, *main.steps[i + 1 :]))
+            for old, new in zip(step.results, body.results, strict=True):
+                flat = substituted(flat, old, new)
+            yield replace(program, main=flat)
+
+
 def _fewer_carries(program):
     """Let a loop's bodies see the first value of something that it carried."""
     for step in all_steps(program.main):
@@ -128,3 +141,6 @@ def _plainer_inputs(program):
         plain = [counting(*x.var.type), np.ones(*x.var.type)]
         if x.values.size > 4 and not any(np.array_equal(x.values, values) for values in plain):
             yield from (_with_input(program, x, values=values) for values in plain)
+
+
+_SIMPLIFICATIONS = _fewer_outputs, _unsharded, _inlined, _fewer_steps, _fewer_carries, _fewer_shardings, _plainer_inputs

@@ -30,7 +30,9 @@ class Worker:
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parent.parent), env.get("PYTHONPATH")]))
         with theirs:
             command = [sys.executable, "-m", __name__, str(theirs.fileno())]
-            self._process = subprocess.Popen(command, env=env, pass_fds=[theirs.fileno()], stderr=self._log)
+            self._process = subprocess.Popen(
+                command, env=env, pass_fds=[theirs.fileno()], stdout=self._log, stderr=self._log
+            )
 
     def __enter__(self):
         return self
@@ -60,7 +62,8 @@ class Worker:
             return "hang", f"no result in {SECONDS_TO_HANG} s"
         lines = self._logged(start).splitlines()
         reasons = [line.partition("] ")[2] for line in lines if line.startswith("F") and "] " in line]
-        reasons += [line for line in lines if line.startswith(("SIG", "panic:", "fatal error:", "terminate called"))]
+        reasons += [line for line in lines if line.startswith(("panic:", "fatal error:", "terminate called"))]
+        reasons += [line.partition(":")[0] for line in lines if line.startswith("SIG")]  # one that Go caught
         return "death", reasons[0] if reasons else signal.Signals(-status).name if status < 0 else f"status {status}"
 
     def renew(self):

@@ -71,6 +71,7 @@ def shift(direction, kind):
 for name, draw, numpy, takes, weight, *spellings in [
     ("negative", one, np.negative, is_number, 0.5, "-{0}"),
     ("abs", one, np.abs, is_number, 1, "abs({0})"),
+    ("square", one, np.square, is_number, 0.5, "{0} * {0}"),
     ("sign", one, np.sign, is_number, 0.3, "xp.sign({0})"),
     ("invert", one, np.invert, is_bits, 0.3, "~{0}"),
     ("add", two_or_scalar, np.add, is_number, 3, "{0} + {1}"),

@@ -218,3 +218,33 @@ def scatter(d, x):
     index, axes, sizes, dropped = draw_windows(d, x, distinct=how == "set")
     update = d.operand(windows_shape(index, sizes, dropped), x.dtype)
     return [x, index, update], {"axes": axes, "sizes": sizes, "dropped": dropped, "how": how}
+
+
+def scatter_pair_in_goarray(x, y, index, first, second):
+    return (
+        f"apply_all(hlo.scatter, [{x}, {y}], {index}, [{first}, {second}], lambda a, b, c, d: [c, d], "
+        f"update_window_dims={tuple(range(1, x.ndim))}, inserted_window_dims=(0,), "
+        "scatter_dims_to_operand_dims=(0,), index_vector_dim=1)"
+    )
+
+
+@operation(
+    lambda x, y, index, *updates: [
+        scattered(old, index, new, (0,), (1, *x.shape[1:]), (0,), "set")
+        for old, new in zip((x, y), updates, strict=True)
+    ],
+    lambda x, y, index, *updates: ", ".join(
+        scatter_in_jax(old, index, new, (0,), (1, *x.shape[1:]), (0,), "set")
+        for old, new in zip((x, y), updates, strict=True)
+    ),
+    scatter_pair_in_goarray,
+    takes=has_axes,
+    weight=0.5,
+    is_tuple=True,
+)
+def scatter_pair(d, x):
+    """Rows of two arrays, which may be one, set by one scatter. JAX has to say it with two."""
+    count = d.part(x.shape[0])
+    index = d.integers((count, 1), d.index_dtype(), -1, x.shape[0], distinct=True)
+    updates = [d.operand((count, *x.shape[1:]), x.dtype) for _ in range(2)]
+    return [x, x if d.chance(0.5) else d.operand(*x.type), index, *updates], {}

@@ -32,7 +32,9 @@ def block(d, shape):
 
 
 def index_of(d, shape, lengths):
-    return Slices(d.randrange(n) if k is None else run(d, n, k) for n, k in zip(shape, lengths, strict=True))
+    return Slices(
+        d.choice([0, n - 1, d.randrange(n)]) if k is None else run(d, n, k) for n, k in zip(shape, lengths, strict=True)
+    )
 
 
 @operation(lambda x, index: x[index], "{0}[{index}]", takes=has_axes, weight=3)
@@ -55,6 +57,19 @@ def assign(d, x):
         update = d.operand(d.choice([(), tuple(filter(None, lengths))]), x.dtype)
     how = "add" if is_number(x) and d.chance(0.2) else "set"
     return [x, update], {"index": index_of(d, x.shape, lengths), "how": how}
+
+
+def shifted(x, to, source):
+    return assigned(x, x[source], to, "set")
+
+
+@operation(shifted, "{0}.at[{to}].set({0}[{source}])", takes=has_axes, keeps_type=True)
+def shift(d, x):
+    axis = d.randrange(x.ndim)
+    require(x.shape[axis] > 1)
+    by = d.choice([1, d.randrange(1, x.shape[axis])])
+    to, source = (Slices([*[slice(None)] * axis, s]) for s in d.shuffled([slice(by, None), slice(-by)]))
+    return [x], {"to": to, "source": source}
 
 
 def padded(x, fill, low, high, interior):
@@ -84,7 +99,10 @@ def pad(d, x):
         return (low, -low, 0) if d.chance(0.2) else (low, high, d.choice([0, 0, 0, 1, 2]))
 
     low, high, interior = zip(*map(edges, x.shape), strict=True)
-    return [x, d.operand((), x.dtype)], {"low": low, "high": high, "interior": interior}
+    params = {"low": low, "high": high, "interior": interior}
+    if d.chance(0.2):  # a twin that differs only in its fill
+        d.add("pad", [x, d.operand((), x.dtype)], params)
+    return [x, d.operand((), x.dtype)], params
 
 
 @operation(

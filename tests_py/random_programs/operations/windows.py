@@ -18,9 +18,13 @@ def windows_of(x, fill, window, strides, padding, base_dilation, dilation):
 
 
 def draw_geometry(d, shape, plain=0.0):
+    is_pointwise = d.chance(0.15)
+
     def along(n):
         if d.chance(plain):
             return 1, 1, (0, 0), 1, 1
+        if is_pointwise:
+            return 1, 1, (d.randint(-3, 3), d.randint(-3, 3)), 1, 1
         size = d.choice([1, 2, 2, 3, 3, min(n, 5)])
         same, any_edges = ((size - 1) // 2, size // 2), (d.randint(-3, 3), d.randint(-3, 3))
         if d.chance(0.3):
@@ -58,7 +62,10 @@ def pool_in_goarray(x, how, window, strides, padding, base_dilation, dilation):
 
 @operation(pooled, pool_in_jax, pool_in_goarray, takes=lambda x: x.ndim and is_number(x), weight=3, sums=True)
 def reduce_window(d, x):
-    return [x], {"how": d.choice(["add", "max", "min"]), **draw_geometry(d, x.shape, 0.4 if x.ndim > 1 else 0)}
+    geometry, (how, other) = draw_geometry(d, x.shape, 0.4 if x.ndim > 1 else 0), d.sample(["add", "max", "min"], 2)
+    if d.chance(0.25):  # a twin that pads with another value
+        d.add("reduce_window", [x], {"how": other, **geometry})
+    return [x], {"how": how, **geometry}
 
 
 def candidates(x, window, strides, padding):
