@@ -108,7 +108,7 @@ func (c *Client) newRequest(code []byte, o CompileOptions) (*request, error) {
 		return nil, err
 	}
 	r := &request{signature: s, format: pjrt.MLIR, options: hlo.Options{
-		Replicas: s.Replicas, Partitions: s.Partitions, Shardy: p.Shardy, Tupled: s.Tupled, Overrides: o.Overrides,
+		Replicas: s.Replicas, Partitions: s.Partitions, Shardy: p.Shardy, Tupled: s.Tupled,
 	}}
 	if err := c.choosePartitioning(p, o, &r.options); err != nil {
 		return nil, err
@@ -116,19 +116,15 @@ func (c *Client) newRequest(code []byte, o CompileOptions) (*request, error) {
 	if r.options.Layouts, err = c.wantedLayouts(p, o); err != nil {
 		return nil, err
 	}
-	if r.flags, err = r.options.EncodeFlags(); err != nil {
-		return nil, refuse(ErrType, "%w", err)
-	}
 	if p.Format == program.HLO {
 		r.format = pjrt.HLO
 	}
-	if r.code, err = p.Lower(c.stableHLO); err != nil {
-		return nil, programError(err)
+	if err := c.prepare(r, p, o.Overrides); err != nil {
+		return nil, err
 	}
-	if r.code, err = program.Rename(p.Format, r.code, c.aliases(p.CustomCalls)); err != nil {
-		return nil, programError(err)
+	if r.flags, err = r.options.EncodeFlags(); err != nil {
+		return nil, refuse(ErrType, "%w", err)
 	}
-	r.signature.CustomCalls = customCallsOf(p, r.code)
 	return r, c.installTargets(r.signature.CustomCalls)
 }
 

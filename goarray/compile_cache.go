@@ -13,14 +13,14 @@ import (
 
 	"goarray/goarray/internal/cache"
 	"goarray/goarray/internal/cenv"
-	"goarray/goarray/internal/program"
+	"goarray/goarray/internal/passes"
 )
 
 const (
 	// cacheVersion is part of every key. An entry is a serialized executable. Raise
-	// it when all programs come to give other code, as they do when a compile option
-	// changes. A change to only some belongs in [Client.revision].
-	cacheVersion = 2
+	// it when programs come to give other code, or to be refused, by a change outside
+	// package passes, whose digest is part of the key too.
+	cacheVersion = 3
 
 	defaultCacheBytes = 1 << 30
 )
@@ -58,11 +58,7 @@ func (c *Client) compileThroughCache(code []byte, o CompileOptions) (*Executable
 		slices.ContainsFunc(o.Devices, isRemote) { // a process that found it would leave the others to autotune alone
 		return c.compileNow(code, o, source)
 	}
-	revision, err := c.revision(code, o)
-	if err != nil {
-		return nil, err
-	}
-	key := c.cacheKey(source, o.Devices, revision)
+	key := c.cacheKey(source, o.Devices)
 	if data := c.cache.Get(key); data != nil {
 		if e, err := c.deserialize(data, o.Devices); err == nil {
 			return e, nil
@@ -77,31 +73,11 @@ func (c *Client) compileThroughCache(code []byte, o CompileOptions) (*Executable
 	return e, err
 }
 
-// revision keeps a program from an entry that an earlier release compiled wrongly. It
-// refuses what is no longer compiled, and is "" if such entries are still right.
-func (c *Client) revision(code []byte, o CompileOptions) (string, error) {
-	p, err := program.Read(code)
-	if err != nil {
-		return "", programError(err)
-	}
-	if _, _, err := counts(p, o); err != nil {
-		return "", err
-	}
-	var revision string
-	if p.TypesComparisons(c.stableHLO) {
-		revision += "typed comparisons"
-	}
-	if len(c.aliases(p.CustomCalls)) > 0 {
-		revision += ", aliases"
-	}
-	return revision, nil
-}
-
 // sourceDigest covers all that decides what code a compilation gives, on any devices.
 func (c *Client) sourceDigest(code []byte, o CompileOptions) []byte {
 	hash := sha256.New()
-	fmt.Fprintf(hash, "%d %q %q %q %d\n",
-		cacheVersion, c.pluginBuild(), c.platformVersion, c.processorFeatures(), max(len(o.Devices), 1))
+	fmt.Fprintf(hash, "%d %x %q %q %q %d\n",
+		cacheVersion, passes.Digest(), c.pluginBuild(), c.platformVersion, c.processorFeatures(), max(len(o.Devices), 1))
 	for _, name := range slices.Sorted(maps.Keys(o.Overrides)) {
 		fmt.Fprintf(hash, "%q %T %#[2]v ", name, o.Overrides[name]) // JSON cannot tell 1 from 1.0
 	}
@@ -125,12 +101,11 @@ func (c *Client) EnvironmentDigest(overrides map[string]any) [sha256.Size]byte {
 	return [sha256.Size]byte(hash.Sum(nil))
 }
 
-func (c *Client) cacheKey(source []byte, devices []*Device, revision string) cache.Key {
+func (c *Client) cacheKey(source []byte, devices []*Device) cache.Key {
 	hash := sha256.New()
 	fmt.Fprintf(hash, "%x %d %q %t %v\n", source, executableVersion, c.library, devices != nil, deviceIDs(devices))
 	for _, d := range c.devices {
 		fmt.Fprintf(hash, "%d %q ", d.ID(), d.Kind())
 	}
-	hash.Write([]byte(revision))
 	return cache.Key(hash.Sum(nil))
 }

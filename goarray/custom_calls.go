@@ -1,7 +1,6 @@
 package goarray
 
 import (
-	"bytes"
 	"context"
 	"slices"
 	"sync"
@@ -10,7 +9,6 @@ import (
 	"goarray/goarray/ffi"
 	"goarray/goarray/internal/alias"
 	"goarray/goarray/internal/lapack"
-	"goarray/goarray/internal/program"
 )
 
 // clientCalls is what a client keeps for its programs' custom calls.
@@ -49,16 +47,6 @@ func (c *customCalls) close() {
 // next one itself: it is then in the program only briefly, or else in a handler, where
 // it can be interrupted.
 func (c *customCalls) staysOnThread() bool { return c.small && !c.wanders.Load() }
-
-// customCallsOf returns the targets that p calls once it has been lowered to code.
-func customCallsOf(p *program.Program, code []byte) []string {
-	if len(p.CustomCalls) > 0 && !bytes.Equal(code, p.Code) {
-		if lowered, err := program.Read(code); err == nil {
-			return lowered.CustomCalls
-		}
-	}
-	return p.CustomCalls
-}
 
 // aliases returns the new names of those targets that JAX would also register with the plugin.
 func (c *Client) aliases(targets []string) map[string]string {

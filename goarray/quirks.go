@@ -1,8 +1,8 @@
 package goarray
 
 // This file holds all that the runtime knows of the faults and habits of XLA's plugins:
-// other files ask it, and do the guarding. What a plugin misreads in a program is in
-// internal/program/version.go. docs/plugins.md lists each fault with its guard.
+// other files ask it, and do the guarding. What a plugin miscompiles is in
+// internal/passes. docs/plugins.md lists each fault with its guard.
 
 import (
 	"bytes"
@@ -128,16 +128,9 @@ func (c *Client) compilerOverrides(user map[string]any) map[string]any {
 	if c.platform != "cpu" {
 		return maps.Clone(user)
 	}
-	const passes = "xla_disable_hlo_passes"
-	all := map[string]any{"xla_cpu_enable_fast_min_max": false, passes: "reshape-mover"}
+	all := map[string]any{"xla_cpu_enable_fast_min_max": false}
 	maps.Copy(all, user)
-	if list, ok := user[passes].(string); ok {
-		all[passes] = "reshape-mover"
-		if list != "" {
-			all[passes] = list + ",reshape-mover"
-		}
-	}
-	return all
+	return withoutPasses(all, "reshape-mover")
 }
 
 // mayBlockInExecute reports whether launching e can take as long as running it. A GPU plugin

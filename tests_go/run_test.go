@@ -130,7 +130,7 @@ func TestCompileRefusals(t *testing.T) {
 			"empty":            {"", options{}, pjrt.InvalidArgument, "compile"},
 			"junk":             {"\x00\xff\x01", options{}, pjrt.InvalidArgument, "compile"},
 			"no main":          {"func.func @other() { return }", options{}, pjrt.InvalidArgument, "main"},
-			"undefined value":  {"func.func @main() -> tensor<f32> {\n  return %x : tensor<f32>\n}", options{}, nil, "2:10"},
+			"undefined value":  {"func.func @main() -> tensor<f32> {\n  return %x : tensor<f32>\n}", options{}, nil, "line 2, column 10"},
 			"unbounded":        {doubling("?", "", false), options{}, pjrt.Unimplemented, "compile"},
 			"too few devices":  {declared, options{}, goarray.ErrInvalid, "needs 3 devices"},
 			"too few given":    {declared, options{Devices: r.devices}, goarray.ErrInvalid, "2 were given"},

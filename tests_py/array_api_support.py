@@ -9,41 +9,15 @@ import warnings
 
 import array_api_strict as strict
 import numpy as np
-import pytest
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import goarray as ga
-from goarray import _lowering
 
 SWEEP = bool(os.environ.get("GOARRAY_SWEEP"))
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES = ["bool", *INTEGERS, "float16", "float32", "float64", "complex64", "complex128"]
-
-
-# These leave XLA's own passes, the partitioner among them, as they are, and make machine code in a fifth of the time.
-QUICK = {
-    "xla_backend_optimization_level": 0,
-    "xla_cpu_parallel_codegen_split_count": 1,
-    "xla_cpu_use_fusion_emitters": False,
-}
-
-
-@pytest.fixture(autouse=True)
-def quick_compiles(request, monkeypatch):
-    """In a module that imports this, traced programs get plain machine code, unless a test has `usual_compiles`."""
-
-    def quickly(*args, compiler_options, **kwargs):
-        return ga.compile(*args, compiler_options=QUICK | dict(compiler_options or {}), **kwargs)
-
-    if not SWEEP and "usual_compiles" not in request.fixturenames:
-        monkeypatch.setattr(_lowering, "compile", quickly)
-
-
-@pytest.fixture
-def usual_compiles():
-    """For a test of what code generation could spoil: roundings, subnormals and special values."""
 
 
 def some(*dtypes):

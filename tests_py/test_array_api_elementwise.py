@@ -8,7 +8,7 @@ import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
-from array_api_support import (  # noqa: F401
+from array_api_support import (
     DTYPES,
     SWEEP,
     arrays,
@@ -17,12 +17,10 @@ from array_api_support import (  # noqa: F401
     from_parts,
     from_strict,
     pairs,
-    quick_compiles,
     quiet,
     random_values,
     sharded,
     some,
-    usual_compiles,
 )
 from hypothesis import given, settings, strategies as st
 
@@ -209,7 +207,6 @@ def test_every_function_agrees_with_numpy_and_the_standard(dtype):
     check_every_function(dtype)
 
 
-@pytest.mark.usefixtures("usual_compiles")
 def test_every_function_agrees_in_optimized_code():
     check_every_function("float32")
 
@@ -295,7 +292,6 @@ def test_floor_divide_by_and_of_infinities_follows_the_standard():
     assert_same(xp.floor_divide(a, b), np.array([inf, -inf, nan, -0.0, -0.0, -0.0, 0.0, -inf, 9]))
 
 
-@pytest.mark.usefixtures("usual_compiles")
 def test_division_by_one_number_is_correctly_rounded():
     host = np.arange(1.0, 200)
     x = ga.device_put(host)

@@ -10,7 +10,6 @@ from array_api_support import (
     assert_same,
     edge_values,
     from_strict,
-    quick_compiles,  # noqa: F401
     quiet,
     sharded,
     some,

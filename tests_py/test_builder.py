@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from array_api_support import QUICK
 from support import DTYPES, assert_same, counting, named, sample
 
 import goarray as ga
@@ -65,7 +64,7 @@ def test_every_elementwise_operation_compiles():
         function = getattr(hlo, name)
         is_bitwise = name.startswith(("and", "or", "xor", "not", "shift", "popcnt", "count"))
         results.append(function(*[operands[is_bitwise]] * function.__code__.co_argcount))
-    made = b.compile(results, compiler_options=QUICK)(np.float32([0.25, 0.5]), np.int32([1, 2]))
+    made = b.compile(results)(np.float32([0.25, 0.5]), np.int32([1, 2]))
     assert [x.dtype for x in made] == [value.dtype for value in results]
     assert len(made) > 50
 

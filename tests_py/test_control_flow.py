@@ -1,7 +1,6 @@
 import goarray.numpy as xp
 import numpy as np
 import pytest
-from array_api_support import quick_compiles  # noqa: F401
 from support import assert_same, counting, named
 
 import goarray as ga

@@ -11,7 +11,6 @@ import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
-from array_api_support import quick_compiles, usual_compiles  # noqa: F401
 from support import assert_same, counting, named, placed
 
 import goarray as ga
@@ -299,7 +298,6 @@ def test_device_put_of_a_tracer_is_a_constraint():
         ga.device_put(escaped[0])
 
 
-@pytest.mark.usefixtures("usual_compiles")
 @pytest.mark.parametrize("dtype", [ml_dtypes.int2, ml_dtypes.uint2])
 def test_two_bit_values_never_cross_devices_in_a_program(dtype):
     host, tiles = np.random.default_rng(0).integers(0, 2, (7, 7), "i1"), named((4, 2), "x", "y")

@@ -13,7 +13,6 @@ from support import assert_same, run_script
 import goarray as ga
 
 DTYPES = ["float32", "float64", "complex64", "complex128"]
-QUICKLY = {"xla_backend_optimization_level": 0}
 
 
 def normal(shape, dtype="float64"):
@@ -26,7 +25,7 @@ def adjoint(a):
 
 
 def compiled(f, *args):
-    return ga.compile(jax.jit(f, keep_unused=True).lower(*args).as_text(), compiler_options=QUICKLY)
+    return ga.compile(jax.jit(f, keep_unused=True).lower(*args).as_text())
 
 
 def every_routine(square, positive, tall, wide, tau, band):
@@ -61,9 +60,9 @@ def test_every_routine_agrees_with_jax(dtype):
     args = square, square @ adjoint(square) + np.eye(5, dtype=dtype), tall, wide, tau / 4, band
     lowered = jax.jit(every_routine).lower(*args)
     assert len(set(re.findall(r"@lapack_\w+", lowered.as_text()))) == 15
-    expected = lowered.compile(QUICKLY)(*args)
+    expected = lowered.compile()(*args)
     inputs = ga.device_put(jax.tree.leaves(args))
-    flat = ga.compile(lowered.as_text(), compiler_options=QUICKLY)(*inputs)
+    flat = ga.compile(lowered.as_text())(*inputs)
     ours = jax.tree.unflatten(jax.tree.structure(expected), [np.asarray(x) for x in flat])
     close = {"rtol": 0, "atol": 2000 * np.finfo(dtype).eps, "strict": True}
     for name in expected.keys() - {"schur"}:  # of which rounding decides between several, with one diagonal
@@ -140,7 +139,7 @@ def test_a_batch_that_is_sharded_over_8_devices(client):
     b = normal((16, 12, 12))
     f = jax.jit(lambda a: (lax.cholesky(a), lax.eigh(a)[1]), in_shardings=rows, out_shardings=rows)
     a = b @ b.mT + np.eye(12)
-    run = ga.compile(jax.export.export(f)(a).mlir_module_serialized, client.devices(), compiler_options=QUICKLY)
+    run = ga.compile(jax.export.export(f)(a).mlir_module_serialized, client.devices())
     factor, values = run(a)
     assert factor.addressable_shards[7].data.shape == (2, 12, 12)
     np.testing.assert_allclose(factor, np.linalg.cholesky(a))

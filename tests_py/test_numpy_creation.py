@@ -8,7 +8,6 @@ import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
-from array_api_support import quick_compiles  # noqa: F401
 from array_cases import Case, arrays, check_all, drawn, dtypes, shapes, small_numbers
 from hypothesis import strategies as st
 from support import NUMPY_DTYPES, assert_same, counting, named, placed

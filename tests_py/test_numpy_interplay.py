@@ -6,7 +6,6 @@ import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
-from array_api_support import quick_compiles, usual_compiles  # noqa: F401
 from support import assert_same, counting, named
 
 import goarray as ga
@@ -73,7 +72,6 @@ def test_numpy_computes_what_a_device_cannot(op, host, values):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "c8", ml_dtypes.bfloat16])
-@pytest.mark.usefixtures("usual_compiles")
 def test_equality_tells_subnormals_apart(dtype):
     tiny = float(ml_dtypes.finfo(dtype).smallest_subnormal)
     host = np.array([tiny, -tiny, 2 * tiny, 0, -0.0, 1, np.nan, np.inf]).astype(dtype)

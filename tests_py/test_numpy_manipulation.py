@@ -1,7 +1,6 @@
 import goarray.numpy as xp
 import numpy as np
 import pytest
-from array_api_support import quick_compiles  # noqa: F401
 from array_cases import Case, arrays, check_all, drawn, dtypes, same_values, shapes, small_numbers
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp

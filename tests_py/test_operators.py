@@ -7,7 +7,6 @@ import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
-from array_api_support import quick_compiles, usual_compiles  # noqa: F401
 from array_cases import Case, check_all
 from goarray._dispatch import operations
 from support import ROOT, assert_same, counting, named
@@ -153,7 +152,6 @@ def test_the_cache_forgets_closed_clients():
     assert not any(plan.executable.client is other for plan in operations.plans.values())
 
 
-@pytest.mark.usefixtures("usual_compiles")
 def test_k_means_matches_numpy(capsys):
     runpy.run_path(str(ROOT / "examples" / "kmeans.py"), run_name="__main__")
     assert "on 8 devices" in capsys.readouterr().out

@@ -9,6 +9,7 @@ import (
 
 	"goarray/goarray"
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/passes"
 	"goarray/goarray/internal/program"
 	"goarray/pjrt"
 )
@@ -43,7 +44,7 @@ func (e *Export) Compile(ctx context.Context, c *goarray.Client, o Options) (*Fu
 	if len(e.Platforms) > 1 {
 		code, err = program.KeepPlatform(code, index)
 	} else if e.globalConstants {
-		code, err = program.KeepPlatform(code, program.NoIndex)
+		code, err = program.KeepPlatform(code, passes.NoIndex)
 	}
 	if err != nil {
 		return nil, invalid("%s: %v", e.Name, err)
@@ -128,7 +129,7 @@ func (e *Export) explainSkew(c *goarray.Client, code []byte, err error) error {
 		return err
 	}
 	// Most exports are newer than the plugin, so ask that it be their reading that failed.
-	if _, unlowered := p.Lower(have); unlowered == nil && !failedToParse(err) {
+	if _, unlowered := p.Prepare(passes.Profile{StableHLO: have}); unlowered == nil && !failedToParse(err) {
 		return err
 	}
 	return fmt.Errorf("%s was exported as StableHLO %v, and the plugin reads up to %v; where JAX is installed, run: "+

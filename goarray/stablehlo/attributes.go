@@ -1,12 +1,12 @@
 package stablehlo
 
 import (
-	"encoding/hex"
 	"fmt"
 	"strconv"
 	"strings"
 
-	"goarray/goarray/dtype"
+	"goarray/goarray/internal/ir"
+	"goarray/goarray/internal/ir/text"
 )
 
 // Int is an attribute of one 64-bit integer, such as an axis.
@@ -18,7 +18,7 @@ func Int(name string, value int64) Attribute {
 func Bool(name string, value bool) Attribute { return Attribute{name, strconv.FormatBool(value)} }
 
 // String is an attribute of any bytes.
-func String(name, value string) Attribute { return Attribute{name, quote(value)} }
+func String(name, value string) Attribute { return Attribute{name, text.Quote(value)} }
 
 // Enum is an attribute that is one of a kind's cases, as in
 // Enum("comparison_direction", "comparison_direction", "LT").
@@ -58,47 +58,7 @@ func Dense(t Type, data []byte) (Attribute, error) {
 	if size == 0 || (int64(len(data)) != size && int64(len(data)) != size*t.elements()) {
 		return Attribute{}, refusal{ErrInvalid, fmt.Sprintf("constant: got %d bytes for %s; want one element or all", len(data), t.brief())}
 	}
-	var text string
-	switch {
-	case t.elements() == 0:
-	case t.DType != dtype.Bool:
-		text = `"0x` + strings.ToUpper(hex.EncodeToString(data)) + `"`
-	case len(data) == 1:
-		text = strconv.FormatBool(data[0] != 0)
-	default: // plugins disagree on how many bits a hexadecimal i1 takes
-		var list strings.Builder
-		writeBooleans(&list, t.Shape, data)
-		text = list.String()
-	}
-	return Attribute{"value", "dense<" + text + "> : " + t.String()}, nil
-}
-
-func writeBooleans(text *strings.Builder, shape []int64, data []byte) {
-	if len(shape) == 0 {
-		text.WriteString(strconv.FormatBool(data[0] != 0))
-		return
-	}
-	step := len(data) / int(shape[0])
-	text.WriteByte('[')
-	for at := 0; at < len(data); at += step {
-		if at > 0 {
-			text.WriteByte(',')
-		}
-		writeBooleans(text, shape[1:], data[at:at+step])
-	}
-	text.WriteByte(']')
-}
-
-// quote writes an MLIR string, whose escapes are not Go's.
-func quote(s string) string {
-	var text strings.Builder
-	text.WriteByte('"')
-	for _, c := range []byte(s) {
-		if c < ' ' || c > '~' || c == '"' || c == '\\' {
-			fmt.Fprintf(&text, `\%02X`, c)
-		} else {
-			text.WriteByte(c)
-		}
-	}
-	return text.String() + `"`
+	// With no version to go by, booleans are spelled as every plugin reads them.
+	spelling, err := text.Spell(ir.Attr("value", ir.Dense{Type: t.form(), Data: data}), ir.Version{})
+	return Attribute{"value", spelling}, err
 }

@@ -1,6 +1,6 @@
 // Package stablehlo writes StableHLO programs as text.
 //
-// It is the project's one emitter of types, operations and regions. Operations
+// It builds the form that the runtime reads every program into, and writes that. Operations
 // take MLIR's generic form, which every plugin reads and which needs no syntax
 // for each operation.
 //

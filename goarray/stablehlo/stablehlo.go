@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/ir"
+	"goarray/goarray/internal/ir/text"
 	"goarray/goarray/sharding"
 )
 
@@ -17,21 +19,13 @@ type Type struct {
 }
 
 // String returns the type as MLIR writes it, as in tensor<2x3xf32>.
-func (t Type) String() string {
-	if t.DType == dtype.Token {
-		return t.DType.MLIR()
-	}
-	var text strings.Builder
-	text.WriteString("tensor<")
-	for _, n := range t.Shape {
-		fmt.Fprintf(&text, "%dx", n)
-	}
-	return text.String() + t.DType.MLIR() + ">"
-}
+func (t Type) String() string { return t.form().String() }
+
+func (t Type) form() ir.Type { return ir.Tensor(t.DType, slices.Clone(t.Shape)...) }
 
 // Value is a parameter, or a result of an operation.
 type Value struct {
-	name   string
+	form   *ir.Value
 	region *Region
 	Type   Type
 }
@@ -58,28 +52,24 @@ func Sharded(tiling *sharding.HLO) Attribute {
 // Region is a list of operations with parameters: the body of a function, or of
 // an operation such as reduce.
 type Region struct {
-	names      *int // shared with the enclosing regions, whose values this one sees
-	parent     *Region
+	form       ir.Region
+	parent     *Region  // whose values this one sees
 	parameters []Result // with their attributes
 	gives      []Type   // the operands of its "return"
 	ended      bool
-	lines      []string
 }
 
 // NewFunction returns the empty body of a function.
-func NewFunction() *Region { return &Region{names: new(int)} }
+func NewFunction() *Region { return &Region{} }
 
 // Nested returns an empty region for an operation in r.
-func (r *Region) Nested() *Region { return &Region{names: r.names, parent: r} }
+func (r *Region) Nested() *Region { return &Region{parent: r} }
 
-func (r *Region) value(t Type) Value {
-	*r.names++
-	return Value{name: "%v" + strconv.Itoa(*r.names), region: r, Type: Type{t.DType, slices.Clone(t.Shape)}}
-}
+func (r *Region) value(v *ir.Value) Value { return Value{v, r, Type{v.DType, slices.Clone(v.Shape)}} }
 
 // Parameter adds a parameter. Only those of a function take attributes.
 func (r *Region) Parameter(t Type, attributes ...Attribute) Value {
-	v := r.value(t)
+	v := r.value(r.form.AddParameter(t.form()))
 	r.parameters = append(r.parameters, Result{v, attributes})
 	return v
 }
@@ -105,31 +95,28 @@ type Location struct {
 
 // Add appends an operation and returns its results.
 func (r *Region) Add(op Op) []Value {
+	form := &ir.Op{Name: ir.ShortName(op.Name), Operands: forms(op.Operands), Attributes: dictionary(op.Attributes)}
 	results := make([]Value, len(op.Results))
 	for i, t := range op.Results {
-		results[i] = r.value(t)
+		results[i] = r.value(form.AddResult(t.form()))
 	}
-	var line strings.Builder
-	if len(results) > 0 {
-		line.WriteString(names(results) + " = ")
+	for _, region := range op.Regions {
+		region.copyTo(form)
 	}
-	name := op.Name
-	if !strings.Contains(name, ".") {
-		name = "stablehlo." + name
-	}
-	fmt.Fprintf(&line, "%s(%s)", quote(name), names(op.Operands))
-	if len(op.Regions) > 0 {
-		line.WriteString(" (" + join(op.Regions, (*Region).nestedText) + ")")
-	}
-	fmt.Fprintf(&line, "%s : (%s) -> (%s)", dictionary(op.Attributes), types(op.Operands), types(results))
 	if op.Location.File != "" && !op.Location.ErrorsOnly {
-		fmt.Fprintf(&line, " loc(%s:%d:0)", quote(op.Location.File), op.Location.Line)
+		form.Location = ir.Line{File: op.Location.File, Number: op.Location.Line}
 	}
-	r.lines = append(r.lines, line.String())
-	if name == "stablehlo.return" {
+	if r.form.Append(form); form.Is("return") {
 		r.gives, r.ended = typesOf(op.Operands), true
 	}
 	return results
+}
+
+// copyTo gives op a region with what r has so far, since r may be added to, or used again.
+func (r *Region) copyTo(op *ir.Op) *ir.Region {
+	region := op.AddRegion()
+	region.Parameters, region.Ops = slices.Clip(r.form.Parameters), slices.Clip(r.form.Ops)
+	return region
 }
 
 // Apply appends an operation with one result and nothing but operands.
@@ -173,52 +160,52 @@ func (r *Region) Program(m Main) (string, error) {
 }
 
 func (r *Region) program(m Main) string {
-	values := make([]Value, len(m.Results))
-	for i, result := range m.Results {
-		values[i] = result.Value
-	}
-	counts := ""
-	if m.Partitions > 0 {
-		counts = fmt.Sprintf(" attributes {mhlo.num_partitions = %d : i32, mhlo.num_replicas = 1 : i32}", m.Partitions)
-	}
-	signature := join(m.Results, func(result Result) string { return result.Value.Type.String() + dictionary(result.Attributes) })
-	return fmt.Sprintf("module @%s%s {\nfunc.func public @main(%s) -> (%s) {\n%s\"func.return\"(%s) : (%s) -> ()\n}\n}\n",
-		quote(m.Name), counts, r.parameterList(m.Parameters), signature, r.body(), names(values), types(values))
-}
-
-func (r *Region) parameterList(more [][]Attribute) string {
-	list := make([]string, len(r.parameters))
+	var signature ir.Signature
+	var ofParameters, ofResults ir.List
 	for i, p := range r.parameters {
-		if i < len(more) {
-			p.Attributes = slices.Concat(p.Attributes, more[i])
+		if i < len(m.Parameters) {
+			p.Attributes = slices.Concat(p.Attributes, m.Parameters[i])
 		}
-		list[i] = p.Value.name + ": " + p.Value.Type.String() + dictionary(p.Attributes)
+		signature.Parameters, ofParameters = append(signature.Parameters, p.Value.form.Type), append(ofParameters, ir.Attr("", dictionary(p.Attributes)))
 	}
-	return strings.Join(list, ", ")
-}
-
-func (r *Region) nestedText() string {
-	return "{\n^entry(" + r.parameterList(nil) + "):\n" + r.body() + "}"
-}
-
-func (r *Region) body() string {
-	var text strings.Builder
-	for _, line := range r.lines {
-		text.WriteString(line + "\n")
+	var values []Value
+	for _, result := range m.Results {
+		values, ofResults = append(values, result.Value), append(ofResults, ir.Attr("", dictionary(result.Attributes)))
 	}
-	return text.String()
-}
+	returned := forms(values)
+	signature.Results = ir.TypesOf(returned)
+	main := &ir.Op{Name: "func.func", Attributes: ir.Dictionary{
+		ir.Attr("sym_visibility", "public"), ir.Attr("sym_name", "main"), ir.Attr("function_type", signature),
+		ir.Attr("arg_attrs", ofParameters), ir.Attr("res_attrs", ofResults),
+	}}
+	r.copyTo(main).Append(&ir.Op{Name: "return", Operands: returned})
 
-func names(values []Value) string { return join(values, func(v Value) string { return v.name }) }
-func types(values []Value) string {
-	return join(values, func(v Value) string { return v.Type.String() })
-}
-
-func dictionary(attributes []Attribute) string {
-	if len(attributes) == 0 {
-		return ""
+	module := &ir.Op{Name: "builtin.module", Attributes: ir.Dictionary{ir.Attr("sym_name", m.Name)}}
+	if m.Partitions > 0 {
+		module.Set("mhlo.num_partitions", ir.Verbatim(fmt.Sprint(m.Partitions, " : i32")))
+		module.Set("mhlo.num_replicas", ir.Verbatim("1 : i32"))
 	}
-	return " {" + join(attributes, func(a Attribute) string { return a.Name + " = " + a.Text }) + "}"
+	module.AddRegion().Append(main)
+	code, _ := text.Write(&ir.Module{File: &ir.Region{Ops: []*ir.Op{module}}}, ir.Version{}) // it fails only for what was read
+	return string(code)
+}
+
+// forms gives the zero Value one of its own, which the compiler finds undefined.
+func forms(values []Value) []*ir.Value {
+	all := make([]*ir.Value, len(values))
+	for i, v := range values {
+		if all[i] = v.form; v.form == nil {
+			all[i] = &ir.Value{Type: v.Type.form()}
+		}
+	}
+	return all
+}
+
+func dictionary(attributes []Attribute) (d ir.Dictionary) {
+	for _, a := range attributes {
+		d = append(d, ir.Attr(a.Name, ir.Verbatim(a.Text)))
+	}
+	return d
 }
 
 func join[T any](items []T, text func(T) string) string {

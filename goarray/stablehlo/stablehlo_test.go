@@ -35,12 +35,12 @@ func TestNestedRegionsShareOneSequenceOfNames(t *testing.T) {
 	})
 	require.Equal(t, `module @"pick" {
 func.func public @main(%v1: tensor<i32> {mhlo.sharding = "{replicated}"}) -> (tensor<i32>) {
-%v3 = "stablehlo.case"(%v1) ({
+%v2 = "stablehlo.case"(%v1) ({
 ^entry():
-%v2 = "stablehlo.negate"(%v1) : (tensor<i32>) -> (tensor<i32>)
-"stablehlo.return"(%v2) : (tensor<i32>) -> ()
+%v3 = "stablehlo.negate"(%v1) : (tensor<i32>) -> (tensor<i32>)
+"stablehlo.return"(%v3) : (tensor<i32>) -> ()
 }) : (tensor<i32>) -> (tensor<i32>)
-"func.return"(%v3) : (tensor<i32>) -> ()
+"func.return"(%v2) : (tensor<i32>) -> ()
 }
 }
 `, f.Module("pick", stablehlo.Result{Value: y[0]}))

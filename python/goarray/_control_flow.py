@@ -14,7 +14,6 @@ from ._avals import ShapedArray, type_string
 from ._lowering import run_once
 from ._operators import xp
 from ._tracing import Tracer, apply, as_tracer, builder, current
-from .numpy._bits import on_bits
 from .numpy._promotion import common_dtype, convert
 from .numpy._shapes import constant, reshaped
 
@@ -158,7 +157,7 @@ def _corner(at: Tracer, ndim: int) -> list[Tracer]:
 def _row(x: Tracer, at: Tracer) -> Tracer:
     if not x.size:
         return constant(0, x.dtype, x.shape[1:])
-    row = on_bits(lambda bits: apply(hlo.dynamic_slice, bits, _corner(at, x.ndim), (1, *x.shape[1:])), [x])
+    row = apply(hlo.dynamic_slice, x, _corner(at, x.ndim), (1, *x.shape[1:]))
     return reshaped(row, x.shape[1:])
 
 

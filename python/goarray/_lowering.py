@@ -15,12 +15,12 @@ from . import _extension as ext, _placement, _tree, stablehlo as hlo
 from ._array import Array
 from ._avals import ShapedArray
 from ._dispatch import operations
-from ._dtypes import code_of, dtype_of
+from ._dtypes import code_of
 from ._executable import Executable, RunToken, compile
 from ._host import is_number
 from ._options import OptionValue
 from ._sharding import Sharding
-from ._tracing import Scalar, Trace, Tracer, as_leaf, as_tracer, canonical, default_dtype, place, tracing
+from ._tracing import Scalar, Trace, Tracer, as_leaf, as_tracer, canonical, default_dtype, tracing
 from ._transfer import device_put, put_exactly
 
 
@@ -80,16 +80,9 @@ class Program:
         out_shardings: Any = None,
         locations: bool = True,
     ) -> None:
-        shardings = [s for a in arguments for s in (a.sharding, getattr(a.leaf, "sharding", None)) if s is not None]
-        is_partitioned = any(s.num_devices > 1 for s in [*shardings, *_tree.leaves(op, out_shardings)])
-        trace = Trace(name, locations=locations, is_partitioned=is_partitioned)
+        trace = Trace(name, locations=locations)
         avals = [argument.aval() for argument in arguments]
         returned, results, values = _traced(op, trace, function, arguments, avals)
-        # The CPU plugin's collectives garble 2-bit elements or abort on them, so such a program gets none.
-        self.is_replicated = any(dtype_of(code).name.endswith("int2") for code in trace.builder._codes)
-        if self.is_replicated and not all(s.is_fully_replicated for s in trace.builder._shardings):
-            trace = Trace(name, locations=locations, is_partitioned=True, is_replicated=True)
-            returned, results, values = _traced(op, trace, function, arguments, avals)
         builder = trace.builder
         self.structure = _tree.structure(returned)
         self.results = [result.aval for result in results]
@@ -103,7 +96,6 @@ class Program:
             op,
             [(a.leaf, a.sharding) for a in arguments],
             [*builder._shardings, *filter(None, self.out_shardings)],
-            replicate=self.is_replicated,
         )
         self.is_ordered = builder._scopes[0].token is not None
         self.has_side_effects = builder.has_side_effects
@@ -113,8 +105,7 @@ class Program:
             parameters = [(a.ndim, None, more) for a, more in zip(avals, _aliases(avals, donated, values), strict=True)]
             self.text = builder._text(parameters, [(value, None) for value in values], 1)
         else:
-            with tracing(trace):
-                self.text = self._partitioned_text(builder, avals, donated, values)
+            self.text = self._partitioned_text(builder, avals, donated, values)
 
     def _partitioned_text(
         self, builder: hlo.Builder, avals: list[ShapedArray], donated: list[bool], values: list[hlo.Value]
@@ -126,11 +117,7 @@ class Program:
             if len(set(sharding._layout(aval.shape).extents)) > 1:
                 uneven.setdefault(aval.shape, sharding)
         wanted = [given or uneven.get(value.shape) for value, given in zip(values, self.out_shardings, strict=True)]
-        if self.is_replicated:
-            wanted = [None] * len(values)
-        # Left to the signature alone, the move to a result's sharding could change the sign of a zero.
-        results = [(place(Tracer(v), s).value if s else v, s) for v, s in zip(values, wanted, strict=True)]
-        return builder._text(parameters, results, len(self.place.devices))
+        return builder._text(parameters, list(zip(values, wanted, strict=True)), len(self.place.devices))
 
     def compile(self, compiler_options: Mapping[str, OptionValue] | None = None, *, shared: bool = False) -> Executable:
         """With `shared`, programs of one text use one executable, which the caller must not hand out."""
@@ -155,9 +142,7 @@ class Program:
         prototypes, moves = [], {}
         for i, (aval, given, port) in enumerate(zip(self.results, self.out_shardings, executable.results, strict=True)):
             assert port.sharding is not None
-            if given is not None and (
-                given.memory_kind != port.sharding.memory_kind or (self.is_replicated and not given.is_fully_replicated)
-            ):
+            if given is not None and given.memory_kind != port.sharding.memory_kind:
                 moves[i] = given
             models = [given] if given else []
             sharding = _placement.in_users_terms(port.sharding, aval.ndim, [*models, *self.place.models])

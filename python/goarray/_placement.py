@@ -39,13 +39,11 @@ def _client_of(clients: Sequence[Client]) -> Client:
     return clients[0] if clients and vars(defaults).get("client") not in clients else defaults.client
 
 
-def choose(
-    op: str, arguments: Sequence[tuple[Any, Sharding | None]], others: Sequence[Sharding], *, replicate: bool
-) -> Place:
+def choose(op: str, arguments: Sequence[tuple[Any, Sharding | None]], others: Sequence[Sharding]) -> Place:
     """Place a program, given each argument with the sharding asked for it, and the program's other shardings.
 
     Committed arrays and shardings must agree on the devices. Without any, it runs on the first
-    device of its arrays' client, or of the default one. With `replicate`, no parameter is split.
+    device of its arrays' client, or of the default one.
     """
     owned = [_own_sharding(leaf) for leaf, _ in arguments]
     claims = [s for s in (*owned, *(given for _, given in arguments), *others) if s is not None]
@@ -72,13 +70,6 @@ def choose(
         parameters.append(_in_default_memory(given or own or whole))
         if own and own.memory_kind != whole.memory_kind:
             moves[i] = parameters[i]
-        # Inside a program, moving elements narrower than a byte between devices can give wrong values.
-        if not parameters[i].is_fully_replicated and (
-            replicate or (own and leaf.dtype.name.endswith(("int4", "e2m1fn")))
-        ):
-            parameters[i] = whole
-            if own:
-                moves[i] = whole
     return Place(devices, bool(claims), parameters, moves, [_in_default_memory(s) for s in dict.fromkeys(claims)])
 
 

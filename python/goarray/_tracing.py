@@ -16,7 +16,7 @@ from ._array import Array
 from ._avals import ShapedArray
 from ._dtypes import as_dtype, code_of
 from ._host import _NARROWER, NDArray, as_ndarray, is_number, narrows, to_host
-from ._sharding import GSPMDSharding, Sharding
+from ._sharding import Sharding
 from .stablehlo._builder import user_line
 
 # A host array of more bytes becomes a hidden argument, not a constant in the program's text.
@@ -41,9 +41,7 @@ class Bound(NamedTuple):
 class Trace:
     """One function being turned into a program."""
 
-    def __init__(self, name: str, *, locations: bool, is_partitioned: bool, is_replicated: bool = False) -> None:
-        self.is_partitioned = is_partitioned  # as far as is known yet
-        self.is_replicated = is_replicated  # every device computes everything, whatever `place` is asked
+    def __init__(self, name: str, *, locations: bool) -> None:
         self.depth = 0  # of the operations of goarray.numpy that are being traced
         self.builder = hlo.Builder(name, locations=locations)
         self.captured: dict[int, tuple[Array | NDArray, hlo.Value]] = {}  # by id; parameters after the arguments
@@ -52,7 +50,6 @@ class Trace:
 
     def capture(self, x: Array | NDArray) -> hlo.Value:
         if id(x) not in self.captured:
-            self.is_partitioned |= isinstance(x, Array) and x.sharding.num_devices > 1
             self.captured[id(x)] = x, self.builder.parameter(x)
         return self.captured[id(x)][1]
 
@@ -316,11 +313,7 @@ def _in_region(body: Callable[..., Any], *values: hlo.Value) -> list[hlo.Value]:
 
 def place(x: Tracer, sharding: Sharding) -> Tracer:
     """`x` laid out so. The program then runs on those devices, and a result keeps the sharding."""
-    from .numpy._bits import on_bits
-
     assert _state.trace is not None
-    _state.trace.is_partitioned |= sharding.num_devices > 1
-    layout = GSPMDSharding.get_replicated(sharding._devices) if _state.trace.is_replicated else sharding
-    placed = on_bits(lambda bits: apply(hlo.with_sharding, bits, layout), [x])
+    placed = apply(hlo.with_sharding, x, sharding)
     _state.trace.pinned[placed.value] = sharding
     return placed

@@ -24,17 +24,18 @@ func TestCollectivesInEveryFormat(t *testing.T) {
 
 func TestCollectivesInText(t *testing.T) {
 	const gather, channel = `"stablehlo.all_gather"(%a) `, "channel_handle = #stablehlo.channel_handle<handle = 2, type = 1>"
+	const pairs, types = " : tensor<2x2xi64>", " : (!t) -> !t"
 	all, two := Collectives{Present: true, AllReplicas: true}, Collectives{Present: true, Devices: 2, Replicas: 2}
 	for line, want := range map[string]Collectives{
-		`// stablehlo.replica_id`:                                      {},
-		`"x.y"() {name = "stablehlo.replica_id"}`:                      {},
-		`%r = stablehlo.replica_id : tensor<ui32>`:                     all,
-		gather + `{replica_groups = dense<> : tensor<0x0xi64>}`:        all,
-		gather + `<{replica_groups = dense<[[1, 0], [-1, -1]]>}>`:      two,
-		gather + `({ "x.y"() }) {replica_groups = #pair}`:              two,
-		gather + `{replica_groups = dense<"0x0100000000000000">}`:      two,
-		gather + `{replica_groups = dense<[[0, 1]]>, ` + channel + `}`: {Present: true, Devices: 2},
+		`// stablehlo.replica_id`:                                                      {},
+		`"x.y"() {name = "stablehlo.replica_id"} : () -> ()`:                           {},
+		`%r = stablehlo.replica_id : tensor<ui32>`:                                     all,
+		gather + `{replica_groups = dense<> : tensor<0x0xi64>}` + types:                all,
+		gather + `<{replica_groups = dense<[[1, 0], [-1, -1]]>` + pairs + `}>` + types: two,
+		gather + `({ "x.y"() : () -> () }) {replica_groups = #pair}` + types:           two,
+		gather + `{replica_groups = dense<"0x0100000000000000">` + pairs + `}` + types: two,
+		gather + `{replica_groups = #pair, ` + channel + `}` + types:                   {Present: true, Devices: 2},
 	} {
-		assert.Equal(t, want, read(t, "#pair = dense<[[0, 1]]> : tensor<1x2xi64>\nfunc.func @main() {\n"+line+"\nreturn }").Collectives(), line)
+		assert.Equal(t, want, read(t, "#pair = dense<[[0, 1]]> : tensor<1x2xi64>\n"+prologue+line+epilogue).Collectives(), line)
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/ir"
+	"goarray/goarray/internal/passes"
 	"goarray/goarray/internal/protobuf"
 )
 
@@ -24,7 +26,7 @@ var hloOpcodes = map[string]string{
 // computes something else.
 type hloLowerer struct {
 	*failure
-	groupLister
+	ir.GroupLister
 	target   Version
 	payloads []message
 	types    map[int64]dtype.DType // by instruction
@@ -33,12 +35,12 @@ type hloLowerer struct {
 }
 
 func lowerHLO(code []byte, target Version) ([]byte, error) {
-	if !target.lacks(newHLO) {
+	if !target.Lacks(ir.NewHLO) {
 		return code, nil
 	}
 	module := message(code)
 	l := &hloLowerer{
-		failure: &failure{format: HLO}, target: target, payloads: slices.Collect(module.Children(modulePayloads)),
+		failure: &failure{}, target: target, payloads: slices.Collect(module.Children(modulePayloads)),
 		types: map[int64]dtype.DType{}, lastID: map[int64]int64{},
 	}
 	for computation := range module.Children(moduleComputations) {
@@ -60,13 +62,13 @@ func lowerHLO(code []byte, target Version) ([]byte, error) {
 }
 
 func (l *hloLowerer) refuse(in message, form, detail string) {
-	l.stop(unsupported("instruction %q: %s", abridge(in.Text(instructionName)), l.target.tooNew(form, detail)))
+	l.stop(ir.Unsupported("instruction %q: %s", ir.Abridge(in.Text(instructionName)), l.target.TooNew(form, detail)))
 }
 
 // lowerInstruction relies on operands coming before their users, as XLA does.
 func (l *hloLowerer) lowerInstruction(in message) []message {
 	l.types[in.Int(instructionID)] = elementType(in.Child(instructionShape))
-	if op := hloOpcodes[in.Text(instructionOpcode)]; l.target.lacks(op) {
+	if op := hloOpcodes[in.Text(instructionOpcode)]; l.target.Lacks(op) {
 		return l.expand(in, op)
 	}
 	var dropped []protowire.Number
@@ -95,7 +97,7 @@ func (l *hloLowerer) lowerField(in message, f protobuf.Field) []byte {
 		}
 		groups, err := list(f.Content)
 		if err != nil {
-			l.stop(invalid("instruction %q: %v", abridge(in.Text(instructionName)), err))
+			l.stop(ir.Invalid("instruction %q: %v", ir.Abridge(in.Text(instructionName)), err))
 		}
 		out := message{}
 		for _, group := range groups {
@@ -109,7 +111,7 @@ func (l *hloLowerer) lowerField(in message, f protobuf.Field) []byte {
 			return message{}.AddBytes(instructionComparisonType, []byte("TOTALORDER"))
 		}
 		if order := string(f.Content); order != "TOTAL" && order != "PARTIAL" {
-			l.refuse(in, newHLO, fmt.Sprintf("with the comparison order %q", abridge(order)))
+			l.refuse(in, ir.NewHLO, fmt.Sprintf("with the comparison order %q", ir.Abridge(order)))
 		}
 
 	case instructionFrontend:
@@ -138,7 +140,7 @@ func (l *hloLowerer) lowerField(in message, f protobuf.Field) []byte {
 
 	case instructionSparsity, instructionBlockScaling, instructionDynamicRoot:
 		if len(f.Content) > 0 || f.Integer != 0 {
-			l.refuse(in, newHLO, "with sparsity, block scaling or a dynamic root")
+			l.refuse(in, ir.NewHLO, "with sparsity, block scaling or a dynamic root")
 		}
 	}
 	return nil
@@ -160,27 +162,27 @@ func (l *hloLowerer) meshGroups(list message) (_ [][]int64, err error) {
 		iotaShape, iotaPermutation      = 1, 2
 	)
 	encoded := list.Child(listMesh)
-	m := mesh{devices: encoded.Ints(meshDevices)}
+	m := ir.Mesh{Devices: encoded.Ints(meshDevices)}
 	for axis := range encoded.Children(meshAxes) {
-		m.axes = append(m.axes, meshAxis{axis.Text(axisName), axis.Int(axisSize)})
+		m.Axes = append(m.Axes, ir.MeshAxis{Name: axis.Text(axisName), Size: axis.Int(axisSize)})
 	}
 	if order := encoded.Child(meshIota); len(order) > 0 {
-		if m.devices, err = l.transposedIota(order.Ints(iotaShape), order.Ints(iotaPermutation)); err != nil {
+		if m.Devices, err = l.TransposedIota(order.Ints(iotaShape), order.Ints(iotaPermutation)); err != nil {
 			return nil, err
 		}
 	}
-	var along []axisRef
+	var along []ir.AxisRef
 	for ref := range list.Children(listAxes) {
 		part := ref.Child(refPart)
-		along = append(along, axisRef{int(ref.Int(refAxis)), part.Int(partPreSize), part.Int(partSize)})
+		along = append(along, ir.AxisRef{Axis: int(ref.Int(refAxis)), PreSize: part.Int(partPreSize), Size: part.Int(partSize)})
 	}
-	return l.groups(m, along)
+	return l.Groups(m, along)
 }
 
 // iotaGroups reads an IotaReplicaGroupListProto.
 func (l *hloLowerer) iotaGroups(list message) ([][]int64, error) {
 	const groupSize, shape, permutation = 2, 3, 4
-	devices, err := l.transposedIota(list.Ints(shape), list.Ints(permutation))
+	devices, err := l.TransposedIota(list.Ints(shape), list.Ints(permutation))
 	if err != nil {
 		return nil, err
 	}
@@ -195,13 +197,13 @@ func (l *hloLowerer) iotaGroups(list message) ([][]int64, error) {
 // of the one that it replaces, so users need no change.
 func (l *hloLowerer) expand(in message, op string) (out []message) {
 	shape, values := in.Child(instructionShape), in.Ints(instructionOperands)
-	e := expand(op, elementType(shape))
+	e := passes.Expand(op, elementType(shape))
 	switch {
-	case len(values) != arity[op]:
-		l.fail("%s has %d operands, want %d", op, len(values), arity[op])
+	case len(values) != passes.Arity[op]:
+		l.fail("%s has %d operands, want %d", op, len(values), passes.Arity[op])
 		return nil
 	case e == nil || slices.Contains(shape.Ints(shapeIsDynamic), 1):
-		l.refuse(in, op, "on "+abridge(l.declaredShape(shape, 0).spelling))
+		l.refuse(in, op, "on "+ir.Abridge(l.declaredShape(shape, 0).String()))
 		return nil
 	case hasAccuracy(in):
 		l.refuse(in, op, "with a result_accuracy")
@@ -218,17 +220,17 @@ func (l *hloLowerer) expand(in message, op string) (out []message) {
 	}
 	for i, s := range e {
 		var operands message
-		for _, v := range s.operands {
+		for _, v := range s.Operands {
 			operands = operands.AddInts(instructionOperands, values[v])
 		}
-		opcode, primitive := strings.ReplaceAll(s.op, "_", "-"), int64(slices.Index(primitiveTypes[:], s.dtype))
+		opcode, primitive := strings.ReplaceAll(s.Op, "_", "-"), int64(slices.Index(primitiveTypes[:], s.DType))
 		if i == len(e)-1 {
 			last := in.Without(instructionOpcode, instructionOperands, instructionAccuracy)
 			return append(out, append(last.AddBytes(instructionOpcode, []byte(opcode)), operands...))
 		}
-		if s.op == "constant" {
+		if s.Op == "constant" {
 			scalar := message{}.AddInts(shapeElementType, primitive).AddBytes(shapeLayout, nil)
-			constant := emit(opcode, scalar, message{}.AddBytes(instructionLiteral, s.hloLiteral(scalar)))
+			constant := emit(opcode, scalar, message{}.AddBytes(instructionLiteral, hloLiteral(s, scalar)))
 			opcode, operands = "broadcast", message{}.AddInts(instructionOperands, constant)
 		}
 		values = append(values, emit(opcode, shape.Without(shapeElementType).AddInts(shapeElementType, primitive), operands))
@@ -247,16 +249,16 @@ func hasAccuracy(in message) bool {
 }
 
 // hloLiteral encodes a constant step as a LiteralProto.
-func (s step) hloLiteral(shape []byte) []byte {
+func hloLiteral(s passes.Step, shape []byte) []byte {
 	const literalShape, int64s, uint64s, float32s, float64s = 1, 5, 7, 8, 9
 	out := message{}.AddBytes(literalShape, shape)
-	switch s.dtype {
+	switch s.DType {
 	case dtype.Int64:
-		return out.AddInts(int64s, int64(s.value))
+		return out.AddInts(int64s, int64(s.Value))
 	case dtype.Uint64:
-		return out.AddInts(uint64s, int64(s.value))
+		return out.AddInts(uint64s, int64(s.Value))
 	case dtype.Float32:
-		return out.AddBytes(float32s, protowire.AppendFixed32(nil, math.Float32bits(float32(s.value))))
+		return out.AddBytes(float32s, protowire.AppendFixed32(nil, math.Float32bits(float32(s.Value))))
 	}
-	return out.AddBytes(float64s, protowire.AppendFixed64(nil, math.Float64bits(s.value)))
+	return out.AddBytes(float64s, protowire.AppendFixed64(nil, math.Float64bits(s.Value)))
 }

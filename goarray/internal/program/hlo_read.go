@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/ir"
 )
 
 // primitiveTypes maps XLA's PrimitiveType, which is not numbered as PJRT's types are.
@@ -56,8 +57,21 @@ func looksLikeHLO(code []byte) bool {
 	return true
 }
 
+// failure keeps the first error of reading or lowering HLO.
+type failure struct{ err error }
+
+func (f *failure) stop(err error) {
+	if f.err == nil {
+		f.err = err
+	}
+}
+
+func (f *failure) fail(format string, args ...any) {
+	f.stop(ir.Invalid("damaged HLO: %s", fmt.Sprintf(format, args...)))
+}
+
 func (p *Program) readHLO() error {
-	module, r := message(p.Code), &failure{format: HLO}
+	module, r := message(p.Code), &failure{}
 	check := func(m message) {
 		if !m.IsWhole() {
 			r.fail("a field is malformed or cut short")
@@ -76,7 +90,7 @@ func (p *Program) readHLO() error {
 				if f.Number == instructionTarget && len(f.Content) > 0 {
 					p.CustomCalls = append(p.CustomCalls, string(f.Content))
 				}
-				p.Shardy = p.Shardy || f.Number == instructionTarget && isShardyName(f.Content) ||
+				p.Shardy = p.Shardy || f.Number == instructionTarget && isShardyName(string(f.Content)) ||
 					f.Number == instructionFrontend && hasShardyAttribute(f.Content)
 				p.Tiled = p.Tiled || f.Number == instructionSharding && f.Content.Int(shardingType) == shardingTiled
 			}
@@ -86,15 +100,15 @@ func (p *Program) readHLO() error {
 	if signature == nil || !hasEntry {
 		r.fail("it lacks its signature or its entry computation; it may be cut short")
 	}
-	var parameters []declared
+	var parameters []ir.Type
 	for shape := range signature.Children(signatureParameters) {
 		parameters = append(parameters, r.declaredShape(shape, 0))
 	}
 	result := r.declaredShape(signature.Child(signatureResult), 0)
 
 	aliased, donor := protowire.Number(aliasParameter), protowire.Number(donorParameter)
-	if p.Tupled = len(parameters) == 1 && parameters[0].flaw == flawTuple; p.Tupled {
-		parameters, aliased, donor = parameters[0].elements, aliasElement, donorElement
+	if p.Tupled = len(parameters) == 1 && isTuple(parameters[0]); p.Tupled {
+		parameters, aliased, donor = parameters[0].Other.Elements, aliasElement, donorElement
 	}
 	p.Donated = make([]bool, len(parameters))
 	donate := func(list, parameter protowire.Number) {
@@ -111,47 +125,47 @@ func (p *Program) readHLO() error {
 	if r.err != nil {
 		return r.err
 	}
-	p.setSignature(parameters, []declared{result})
+	p.setSignature(parameters, []ir.Type{result})
 	return nil
 }
 
 func hasShardyAttribute(attributes message) bool {
 	for entry := range attributes.Children(listItems) {
-		if isShardyName(entry.Child(entryKey)) {
+		if isShardyName(entry.Text(entryKey)) {
 			return true
 		}
 	}
 	return false
 }
 
-func (r *failure) declaredShape(shape message, depth int) declared {
-	if depth > maxNesting {
-		r.fail("tuples nest more than %d deep", maxNesting)
-		return declared{}
+func (r *failure) declaredShape(shape message, depth int) ir.Type {
+	if depth > ir.MaxNesting {
+		r.fail("tuples nest more than %d deep", ir.MaxNesting)
+		return ir.Type{}
 	}
 	code, d := shape.Int(shapeElementType), elementType(shape)
 	if code == primitiveTuple {
-		var elements []declared
+		var elements []ir.Type
 		for element := range shape.Children(shapeElements) {
 			elements = append(elements, r.declaredShape(element, depth+1))
 		}
-		return tupleOf(elements)
+		return ir.TupleOf(elements)
 	}
 	if d == dtype.Token {
-		return tokenType
+		return ir.Tensor(dtype.Token)
 	}
 	dimensions := shape.Ints(shapeDimensions)
-	if len(dimensions) > maxRank {
-		r.fail("a shape has more than %d dimensions", maxRank)
-		return declared{}
+	if len(dimensions) > ir.MaxRank {
+		r.fail("a shape has more than %d dimensions", ir.MaxRank)
+		return ir.Type{}
 	}
 	for i, isDynamic := range shape.Ints(shapeIsDynamic) {
 		if isDynamic != 0 && i < len(dimensions) {
-			dimensions[i] = dynamic
+			dimensions[i] = ir.Dynamic
 		}
 	}
 	if !d.Valid() {
-		return tensorOf(dimensions, fmt.Sprintf("!xla<primitive type %d>", code))
+		return ir.TensorOf(dimensions, fmt.Sprintf("!xla<primitive type %d>", code))
 	}
-	return tensorOf(dimensions, d.MLIR())
+	return ir.TensorOf(dimensions, d.MLIR())
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/ir"
 )
 
 func hloShape(d dtype.DType, dimensions ...int64) message {
@@ -85,13 +86,13 @@ func TestUnsupportedHLOSignatures(t *testing.T) {
 		p, err := Read(hloModule(vector, hloTuple(shape), nil))
 		if spelling == "tensor<?xf32>" {
 			require.NoError(t, err)
-			require.Equal(t, []int64{dynamic}, p.Results[0].Shape)
+			require.Equal(t, []int64{ir.Dynamic}, p.Results[0].Shape)
 			continue
 		}
 		assertRefused(t, err, ErrUnsupported, "result 0", spelling)
 	}
 	deep := vector
-	for range 2 * maxNesting {
+	for range 2 * ir.MaxNesting {
 		deep = hloTuple(deep)
 	}
 	_, err := Read(hloModule(deep, vector, nil))
@@ -156,7 +157,7 @@ func TestHLOThatCannotBeLowered(t *testing.T) {
 		"sparsity":                               with(dtype.Float32, "dot", instructionSparsity, message{}.AddBytes(1, nil)),
 		`comparison order "WEAK"`:                with(dtype.Bool, "compare", instructionOrder, []byte("WEAK")),
 	} {
-		_, err := read(t, moduleOf(instruction)).Lower(cpuPlugin)
+		_, err := lowerOnly(read(t, moduleOf(instruction)), cpuPlugin)
 		assertRefused(t, err, ErrUnsupported, message, "the plugin has 1.13.3")
 	}
 }

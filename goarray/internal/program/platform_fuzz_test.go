@@ -7,6 +7,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"goarray/goarray/internal/ir/bytecode"
+	"goarray/goarray/internal/passes"
 )
 
 // FuzzKeepPlatform starts from the modules of the multi-platform exports too, which
@@ -15,12 +18,12 @@ func FuzzKeepPlatform(f *testing.F) {
 	for _, release := range []string{olderJAX, newerJAX} {
 		export := fixture(f, "../../../exported/testdata/"+release+"portable.jaxexport")
 		// A FlatBuffers vector has its length before it.
-		at := bytes.Index(export, bytecodeMagic)
+		at := bytes.Index(export, []byte(bytecode.Magic))
 		module := export[at:][:binary.LittleEndian.Uint32(export[at-4:])]
 		for index := range uint8(3) {
 			kept, err := KeepPlatform(module, int(index))
 			require.NoError(f, err)
-			require.Less(f, len(kept), len(module))
+			require.Len(f, find(f, formOf(f, kept), "case").Regions, 1)
 			f.Add(module, index+1)
 		}
 	}
@@ -29,7 +32,7 @@ func FuzzKeepPlatform(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, code []byte, index uint8) {
 		original := bytes.Clone(code)
-		kept, err := KeepPlatform(code, int(index)+NoIndex)
+		kept, err := KeepPlatform(code, int(index)+passes.NoIndex)
 		require.True(t, bytes.Equal(original, code), "the input changed")
 		if err != nil {
 			require.NotEqual(t, errors.Is(err, ErrInvalid), errors.Is(err, ErrUnsupported), "want one kind: %v", err)

@@ -2,27 +2,21 @@ package program
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"slices"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/ir"
 )
 
+// The kinds of refusal.
 var (
-	// ErrInvalid marks input that is not a well-formed program.
-	ErrInvalid = errors.New("invalid program")
-	// ErrUnsupported marks a well-formed program that cannot be run.
-	ErrUnsupported = errors.New("unsupported program")
+	ErrInvalid     = ir.ErrInvalid
+	ErrUnsupported = ir.ErrUnsupported
 )
 
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
-}
-
-func unsupported(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrUnsupported, fmt.Sprintf(format, args...))
-}
+// Version is a StableHLO version.
+type Version = ir.Version
 
 // Format is the encoding of a program.
 type Format int
@@ -84,8 +78,10 @@ type Program struct {
 	Tiled bool
 	// CustomCalls lists the targets of the custom calls as written, sorted and
 	// each once. That includes those which the compiler itself consumes, such as
-	// "Sharding", and those which Lower rewrites; read its result to leave these out.
+	// "Sharding", and those which Prepare rewrites.
 	CustomCalls []string
+
+	module *ir.Module // nil for HLO, and once passes have changed it
 }
 
 // Read recognises the format of code and reads its declarations.
@@ -107,14 +103,13 @@ func Peek(code []byte) (*Program, error) {
 		return nil, err
 	}
 	p := &Program{Format: format, Code: code}
-	switch format {
-	case Text:
+	if format == Text {
 		p.Code = bytes.TrimPrefix(code, utf8Mark)
-		err = p.readText()
-	case Bytecode:
-		err = p.readBytecode()
-	case HLO:
+	}
+	if format == HLO {
 		err = p.readHLO()
+	} else {
+		err = p.readMLIR()
 	}
 	if err != nil {
 		return nil, err
@@ -127,23 +122,4 @@ func Peek(code []byte) (*Program, error) {
 // HasShardings reports whether the program is annotated for a partitioner.
 func (p *Program) HasShardings() bool {
 	return p.Shardy || p.Tiled || p.Format != HLO && bytes.Contains(p.Code, []byte("mhlo.sharding"))
-}
-
-// Lower returns the program in the same format, as a plugin of the given
-// StableHLO version reads it. That is Code itself when nothing has to change.
-// A zero target stands for a plugin that does not tell its version, and counts
-// as older than every form that Lower knows.
-//
-// One rewrite is not exact: a float64 fma becomes a multiplication and an
-// addition, which round twice unless the compiler fuses them.
-func (p *Program) Lower(target Version) ([]byte, error) {
-	switch p.Format {
-	case Text:
-		return lowerText(p.Code, target)
-	case Bytecode:
-		return lowerBytecode(p.Code, target)
-	case HLO:
-		return lowerHLO(p.Code, target)
-	}
-	return nil, invalid("unknown %v", p.Format)
 }

@@ -3,39 +3,39 @@ package program
 import (
 	"bytes"
 	"encoding/binary"
+
+	"goarray/goarray/internal/ir"
+	"goarray/goarray/internal/ir/bytecode"
 )
 
 const formats = "StableHLO text, MLIR bytecode or a serialized HloModuleProto"
 
-var (
-	utf8Mark      = []byte("\xef\xbb\xbf")
-	bytecodeMagic = []byte("ML\xefR")
-)
+var utf8Mark = []byte("\xef\xbb\xbf")
 
 // recognise tells the format of code, or says what was passed instead.
 func recognise(code []byte) (Format, error) {
 	content := bytes.TrimSpace(bytes.TrimPrefix(code, utf8Mark))
 	switch {
 	case len(content) == 0:
-		return 0, invalid("it is empty; want %s", formats)
-	case bytes.HasPrefix(code, bytecodeMagic):
+		return 0, ir.Invalid("it is empty; want %s", formats)
+	case bytes.HasPrefix(code, []byte(bytecode.Magic)):
 		return Bytecode, nil
 	case looksLikeHLO(code):
 		return HLO, nil
 	case bytes.HasPrefix(content, []byte("HloModule ")):
-		return 0, unsupported(`this is HLO text, which plugins do not read; pass StableHLO, as from lowered.as_text(), or lowered.compiler_ir("hlo").as_serialized_hlo_module_proto()`)
+		return 0, ir.Unsupported(`this is HLO text, which plugins do not read; pass StableHLO, as from lowered.as_text(), or lowered.compiler_ir("hlo").as_serialized_hlo_module_proto()`)
 	case looksLikeText(code):
 		return Text, nil
 	case looksLikeUTF16(code):
-		return 0, invalid("this is UTF-16 text; save it as UTF-8")
+		return 0, ir.Invalid("this is UTF-16 text; save it as UTF-8")
 	case looksLikeFlatBuffer(code):
-		return 0, invalid("this is a FlatBuffer, as from jax.export's Exported.serialize(); " +
+		return 0, ir.Invalid("this is a FlatBuffer, as from jax.export's Exported.serialize(); " +
 			"open it with load_exported or Go's package exported, or pass exported.mlir_module_serialized")
 	}
 	if name := otherFile(code); name != "" {
-		return 0, invalid("this is %s; want %s", name, formats)
+		return 0, ir.Invalid("this is %s; want %s", name, formats)
 	}
-	return 0, invalid("it starts with the bytes % x; want %s", code[:min(len(code), 8)], formats)
+	return 0, ir.Invalid("it starts with the bytes % x; want %s", code[:min(len(code), 8)], formats)
 }
 
 // Identify says what kind of file code is, in words that follow "this is", and
@@ -80,7 +80,7 @@ var otherFiles = []struct{ magic, name string }{
 // looksLikeText reports whether code starts without control characters.
 func looksLikeText(code []byte) bool {
 	for _, c := range code[:min(len(code), 512)] {
-		if c < ' ' && !isSpace(c) {
+		if c < ' ' && c != '\n' && c != '\t' && c != '\r' {
 			return false
 		}
 	}

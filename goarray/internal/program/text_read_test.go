@@ -72,7 +72,7 @@ func TestGenericTextWithoutProperties(t *testing.T) {
 func TestBareFunctionOfEveryElementType(t *testing.T) {
 	for d := range dtype.All() {
 		if d != dtype.Token {
-			p := read(t, "func.func @main() -> tensor<7x"+d.MLIR()+"> {}")
+			p := read(t, "func.func @main() -> tensor<7x"+d.MLIR()+"> { return }")
 			assert.Equal(t, []Type{array(d, 7)}, p.Results)
 		}
 	}
@@ -80,12 +80,12 @@ func TestBareFunctionOfEveryElementType(t *testing.T) {
 
 func TestShardyInText(t *testing.T) {
 	for body, want := range map[string]bool{
-		`%0 = sdy.sharding_constraint %a`:                        true,
-		`%0 = stablehlo.custom_call @xla.sdy.Something()`:        true,
-		`return {mhlo.frontend_attributes = {"xla.sdy.x" = ""}}`: true,
-		`return {mhlo.sharding = "{replicated}"} // sdy.mesh`:    false,
+		`%0 = sdy.sharding_constraint %a <@m, [{}]> : !t`:            true,
+		`%0 = stablehlo.custom_call @xla.sdy.Something() : () -> !t`: true,
+		`return {mhlo.frontend_attributes = {"xla.sdy.x" = ""}}`:     true,
+		`return {mhlo.sharding = "{replicated}"} // sdy.mesh`:        false,
 	} {
-		assert.Equal(t, want, read(t, "func.func @main() {\n"+body+"\n}").Shardy, body)
+		assert.Equal(t, want, read(t, "!t = tensor<2xf32> func.func @main(%a: !t) {\n"+body+"\n}").Shardy, body)
 	}
 }
 
@@ -104,9 +104,9 @@ func TestUnsupportedSignatures(t *testing.T) {
 		"f32":                                   "tensors",
 		"tensor<2305843009213693952xf32>":       "overflows",
 	} {
-		_, err := Read([]byte("func.func @main(%a: tensor<f32>, %b: " + spelling + ") {}"))
+		_, err := Read([]byte("func.func @main(%a: tensor<f32>, %b: " + spelling + ") { return }"))
 		assertRefused(t, err, ErrUnsupported, "parameter 1", spelling, reason)
-		p, err := Read([]byte("func.func @main() -> (tensor<f32>, " + spelling + ") {}"))
+		p, err := Read([]byte("func.func @main() -> (tensor<f32>, " + spelling + ") { return }"))
 		if reason == "dynamic" || reason == "bounded" { // which the compiler judges
 			require.NoError(t, err)
 			require.Negative(t, slices.Min(p.Results[1].Shape))
@@ -118,23 +118,26 @@ func TestUnsupportedSignatures(t *testing.T) {
 
 func TestMalformedTextGivesItsPosition(t *testing.T) {
 	for text, message := range map[string]string{
-		"model.mlir":                                  "line 1, column 1: the program has no function",
-		"\n  hello":                                   `line 2, column 3: want a module or a func.func, found "hello"`,
-		"module {\n func.func @f() {}\n}":             "no function named main, only f",
-		"module {\n func.func @main() {\n":            `line 2, column 20: "{" is never closed`,
-		"func.func @main() {\n (]\n}":                 `line 2, column 3: "]" does not close the "(" at line 2, column 2`,
-		"func.func @main() {}\n}":                     `line 2, column 1: "}" closes nothing`,
-		"func.func @main() {\n \"op\n\"}":             "line 2, column 2: the string is not closed",
-		"func.func @main(%a tensor<f32>) {}":          `line 1, column 20: want ":"`,
-		"func.func @main(%a: tensor<4>) {}":           `line 1, column 29: want "x"`,
-		"func.func @main(%a: !row) {}":                "line 1, column 21: the type alias !row is not defined",
-		"func.func private @main(tensor<f32>)":        "want the body of main, found the end of the text",
-		"func.func @main() {}\nfunc.func @main() {}":  "line 2, column 1: main is defined twice",
-		"module attributes {mhlo.num_replicas = 0} {": "line 1, column 40: mhlo.num_replicas is 0",
+		"model.mlir":                                      "the program has no function",
+		"\n  hello":                                       `line 2, column 3: want a module or a func.func, found "hello"`,
+		"module {\n func.func @f() {}\n}":                 "no function named main, only f",
+		"module {\n func.func @main() {\n":                `line 2, column 20: "{" is never closed`,
+		"func.func @main() {\n x.y (]\n}":                 `line 2, column 7: "]" closes nothing`,
+		"func.func @main() {}\n}":                         `line 2, column 1: "}" closes nothing`,
+		"func.func @main() {\n \"op\n\"}":                 "line 2, column 2: the string is not closed",
+		"func.func @main(%a tensor<f32>) {}":              `line 1, column 20: want ":"`,
+		"func.func @main(%a: tensor<4>) {}":               `line 1, column 29: want "x"`,
+		"func.func @main(%a: !row) {}":                    "line 1, column 21: the type alias !row is not defined",
+		"func.func private @main(tensor<f32>)":            "line 1, column 1: main has no body",
+		"func.func @main() {}\nfunc.func @main() {}":      "line 2, column 1: main is defined twice",
+		"func.func @main() {\n return %x : tensor<f32> }": "line 2, column 9: %x is not defined",
 
-		"func.func @main(%a: tensor<99999999999999999999xf32>) {}": "overflows",
-		"func.func @main(%a: " + strings.Repeat("tuple<", 1e6):     "nest",
-		"module " + strings.Repeat("{", 1e6):                       "never closed",
+		"func.func @main(%a: tensor<f32>) { return %a : tensor<i8> }":                "operand 0 of func.return is a tensor<f32>, not a tensor<i8>",
+		"func.func @main(%a: tensor<f32>, %a: tensor<f32>) { return }":               "line 1, column 34: %a is defined twice",
+		"module attributes {mhlo.num_replicas = 0} { func.func @main() { return } }": "line 1, column 1: mhlo.num_replicas is 0",
+		"func.func @main(%a: tensor<99999999999999999999xf32>) {}":                   "overflows",
+		"func.func @main(%a: " + strings.Repeat("tuple<", 1e6):                       "nest",
+		strings.Repeat("module {", 1e6):                                              "nest",
 	} {
 		_, err := Read([]byte(text))
 		assertRefused(t, err, ErrInvalid, message)
@@ -146,7 +149,7 @@ func BenchmarkTextOf100MB(b *testing.B) {
 		"hex":     `"0x` + strings.Repeat("0000803F", 12_500_000) + `"`,
 		"decimal": "[" + strings.Repeat("1.5e+0, ", 12_499_999) + "1.0]",
 	} {
-		code := []byte("func.func @main() { %c = stablehlo.constant dense<" + literal + "> : tensor<12500000xf32> }")
+		code := []byte("func.func @main() { %c = stablehlo.constant dense<" + literal + "> : tensor<12500000xf32> return }")
 		b.Run(name, func(b *testing.B) {
 			b.SetBytes(int64(len(code)))
 			for b.Loop() {

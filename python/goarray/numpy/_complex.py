@@ -68,7 +68,7 @@ def log(a: Array, b: Array) -> Parts:
 
 def log1p(a: Array, b: Array) -> Parts:
     real, imag = log(a + 1, b)
-    near_zero = 0.5 * _floats.log1p(a * (a + 2) + b * b)
+    near_zero = 0.5 * apply(hlo.log_plus_one, a * (a + 2) + b * b)
     return select((magnitude(a) < 0.5) & (magnitude(b) < 0.5), near_zero, real), imag
 
 
@@ -118,7 +118,7 @@ def sinh(a: Array, b: Array) -> Parts:
 
 def tanh(a: Array, b: Array) -> Parts:
     """Kahan's formula, until the real part rounds to 1."""
-    t, s = apply(hlo.tan, b), _floats.sinh(a)
+    t, s = apply(hlo.tan, b), apply(hlo.sinh, a)
     secant2 = 1 + t * t
     divisor = 1 + secant2 * s * s
     is_far = (magnitude(a) > (22 if a.dtype.itemsize == 8 else 11)) & (is_finite(b) | is_inf(a))

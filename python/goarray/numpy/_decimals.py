@@ -5,10 +5,10 @@ import numpy as np
 from .. import stablehlo as hlo
 from .._array import Array
 from .._operators import xp
-from .._tracing import apply, apply_all
+from .._tracing import apply
 from ._operation import operation
 from ._promotion import INEXACT, convert, kind
-from ._shapes import as_int, constant, stretch
+from ._shapes import as_int, constant
 
 
 @operation("x")
@@ -20,7 +20,5 @@ def round_to(x: Array, decimals: int) -> Array:
         return x
     wide = convert(x, np.float32 if kind(x.dtype) == "f" and x.itemsize <= 4 else np.float64)
     scale = constant(min(10.0 ** min(abs(digits), 308), float(np.finfo(wide.dtype).max)), wide.dtype)
-    # XLA would multiply by the constant's reciprocal, which rounds twice.
-    (scale,) = apply_all(hlo.optimization_barrier, [stretch(scale, x.shape)])
     rounded = xp.round(wide * scale) / scale if digits > 0 else xp.round(wide / scale) * scale
     return convert(xp.where(xp.isfinite(rounded), rounded, wide), x.dtype, weak_type=x.weak_type)

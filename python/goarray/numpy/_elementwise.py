@@ -65,7 +65,7 @@ def multiply(x1: Operand, x2: Operand, /) -> Array:
 def divide(x1: Operand, x2: Operand, /) -> Array:
     """`x1 / x2`. Of integers it is the default float."""
     a, b = align("divide", x1, x2, inexact=True)
-    return apply(hlo.divide, a, b) if kind(a.dtype) == "c" else widened(_floats.quotient, a, b)
+    return widened(lambda x, y: apply(hlo.divide, x, y), a, b)
 
 
 @operation("x")
@@ -74,19 +74,14 @@ def reciprocal(x: Operand, /) -> Array:
     return divide(1, as_tracer(x, "reciprocal"))
 
 
-def _divisor(b: Array) -> Array:
-    """1 in place of 0, on which the plugin's constant folder kills the process."""
-    return select(b == 0, 1, b)
-
-
 def _truncated(a: Array, b: Array) -> tuple[Array, Array]:
     """The remainder of a division toward zero, and whether one toward -inf differs."""
-    rest = apply(hlo.remainder, a, _divisor(b))
+    rest = apply(hlo.remainder, a, b)
     return rest, (rest != 0) & ((rest < 0) != (b < 0))
 
 
 def _integer_floor_quotient(a: Array, b: Array) -> Array:
-    return select(b == 0, 0, apply(hlo.divide, a, _divisor(b)) - convert(_truncated(a, b)[1], a.dtype))
+    return select(b == 0, 0, apply(hlo.divide, a, b) - convert(_truncated(a, b)[1], a.dtype))
 
 
 def _integer_remainder(a: Array, b: Array) -> Array:
@@ -214,24 +209,16 @@ def round(x: Operand, /) -> Array:
     return _rounded("round", z, lambda a: apply(hlo.round_nearest_even, a))
 
 
-def _extreme(pick: Callable[..., hlo.Value], a: Tracer, b: Tracer) -> Tracer:
-    """The plugin's constant folder passes over a NaN, so it is put back."""
-    made = apply(pick, a, b)
-    if kind(a.dtype) != "f":
-        return made
-    return Tracer(select(_floats.is_nan(a), a, select(_floats.is_nan(b), b, made)).value, made.weak_type)
-
-
 @operation("x1", "x2")
 def maximum(x1: Operand, x2: Operand, /) -> Array:
     """The greater of each pair, or NaN if either is."""
-    return _extreme(hlo.maximum, *align("maximum", x1, x2, kinds=BOOL + REAL))
+    return apply(hlo.maximum, *align("maximum", x1, x2, kinds=BOOL + REAL))
 
 
 @operation("x1", "x2")
 def minimum(x1: Operand, x2: Operand, /) -> Array:
     """The lesser of each pair, or NaN if either is."""
-    return _extreme(hlo.minimum, *align("minimum", x1, x2, kinds=BOOL + REAL))
+    return apply(hlo.minimum, *align("minimum", x1, x2, kinds=BOOL + REAL))
 
 
 def _saturated(bound: Tracer, dtype: DType, name: str) -> Tracer:
@@ -268,5 +255,5 @@ def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) 
         z, *limits = promote("clip", z, *bounds.values())
     made, *limits = broadcast("clip", z, *limits)
     for name, limit in zip(bounds, limits, strict=True):
-        made = _extreme(hlo.maximum if name == "min" else hlo.minimum, made, limit)
+        made = apply(hlo.maximum if name == "min" else hlo.minimum, made, limit)
     return Tracer(made.value, z.weak_type)

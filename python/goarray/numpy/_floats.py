@@ -79,15 +79,6 @@ def with_sign(x: Array | float, model: Array) -> Tracer:
     return bitcast((bits_of(size) & ~sign) | (bits_of(model) & sign), model.dtype)
 
 
-def quotient(x: Array, y: Array) -> Tracer:
-    """`x / y`, correctly rounded.
-
-    XLA multiplies by the reciprocal of a divisor that is a constant, which makes 49 / 49 less than 1.
-    It cannot do so when the divisor seems to depend on `x`.
-    """
-    return apply(hlo.divide, x, select(is_nan(x), x, y))
-
-
 def scale_for_squares(largest: Array) -> Tracer:
     """An even power of two that brings a magnitude to where its square neither overflows nor underflows."""
     limit, scale = (2.0**500, 2.0**600) if largest.dtype.itemsize == 8 else (2.0**40, 2.0**90)
@@ -114,11 +105,6 @@ def logarithm(x: Array, base: int) -> Tracer:
     return as_tracer(count * (1233 / 4096) + (count * 4.605038981195214e-06 + rest))
 
 
-def log1p(x: Array) -> Tracer:
-    """XLA's own loses two digits of a float64 near -0.4, where adding 1 loses next to nothing."""
-    return select(x < -0.25, apply(hlo.log, x + 1), apply(hlo.log_plus_one, x))
-
-
 def atanh(x: Array) -> Tracer:
     size = magnitude(x)
     return with_sign(0.5 * apply(hlo.log_plus_one, (size + size) / (1 - size)), x)
@@ -128,22 +114,18 @@ def grown(x: Array, plain: Array, factor: Array | float, weight: float = 1) -> T
     """`plain * factor`, where for a large `x` plain is `weight * exp(x)`, which may overflow though this does not."""
     root = apply(hlo.exponential, x * 0.5)
     is_large = x > (700 if x.dtype.itemsize == 8 else 80)
-    # The inner choice keeps XLA from multiplying the roots first.
-    return select(is_large, select(is_large, root * (factor * weight), 0) * root, plain * factor)
+    return select(is_large, root * (factor * weight) * root, plain * factor)
 
 
-def cosh(x: Array, factor: Array | float = 1) -> Tracer:
-    """`cosh(x) * factor`. XLA's own adds log(1/2) to `x`, and so loses digits as `x` grows."""
-    size = magnitude(x)
-    power = apply(hlo.exponential, size)
-    return grown(size, 0.5 * (power + 1 / power), factor, 0.5)
+def cosh(x: Array, factor: Array) -> Tracer:
+    """`cosh(x) * factor`."""
+    return grown(magnitude(x), apply(hlo.cosh, x), factor, 0.5)
 
 
-def sinh(x: Array, factor: Array | float = 1) -> Tracer:
+def sinh(x: Array, factor: Array) -> Tracer:
     """`sinh(x) * factor`."""
     size = magnitude(x)
-    excess = apply(hlo.exponential_minus_one, size)
-    made = grown(size, 0.5 * (excess + excess / (excess + 1)), factor, 0.5)
+    made = grown(size, apply(hlo.sinh, size), factor, 0.5)
     return select(has_sign(x), -made, made)
 
 

@@ -17,7 +17,6 @@ from .. import _extension as ext, stablehlo as hlo
 from .._array import Array
 from .._operators import xp
 from .._tracing import Tracer, apply, apply_all, as_tracer, tracing
-from ._bits import on_bits
 from ._manipulation import flip, moveaxis, reshape
 from ._operation import Operand, operation, shaped
 from ._promotion import INTEGER, check_same_kind, convert, kind, require
@@ -28,10 +27,7 @@ __all__ = ["take", "take_along_axis"]
 
 
 def _positions(indexes: Sequence[Array], sizes: Sequence[int]) -> list[Tracer]:
-    """Indexes of one signed dtype, counted from the start. Those that are out of range stay so.
-
-    The dtype is int32 where it can be: XLA aborts when it splits a scatter's int64 indexes unevenly.
-    """
+    """Indexes of one signed dtype, counted from the start. Those that are out of range stay so."""
     dtype = np.int32 if max(sizes, default=0) < 2**31 - 1 else np.int64
     found = []
     for index, size in zip(indexes, sizes, strict=True):
@@ -84,24 +80,22 @@ def _batch_axes(s: Selection) -> tuple[range, range]:
 
 @operation("x", "*starts", "*arrays")
 def _index(x: Array, starts: list[Array], arrays: list[Array], s: Selection) -> Array:
-    def move(bits: Tracer) -> Tracer:
-        if not math.prod(s.shape):
-            return constant(0, bits.dtype, s.shape)
-        part = _thinned(_box(reshaped(bits, s.view), s, starts), s)
-        if s.picked:
-            part = apply(
-                hlo.gather,
-                part,
-                _vectors(s, arrays),
-                offset_dims=range(len(s.batch), len(s.batch) + part.ndim - len(s.picked)),
-                collapsed_slice_dims=s.picked,
-                start_index_map=s.picked,
-                index_vector_dim=len(s.batch),
-                slice_sizes=[1 if axis in s.picked else n for axis, n in enumerate(part.shape)],
-            )
-        return as_tracer(moveaxis(reshaped(part, s.batch + s.rest), *map(tuple, _batch_axes(s))))
-
-    return on_bits(move, [as_tracer(x)])
+    if not math.prod(s.shape):
+        return Tracer(constant(0, x.dtype, s.shape).value, x.weak_type)
+    part = _thinned(_box(reshaped(x, s.view), s, starts), s)
+    if s.picked:
+        part = apply(
+            hlo.gather,
+            part,
+            _vectors(s, arrays),
+            offset_dims=range(len(s.batch), len(s.batch) + part.ndim - len(s.picked)),
+            collapsed_slice_dims=s.picked,
+            start_index_map=s.picked,
+            index_vector_dim=len(s.batch),
+            slice_sizes=[1 if axis in s.picked else n for axis, n in enumerate(part.shape)],
+        )
+    made = moveaxis(reshaped(part, s.batch + s.rest), *map(tuple, _batch_axes(s)))
+    return Tracer(as_tracer(made).value, x.weak_type)
 
 
 def get_item(x: Array, index: Any) -> Array:
@@ -138,29 +132,26 @@ def _update(x: Array, values: Operand, starts: list[Array], arrays: list[Array],
     if not fitted.size:
         return x
 
-    def change(bits: Tracer, new: Tracer) -> Tracer:
-        whole = reshaped(bits, s.view)
-        box = _box(whole, s, starts)
-        old = _thinned(box, s)
-        kept = [n for axis, n in enumerate(old.shape) if axis not in s.picked]
-        new = reshaped(moveaxis(new, *map(tuple, _batch_axes(s)[::-1])), [*s.batch, *kept])
-        if s.picked:
-            (part,) = apply_all(
-                hlo.scatter,
-                [old],
-                _vectors(s, arrays),
-                [new],
-                combine,
-                update_window_dims=range(len(s.batch), new.ndim),
-                inserted_window_dims=s.picked,
-                scatter_dims_to_operand_dims=s.picked,
-                index_vector_dim=len(s.batch),
-            )
-        else:
-            part = as_tracer(combine(old, new))
-        return reshaped(_put_back(whole, box, _backward(part, s), s, starts), x.shape)
-
-    changed = on_bits(change, [as_tracer(x), fitted]) if name == "set" else change(as_tracer(x), fitted)
+    whole = reshaped(x, s.view)
+    box = _box(whole, s, starts)
+    old = _thinned(box, s)
+    kept = [n for axis, n in enumerate(old.shape) if axis not in s.picked]
+    new = reshaped(moveaxis(fitted, *map(tuple, _batch_axes(s)[::-1])), [*s.batch, *kept])
+    if s.picked:
+        (part,) = apply_all(
+            hlo.scatter,
+            [old],
+            _vectors(s, arrays),
+            [new],
+            combine,
+            update_window_dims=range(len(s.batch), new.ndim),
+            inserted_window_dims=s.picked,
+            scatter_dims_to_operand_dims=s.picked,
+            index_vector_dim=len(s.batch),
+        )
+    else:
+        part = as_tracer(combine(old, new))
+    changed = reshaped(_put_back(whole, box, _backward(part, s), s, starts), x.shape)
     return Tracer(changed.value, x.weak_type)
 
 
@@ -281,4 +272,4 @@ def _take_along_axis(x: Array, indices: Array, axis: int) -> Array:
         operand_batching_dims=others,
         start_indices_batching_dims=others,
     )
-    return on_bits(lambda bits: gather(bits, vectors), [as_tracer(x)])
+    return Tracer(gather(as_tracer(x), vectors).value, x.weak_type)

@@ -13,7 +13,6 @@ from .._array import Array
 from .._operators import xp
 from .._tracing import Tracer, apply, as_tracer
 from .._transfer import device_get
-from ._bits import keeping_zeros, on_bits
 from ._operation import Operand, needs_values, operation, shaped
 from ._promotion import INTEGER, convert, index_dtype, promote, require
 from ._reduction import cut, joined
@@ -111,7 +110,7 @@ def squeeze(x: Array, /, axis: Axes = None) -> Array:
 @operation("x")
 def flip(x: Array, /, *, axis: Axes = None) -> Array:
     axes = check_axes("flip", axis, x.ndim)
-    return keeping_zeros(lambda bits: apply(hlo.reverse, bits, axes), as_tracer(x))
+    return apply(hlo.reverse, as_tracer(x), axes)
 
 
 @operation("x")
@@ -121,9 +120,7 @@ def permute_dims(x: Array, /, axes: Sequence[int]) -> Array:
     order = check_axes("permute_dims", axes, x.ndim)
     if order == tuple(range(x.ndim)):
         return x
-    if x.dtype.name.endswith("int2"):  # the CPU plugin aborts when it copies 2-bit elements into another layout
-        return convert(apply(hlo.transpose, convert(x, np.int8), order), x.dtype)
-    return keeping_zeros(lambda bits: apply(hlo.transpose, bits, order), as_tracer(x))
+    return apply(hlo.transpose, as_tracer(x), order)
 
 
 @operation("x")
@@ -149,7 +146,7 @@ def reshape(x: Array, /, shape: int | Sequence[int], *, copy: bool | None = None
         raise ValueError(
             f"reshape: cannot give {x._type()} the shape {asked}; want {x.size} elements, and at most one -1"
         )
-    return on_bits(lambda bits: reshaped(bits, check_shape("reshape", sizes)), [as_tracer(x)])
+    return reshaped(x, check_shape("reshape", sizes))
 
 
 @operation("x")

@@ -9,8 +9,7 @@ import numpy as np
 from .. import stablehlo as hlo
 from .._array import Array
 from .._tracing import Tracer, apply, apply_all, as_tracer
-from ._bits import on_bits
-from ._promotion import DType, convert
+from ._promotion import DType
 from ._shapes import Shape, constant, reshaped, stretch
 
 Combine = Callable[[Array, Array], Array]
@@ -47,28 +46,26 @@ def running(x: Array, axis: int, identity: float, combine: Combine) -> Tracer:
     if not x.size:
         return constant(identity, x.dtype, x.shape)
     if size <= _BLOCK:
-        # The partitioner takes equal windows on one operand to have equal padding, so a product's is longer.
-        window = [size + (identity != 0) if i == axis else 1 for i in range(x.ndim)]
+        window = [size if i == axis else 1 for i in range(x.ndim)]
         initial, padding = constant(identity, x.dtype), [(n - 1, 0) for n in window]
         return apply_all(hlo.reduce_window, [x], [initial], window, combine, padding=padding)[0]
     before, count, after = x.shape[:axis], -(-size // _BLOCK), x.shape[axis + 1 :]
-    blocks = _regrouped(padded(x, axis, 0, -size % _BLOCK, identity), (*before, count, _BLOCK, *after))
+    blocks = reshaped(padded(x, axis, 0, -size % _BLOCK, identity), (*before, count, _BLOCK, *after))
     within = running(blocks, axis + 1, identity, combine)
-    totals = _regrouped(cut(within, axis + 1, _BLOCK - 1, _BLOCK), (*before, count, *after))
+    totals = reshaped(cut(within, axis + 1, _BLOCK - 1, _BLOCK), (*before, count, *after))
     earlier = padded(cut(running(totals, axis, identity, combine), axis, 0, count - 1), axis, 1, 0, identity)
     made = combine(stretch(earlier, blocks.shape, [i for i in range(blocks.ndim) if i != axis + 1]), within)
-    return cut(_regrouped(made, (*before, count * _BLOCK, *after)), axis, 0, size)
+    return cut(reshaped(made, (*before, count * _BLOCK, *after)), axis, 0, size)
 
 
 def joined(pieces: list[Tracer], axis: int) -> Tracer:
-    return on_bits(lambda *bits: apply(hlo.concatenate, bits, axis), pieces) if pieces[1:] else pieces[0]
+    return apply(hlo.concatenate, pieces, axis) if pieces[1:] else pieces[0]
 
 
 def padded(x: Array, axis: int, before: int, after: int, filler: float) -> Tracer:
-    """`x` between so many fillers. Not by `pad`: the partitioner confuses two that differ only in their filler."""
-    first, last = ([count if i == axis else n for i, n in enumerate(x.shape)] for count in (before, after))
-    pieces = [constant(filler, x.dtype, first), as_tracer(x), constant(filler, x.dtype, last)]
-    return joined([piece for piece in pieces if piece is x or piece.shape[axis]], axis)
+    """`x` between so many fillers."""
+    low, high = ([count if i == axis else 0 for i in range(x.ndim)] for count in (before, after))
+    return apply(hlo.pad, as_tracer(x), constant(filler, x.dtype), low, high)
 
 
 def position_dtype(count: int) -> DType:
@@ -76,18 +73,14 @@ def position_dtype(count: int) -> DType:
     return np.dtype(np.int32 if count < 1 << 30 else np.int64)
 
 
-def _regrouped(x: Array, shape: Shape) -> Tracer:
-    return on_bits(lambda bits: reshaped(bits, shape), [as_tracer(x)])
-
-
 def flat(x: Array) -> Tracer:
-    return _regrouped(x, (x.size,))
+    return reshaped(x, (x.size,))
 
 
 def cut(x: Array, axis: int, start: int, stop: int) -> Tracer:
     starts = [start if i == axis else 0 for i in range(x.ndim)]
     stops = [stop if i == axis else n for i, n in enumerate(x.shape)]
-    return on_bits(lambda bits: apply(hlo.slice, bits, starts, stops), [as_tracer(x)])
+    return apply(hlo.slice, as_tracer(x), starts, stops)
 
 
 def picked(vector: Array, positions: Array) -> Tracer:
@@ -100,7 +93,7 @@ def picked(vector: Array, positions: Array) -> Tracer:
         index_vector_dim=positions.ndim,
         slice_sizes=[1],
     )
-    return on_bits(lambda bits: apply(gather, bits, positions), [as_tracer(vector)])
+    return Tracer(apply(gather, as_tracer(vector), positions).value, vector.weak_type)
 
 
 def binned(weights: Array, bins: Array, count: int) -> Tracer:
@@ -108,7 +101,7 @@ def binned(weights: Array, bins: Array, count: int) -> Tracer:
     return apply_all(
         hlo.scatter,
         [constant(0, weights.dtype, [count])],
-        convert(bins, "int32") if count < 1 << 31 else bins,  # the partitioner aborts on padding int64 ones
+        bins,
         [weights],
         lambda a, b: a + b,
         update_window_dims=(),

@@ -12,7 +12,6 @@ from numpy.typing import DTypeLike
 
 from .. import stablehlo as hlo
 from .._tracing import Tracer, apply, as_tracer, builder
-from ._bits import keeping_zeros
 from ._operation import Operand
 from ._promotion import ANY, promote
 
@@ -76,7 +75,7 @@ def stretch(x: Operand, shape: Sequence[int], dimensions: Iterable[int] | None =
     if dimensions is None and x.shape == tuple(shape):
         return x
     axes = range(len(shape) - x.ndim, len(shape)) if dimensions is None else dimensions
-    return keeping_zeros(lambda bits: apply(hlo.broadcast_in_dim, bits, shape, axes), x)
+    return apply(hlo.broadcast_in_dim, x, shape, axes)
 
 
 def broadcast(op: str, *operands: Operand) -> list[Tracer]:
@@ -92,7 +91,7 @@ def align(op: str, *operands: Operand, kinds: str = ANY, inexact: bool = False) 
 
 def reshaped(x: Operand, shape: Sequence[int]) -> Tracer:
     x = as_tracer(x)
-    return x if x.shape == tuple(shape) else keeping_zeros(lambda bits: apply(hlo.reshape, bits, shape), x)
+    return x if x.shape == tuple(shape) else apply(hlo.reshape, x, shape)
 
 
 def constant(value: Any, dtype: DTypeLike, shape: Iterable[int] = ()) -> Tracer:

@@ -2,7 +2,6 @@
 
 from .._array import Array
 from .._tracing import as_tracer
-from ._bits import on_bits
 from ._operation import Operand, operation
 from ._ordering import from_key, sort_by, to_key, to_keys
 from ._promotion import convert, index_dtype, kind, strong
@@ -18,8 +17,7 @@ def sort(x: Operand, /, *, axis: int = -1, descending: bool = False, stable: boo
     z = strong(as_tracer(x, "sort"))
     along = check_axis("sort", axis, z.ndim)
     if kind(z.dtype) == "c" or (kind(z.dtype) == "f" and stable):
-        keys = to_keys(z)
-        return on_bits(lambda bits: sort_by(keys, [bits], along, descending=descending, stable=stable)[-1], [z])
+        return sort_by(to_keys(z), [z], along, descending=descending, stable=stable)[-1]
     (key,) = sort_by([to_key(z, zeros_differ=True)], [], along, descending=descending, stable=False)
     return from_key(key, z.dtype)
 

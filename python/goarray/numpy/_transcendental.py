@@ -71,7 +71,7 @@ def log(x: Operand, /) -> Array:
 @operation("x")
 def log1p(x: Operand, /) -> Array:
     """`log(1 + x)`, accurate near 0."""
-    return _either("log1p", x, _floats.log1p, _complex.log1p)
+    return _either("log1p", x, partial(apply, hlo.log_plus_one), _complex.log1p)
 
 
 @operation("x")
@@ -131,13 +131,13 @@ def atan(x: Operand, /) -> Array:
 @operation("x")
 def sinh(x: Operand, /) -> Array:
     """`(exp(x) - exp(-x)) / 2`."""
-    return _either("sinh", x, _floats.sinh, _complex.sinh)
+    return _either("sinh", x, partial(apply, hlo.sinh), _complex.sinh)
 
 
 @operation("x")
 def cosh(x: Operand, /) -> Array:
     """`(exp(x) + exp(-x)) / 2`."""
-    return _either("cosh", x, _floats.cosh, _complex.cosh)
+    return _either("cosh", x, partial(apply, hlo.cosh), _complex.cosh)
 
 
 @operation("x")

@@ -1,7 +1,7 @@
-"""Writes the fixtures in this folder. Run it under jax 0.10.2 and under jax 0.12.1.
+"""Writes the fixtures in this folder. Run it under jax 0.10.2, 0.12.1 and 0.12.2.
 
-Each version writes to a folder of its own. The newer one also writes the modules in
-`MODULES`, which have forms that JAX does not produce.
+Each version writes to a folder of its own. 0.12.1 also writes the modules in `MODULES`, which have
+forms that JAX does not produce. 0.12.2 writes only `varied`.
 """
 
 import io
@@ -125,10 +125,38 @@ def recent(x):
     return jnp.sinh(jnp.log2(ordered)), high
 
 
+def varied(x, image, at):
+    """One of each operation whose attributes have a syntax or an encoding of their own."""
+    lax = jax.lax
+    i = at.astype(np.int32)
+    pool = jax.grad(lambda v: lax.reduce_window(v, -np.inf, lax.max, (2, 2), (1, 2), "SAME").sum())
+    return (
+        lax.conv_general_dilated(image, image[:, :2, :3, :3].repeat(2, 0), (2, 1), ((1, -1), (0, 2)), None, (1, 2), None, 2),
+        pool(x),
+        jax.vmap(lambda row, j: row.at[j].add(row[j]))(x, i),
+        lax.dynamic_slice(lax.pad(x, np.float32(2.5), ((1, -1, 1), (0, 0, 0))), (i[0], i[1]), (2, 2))[::2, ::-1],
+        lax.while_loop(lambda c: c.max() < 9, lambda c: jnp.einsum("ij,kj->ik", c, c, precision="highest"), x).argmax(0),
+        lax.switch(i[0], [jnp.fft.fft, jnp.conj], x.T * 1j),
+        jnp.where(np.arange(16).reshape(4, 4) % 3 == 0, jnp.cumsum(x, 1), jnp.sort(x)),
+    )
+
+
+def write_varied():
+    write_function("varied", jax.jit(varied), (4, 4), (1, 4, 6, 6), (4,), export=False)
+    (FOLDER / "varied.hlo").unlink()
+    with mlir.make_ir_context():
+        module = ir.Module.parse((FOLDER / "varied.mlir").read_text())
+        write("varied.vhlo", stablehlo.serialize_portable_artifact(module, stablehlo.get_current_version()))
+
+
 def main():
     jax.config.update("jax_num_cpu_devices", 8)
     jax.config.update("jax_traceback_in_locations_limit", 0)
     FOLDER.mkdir(exist_ok=True)
+    if not NEWER:
+        write_varied()
+    if jax.__version__ == "0.12.2":
+        return
 
     exported = write_function("ranked", jax.jit(ranked, donate_argnums=1), (3, 5), ())
     mesh = Mesh(np.reshape(jax.devices(), (2, 4)), ("x", "y"))

@@ -1,0 +1,56 @@
+package bytecode
+
+import "goarray/goarray/internal/ir"
+
+// namedAxis is a reference to an axis of a mesh that is not yet known.
+type namedAxis struct {
+	name string
+	ir.AxisRef
+}
+
+func subAxis(_ *reader, f []field) any {
+	return ir.AxisRef{PreSize: f[0].signed(), Size: f[1].signed()}
+}
+
+func (r *reader) axisRef(name string, part field) any {
+	ref := namedAxis{name: name}
+	for _, i := range part.list {
+		ref.AxisRef = as[ir.AxisRef](r, r.attribute(i), "a part of an axis")
+	}
+	return ref
+}
+
+func (r *reader) meshAxis(f []field) any {
+	return ir.MeshAxis{Name: r.string(f[0].n), Size: f[1].signed()}
+}
+
+func (r *reader) meshAxes(list ir.List) (axes []ir.MeshAxis) {
+	for _, axis := range list {
+		axes = append(axes, as[ir.MeshAxis](r, axis.Value, "a mesh axis"))
+	}
+	return axes
+}
+
+func (r *reader) shardyMesh(f []field) any {
+	return ir.Mesh{Axes: r.meshAxes(r.list(f).(ir.List)), Devices: f[1].signedList()}
+}
+
+func (r *reader) mesh(f []field) any {
+	m := ir.Mesh{Axes: r.meshAxes(r.elements(f[0].n))}
+	for _, i := range f[1].list {
+		m.Devices, _ = as[ir.Dense](r, r.attribute(i), "a list of devices").Ints()
+	}
+	return m
+}
+
+func (r *reader) meshGroups(mesh field, refs ir.List) any {
+	g := ir.MeshGroups{Mesh: r.attribute(mesh.n)}
+	if name, ok := g.Mesh.(string); ok { // VHLO has no symbols
+		g.Mesh = ir.Symbol(name)
+	}
+	for _, ref := range refs {
+		axis := as[namedAxis](r, ref.Value, "a reference to an axis")
+		g.Names, g.Along = append(g.Names, axis.name), append(g.Along, axis.AxisRef)
+	}
+	return g
+}

@@ -1,0 +1,147 @@
+package ir
+
+// The operations that rules build most. Each infers its result, and has every attribute that the
+// first version of its VHLO twin requires.
+
+import (
+	"slices"
+
+	"goarray/goarray/dtype"
+)
+
+// One appends an operation with one result.
+func (b *Builder) One(name string, result Type, operands []*Value, attributes ...Attribute) *Value {
+	return b.Add(name, []Type{result}, operands, attributes...).Results[0]
+}
+
+// Apply appends an elementwise operation whose result has the type of its first operand.
+func (b *Builder) Apply(name string, operands ...*Value) *Value {
+	return b.One(name, operands[0].Type, operands)
+}
+
+// Constant appends one.
+func (b *Builder) Constant(d Dense) *Value { return b.One("constant", d.Type, nil, Attr("value", d)) }
+
+// Int returns a tensor of integers or booleans that one value fills.
+func (b *Builder) Int(t Type, value int64) *Value { return b.Constant(DenseInts(t, value)) }
+
+// Number returns a tensor of any type that one value fills.
+func (b *Builder) Number(t Type, value float64) *Value {
+	switch {
+	case t.IsInteger() || t.DType == dtype.Bool:
+		return b.Int(t, int64(value))
+	case t.DType == dtype.Float32 || t.DType == dtype.Float64:
+		return b.Constant(DenseFloat(t, value))
+	}
+	return b.Broadcast(b.Convert(b.Constant(DenseFloat(Tensor(dtype.Float64), value)), t.DType), t.Shape)
+}
+
+// Convert returns x with other elements, which is x itself if it has them.
+func (b *Builder) Convert(x *Value, d dtype.DType) *Value {
+	if x.DType == d {
+		return x
+	}
+	return b.One("convert", x.Of(d), []*Value{x})
+}
+
+// Bitcast takes the bits of x for elements of the same width.
+func (b *Builder) Bitcast(x *Value, d dtype.DType) *Value {
+	if x.DType == d {
+		return x
+	}
+	return b.One("bitcast_convert", x.Of(d), []*Value{x})
+}
+
+// Compare takes a direction, such as "LT".
+func (b *Builder) Compare(x *Value, direction string, y *Value) *Value {
+	order := "FLOAT"
+	if x.IsSigned() {
+		order = "SIGNED"
+	} else if x.IsUnsigned() || x.DType == dtype.Bool {
+		order = "UNSIGNED"
+	}
+	return b.One("compare", x.Of(dtype.Bool), []*Value{x, y},
+		Attr("compare_type", Enum{"comparison_type", order}), Attr("comparison_direction", Enum{"comparison_direction", direction}))
+}
+
+// Select takes x where the condition holds, and y elsewhere.
+func (b *Builder) Select(condition, x, y *Value) *Value {
+	return b.One("select", x.Type, []*Value{condition, x, y})
+}
+
+// Barrier returns the values, such that the compiler's simplifier and partitioner cannot see what they are.
+func (b *Builder) Barrier(values ...*Value) []*Value {
+	return b.Add("optimization_barrier", TypesOf(values), values).Results
+}
+
+// Hide is [Builder.Barrier] for one value.
+func (b *Builder) Hide(x *Value) *Value { return b.Barrier(x)[0] }
+
+// Reshape returns x in another shape.
+func (b *Builder) Reshape(x *Value, shape ...int64) *Value {
+	if slices.Equal(x.Shape, shape) {
+		return x
+	}
+	return b.One("reshape", x.Shaped(shape...), []*Value{x})
+}
+
+// Broadcast repeats x. Its axes become the given ones of the result.
+func (b *Builder) Broadcast(x *Value, shape []int64, axes ...int64) *Value {
+	if len(shape) == 0 {
+		return x
+	}
+	return b.One("broadcast_in_dim", x.Shaped(shape...), []*Value{x}, Attr("broadcast_dimensions", axes))
+}
+
+// Iota returns a tensor that counts along one axis.
+func (b *Builder) Iota(t Type, axis int64) *Value {
+	return b.One("iota", t, nil, Attr("iota_dimension", axis))
+}
+
+// Slice returns the part of x from the starts to just before the limits.
+func (b *Builder) Slice(x *Value, starts, limits []int64) *Value {
+	shape := make([]int64, x.Rank())
+	for axis := range shape {
+		shape[axis] = limits[axis] - starts[axis]
+	}
+	if slices.Equal(shape, x.Shape) {
+		return x
+	}
+	return b.One("slice", x.Shaped(shape...), []*Value{x},
+		Attr("start_indices", starts), Attr("limit_indices", limits), Attr("strides", slices.Repeat([]int64{1}, x.Rank())))
+}
+
+// Pad puts a scalar before, after and between the elements of each axis.
+func (b *Builder) Pad(x, fill *Value, low, high, interior []int64) *Value {
+	shape := make([]int64, x.Rank())
+	for axis, n := range x.Shape {
+		shape[axis] = low[axis] + n + max(n-1, 0)*interior[axis] + high[axis]
+	}
+	if !slices.ContainsFunc(slices.Concat(low, high, interior), func(n int64) bool { return n != 0 }) {
+		return x
+	}
+	return b.One("pad", x.Shaped(shape...), []*Value{x, fill},
+		Attr("edge_padding_low", low), Attr("edge_padding_high", high), Attr("interior_padding", interior))
+}
+
+// Concatenate joins the parts along an axis.
+func (b *Builder) Concatenate(axis int64, parts ...*Value) *Value {
+	if len(parts) == 1 {
+		return parts[0]
+	}
+	shape := slices.Clone(parts[0].Shape)
+	for _, part := range parts[1:] {
+		shape[axis] += part.Shape[axis]
+	}
+	return b.One("concatenate", parts[0].Shaped(shape...), parts, Attr("dimension", axis))
+}
+
+// Region gives op one more, whose operations build adds. What build returns, the region does.
+func (b *Builder) Region(op *Op, parameters []Type, build func(b *Builder, parameters []*Value) []*Value) {
+	inner := Builder{region: op.AddRegion(), op: b.op}
+	for _, t := range parameters {
+		inner.region.AddParameter(t)
+	}
+	inner.Add("return", nil, build(&inner, inner.region.Parameters))
+	inner.region.Ops = inner.ops
+}

@@ -1,0 +1,142 @@
+package ir
+
+import "slices"
+
+// Rewrite shows every operation to a rule, in the order of the program, and each after the
+// operations in its regions. The rule may change it in place, build others around it, or replace
+// it. What a rule builds is not shown to it.
+func (m *Module) Rewrite(rule func(b *Builder, op *Op)) {
+	w := rewriter{module: m, rule: rule, replaced: map[*Value]*Value{}}
+	w.region(m.File)
+}
+
+type rewriter struct {
+	module   *Module
+	rule     func(*Builder, *Op)
+	replaced map[*Value]*Value
+	before   []*Value // the operands that the rule was shown
+}
+
+func (w *rewriter) region(r *Region) {
+	b := Builder{region: r, ops: make([]*Op, 0, len(r.Ops))}
+	for _, op := range r.Ops {
+		for i, v := range op.Operands {
+			if with, ok := w.replaced[v]; ok {
+				op.Operands[i] = with
+			}
+		}
+		for _, inner := range op.Regions {
+			w.region(inner)
+		}
+		count, regions := len(b.ops), len(op.Regions)
+		w.before = append(w.before[:0], op.Operands...)
+		b.op, b.settled, b.results = op, false, nil
+		w.rule(&b, op)
+		if !b.settled {
+			b.ops = append(b.ops, op)
+		}
+		for i, with := range b.results {
+			if with != op.Results[i] {
+				w.replaced[op.Results[i]] = with
+			}
+		}
+		w.module.Changed = w.module.Changed || op.Edited || len(b.ops) != count+1 || b.ops[count] != op ||
+			len(op.Regions) != regions || !slices.Equal(w.before, op.Operands)
+	}
+	r.Ops = b.ops
+}
+
+// Builder adds operations where a rule's own stands, and gives them its location. They come
+// before it, until [Builder.Keep] is called.
+type Builder struct {
+	region  *Region
+	ops     []*Op
+	op      *Op
+	settled bool     // op has been put in ops, or dropped
+	results []*Value // what later operations take for those of op
+}
+
+// Keep puts the rule's operation here, so that what is built next can use its results.
+func (b *Builder) Keep() []*Value {
+	if !b.settled {
+		b.ops, b.settled = append(b.ops, b.op), true
+	}
+	return b.op.Results
+}
+
+// Replace makes later operations take these values for the results of the rule's. That goes, unless
+// it was kept, and then a new operation that stands in for it takes over its annotations.
+func (b *Builder) Replace(values ...*Value) {
+	if n := len(b.ops); !b.settled && n > 0 && b.ops[n-1].Source == nil && slices.Equal(b.ops[n-1].Results, values) {
+		for _, a := range b.op.Annotations() {
+			if last := b.ops[n-1]; !last.Attributes.Has(a.Name) {
+				last.Attributes = append(last.Attributes, a)
+			}
+		}
+	}
+	b.settled, b.results = true, values
+}
+
+// Add appends an operation.
+func (b *Builder) Add(name string, results []Type, operands []*Value, attributes ...Attribute) *Op {
+	op := &Op{Name: name, Operands: slices.Clone(operands), Attributes: attributes, Parent: b.region, Location: b.op.Location}
+	for _, t := range results {
+		op.AddResult(t)
+	}
+	b.ops = append(b.ops, op)
+	return op
+}
+
+// Like appends an operation that is op but for its operands and results, and has no annotations.
+func (b *Builder) Like(op *Op, results []Type, operands ...*Value) *Op {
+	like := b.Add(op.Name, results, operands)
+	like.Version = op.Version
+	annotations := op.Annotations()
+	for _, a := range op.Attributes {
+		if !annotations.Has(a.Name) {
+			like.Attributes = append(like.Attributes, a)
+		}
+	}
+	copies := map[*Value]*Value{}
+	for _, r := range op.Regions {
+		copyRegion(like.AddRegion(), r, copies)
+	}
+	return like
+}
+
+// Inline appends copies of a region's operations, and returns what it gives for those arguments.
+func (b *Builder) Inline(r *Region, arguments ...*Value) []*Value {
+	copies := map[*Value]*Value{}
+	for i, p := range r.Parameters {
+		copies[p] = arguments[i]
+	}
+	copied := &Region{}
+	copyRegion(copied, &Region{Ops: r.Ops}, copies)
+	for _, op := range copied.Ops[:len(copied.Ops)-1] {
+		op.Parent, b.ops = b.region, append(b.ops, op)
+	}
+	return copied.Returned()
+}
+
+func copyRegion(to, from *Region, copies map[*Value]*Value) {
+	for _, p := range from.Parameters {
+		copies[p] = to.AddParameter(p.Type)
+		copies[p].Location = p.Location
+	}
+	for _, op := range from.Ops {
+		c := *op
+		c.Operands, c.Results, c.Regions = slices.Clone(op.Operands), nil, nil
+		for i, v := range c.Operands {
+			if with, ok := copies[v]; ok {
+				c.Operands[i] = with
+			}
+		}
+		for _, r := range op.Regions {
+			copyRegion(c.AddRegion(), r, copies)
+		}
+		for _, v := range op.Results {
+			copies[v] = c.AddResult(v.Type)
+		}
+		to.Append(&c)
+	}
+}

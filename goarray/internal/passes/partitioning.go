@@ -1,0 +1,163 @@
+package passes
+
+// What the repairs of the partitioner's faults share.
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"goarray/goarray/internal/ir"
+	"goarray/goarray/internal/ir/text"
+)
+
+// partitioning is what the partitioner will do with a module.
+type partitioning struct {
+	mesh string // of Shardy's, over all devices, if the module has one
+	axes int
+	// spread has the operations that it sees, and so may split. Each device runs any other as it is.
+	spread map[*ir.Op]bool
+}
+
+func (p *program) studyPartitioning() {
+	p.partitioning = partitioning{spread: map[*ir.Op]bool{}}
+	for _, op := range p.module.Body().Ops {
+		if m, ok := op.Attributes.Get("mesh").(ir.Mesh); ok && op.Is("sdy.mesh") && len(m.Axes) > 0 && p.mesh == "" {
+			p.mesh, p.axes = op.Text("sym_name"), len(m.Axes)
+		}
+	}
+	var manual bool
+	var visit func(r *ir.Region)
+	entered := map[*ir.Op]bool{}
+	visit = func(r *ir.Region) {
+		for _, op := range r.Ops {
+			p.spread[op] = true
+			manual = manual || op.Text(target) == "SPMDFullToShardShape"
+			if callee := p.Callee(op); callee != nil && !entered[callee] {
+				entered[callee] = true
+				visit(callee.Regions[0])
+			}
+			if op.Is("while", "case", "if", "sdy.named_computation") || op.Is("sdy.manual_computation") && len(op.List("manual_axes")) < p.axes {
+				for _, inner := range op.Regions {
+					visit(inner)
+				}
+			}
+		}
+	}
+	if visit(p.module.Main().Regions[0]); manual {
+		p.leaveOutManual()
+	}
+}
+
+// leaveOutManual is for GSPMD, where a value is each device's own from one custom call to another.
+// That spreads to whatever meets it, so only what comes from a value of all devices is known to be one.
+func (p *program) leaveOutManual() {
+	users := map[*ir.Value][]*ir.Value{}
+	queue := slices.Clone(p.module.Main().Regions[0].Parameters)
+	link := func(v *ir.Value) {
+		from := p.Sources(v)
+		switch {
+		case v.Op != nil && v.Op.Text(target) == "SPMDShardToFullShape":
+			queue = append(queue, v)
+		case v.Op != nil && v.Op.Text(target) == "SPMDFullToShardShape":
+		case v.Op != nil && from == nil:
+			from = v.Op.Operands
+			fallthrough
+		default:
+			for _, source := range from {
+				users[source] = append(users[source], v)
+			}
+		}
+	}
+	for op := range p.module.Body().Walk() {
+		for _, v := range op.Results {
+			link(v)
+		}
+		for _, r := range op.Regions {
+			for _, v := range r.Parameters {
+				link(v)
+			}
+		}
+	}
+	global := map[*ir.Value]bool{}
+	for i := 0; i < len(queue); i++ {
+		if v := queue[i]; !global[v] {
+			global[v], queue = true, append(queue, users[v]...)
+		}
+	}
+	for op := range p.spread {
+		p.spread[op] = op.Text(target) != "SPMDFullToShardShape" && slices.ContainsFunc(op.Operands, func(v *ir.Value) bool { return global[v] })
+	}
+}
+
+// isConstraint reports whether op gives its operand a sharding.
+func isConstraint(op *ir.Op) bool {
+	return op.Is("sdy.sharding_constraint") || op.Is("custom_call") && op.Text(target) == "Sharding"
+}
+
+// constrain gives v a sharding, which is an attribute of a parameter or a result, or one like it.
+func (p *program) constrain(v *ir.Value, sharding ir.Attribute, more ...ir.Attribute) *ir.Value {
+	if sharding.Name == "mhlo.sharding" {
+		return p.One("custom_call", v.Type, []*ir.Value{v}, append(more, ir.Attr(target, "Sharding"), sharding)...)
+	}
+	sharding.Name = "sharding"
+	return p.One("sdy.sharding_constraint", v.Type, []*ir.Value{v}, sharding)
+}
+
+// shardingOf returns that of a constraint.
+func shardingOf(op *ir.Op) (sharding ir.Attribute, more []ir.Attribute) {
+	for _, a := range op.Attributes {
+		switch a.Name {
+		case "sharding", "mhlo.sharding":
+			sharding = a
+		case "backend_config", "mhlo.frontend_attributes":
+			more = append(more, a)
+		}
+	}
+	return sharding, more
+}
+
+// declaredSharding returns that of one of main's parameters or results, from its "arg_attrs" or "res_attrs".
+func (p *program) declaredSharding(list string, i int) (ir.Attribute, bool) {
+	if all := p.module.Main().List(list); i < len(all) {
+		attributes, _ := all[i].Value.(ir.Dictionary)
+		for _, a := range attributes {
+			if a.Name == "sdy.sharding" || a.Name == "mhlo.sharding" && p.mesh == "" {
+				return a, true
+			}
+		}
+	}
+	return ir.Attribute{}, false
+}
+
+// keepWhole keeps the partitioner from splitting those axes of v.
+func (p *program) keepWhole(v *ir.Value, axes ...int64) *ir.Value {
+	if len(axes) == 0 {
+		return v
+	}
+	var dimensions, open []string
+	for axis := range int64(v.Rank()) {
+		if slices.Contains(axes, axis) {
+			dimensions = append(dimensions, "{}")
+		} else {
+			dimensions, open = append(dimensions, "{?}"), append(open, fmt.Sprint(axis))
+		}
+	}
+	if p.mesh != "" {
+		return p.constrain(v, ir.Attr("sharding", ir.Verbatim(fmt.Sprintf("#sdy.sharding<@%s, [%s]>", text.Quote(p.mesh), strings.Join(dimensions, ", ")))))
+	}
+	config := ""
+	if open != nil {
+		config = "unspecified_dims=[" + strings.Join(open, ",") + "]"
+	}
+	return p.constrain(v, ir.Attr("mhlo.sharding", "{replicated}"), ir.Attr("backend_config", config))
+}
+
+// replicate gives every device all of v.
+func (p *program) replicate(v *ir.Value) *ir.Value {
+	axes := make([]int64, v.Rank())
+	for i := range axes {
+		axes[i] = int64(i)
+	}
+	return p.keepWhole(v, axes...)
+}

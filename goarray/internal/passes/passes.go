@@ -1,0 +1,167 @@
+package passes
+
+import (
+	"crypto/sha256"
+	"embed"
+	"fmt"
+	"io/fs"
+	"runtime"
+	"slices"
+	"sync"
+
+	"goarray/goarray/internal/ir"
+)
+
+// The passes, in the order in which they run. Lowerings come first, so that what they build is
+// repaired too; no repair builds a form that needs one.
+var (
+	lowerings = []*pass{newerVersions, meshGroups, topK, gammaCalls, newerFunctions, aliases, newerOperations}
+	repairs   = []*pass{
+		reducerControl, signedComparison, hyperbolic, log1p, complexMagnitude, integerPowers,
+		negativePadding, indexTypes, dynamicStarts, singleScatters, sharedOperands, overlappingUpdates, tripCounts,
+		roundedProducts, floatAlgebra, floatIdentities, wrongMergers, nanOrder, constantDivisors, constantFolding, zeroAngles,
+		integerSigns, integerDivision,
+		shardedTransforms, shardedReducers, shardedExtremes, unevenScatters, shardedSelection,
+		packedMoves, packedShards, shardedMoves, sharedFills,
+	}
+)
+
+// Profile is what decides which passes run.
+type Profile struct {
+	// StableHLO is the plugin's version, which also dates its compiler.
+	StableHLO ir.Version
+	Platform  string
+	// Partitions is the number of devices that the partitioner will spread the program over.
+	Partitions int
+	// Aliases has a new name for some targets of custom calls.
+	Aliases map[string]string
+	// Overrides are the options that the compiler is to get.
+	Overrides map[string]any
+	// Disabled names repairs that are not to run.
+	Disabled []string
+}
+
+// pass is one rewrite.
+type pass struct {
+	name string // of a repair
+	// on has the operations that the rule is shown, or none for all.
+	on   []string
+	rule func(p *program, op *ir.Op)
+
+	// A repair runs for every plugin that is not known to be free of its fault.
+	cpu         bool       // only the CPU's compiler has it
+	partitioned bool       // only the partitioner has it, so the rule is shown only what that sees
+	fixedIn     ir.Version // the oldest that was seen not to have it, if any
+}
+
+// program is what a rule works with. Its builder stands at the rule's operation.
+type program struct {
+	*ir.Builder
+	*ir.Flow
+	Profile
+	partitioning
+	module  *ir.Module
+	fromJAX bool
+	skipped []string // passes of the plugin's own
+	memory  map[any]any
+	err     error
+}
+
+// remember returns what a pass keeps between the calls of its rule. It starts as the zero value.
+func remember[T any](p *program) *T {
+	key := (*T)(nil)
+	if p.memory[key] == nil {
+		p.memory[key] = new(T)
+	}
+	return p.memory[key].(*T)
+}
+
+// refuse fails the run, because the plugin lacks a form that has no older one.
+func (p *program) refuse(op *ir.Op, form, detail string) {
+	p.fail(op.Errorf(ir.ErrUnsupported, "%s", p.StableHLO.TooNew(form, detail)))
+}
+
+func (p *program) fail(err error) {
+	if p.err == nil {
+		p.err = err
+	}
+}
+
+// Repairs lists the names of all.
+func Repairs() (names []string) {
+	for _, r := range repairs {
+		names = append(names, r.name)
+	}
+	return names
+}
+
+func (r *pass) isNeeded(p Profile) bool {
+	return (!r.cpu || p.Platform == "cpu") && (!r.partitioned || p.Partitions > 1) &&
+		(r.fixedIn == ir.Version{} || p.StableHLO.Before(r.fixedIn)) && !slices.Contains(p.Disabled, r.name)
+}
+
+// Run lowers and repairs a module. It returns the passes that the plugin's compiler has to leave out.
+func Run(m *ir.Module, profile Profile) (skipped []string, err error) {
+	p := &program{Profile: profile, module: m, Flow: ir.NewFlow(m)}
+	p.fromJAX = slices.ContainsFunc(m.Main().List("res_attrs"), func(a ir.Attribute) bool {
+		d, _ := a.Value.(ir.Dictionary)
+		return d.Has("jax.result_info")
+	})
+	for _, l := range lowerings {
+		p.run(l, func(*ir.Op) bool { return true })
+	}
+	for _, r := range repairs {
+		if r.isNeeded(profile) {
+			p.run(r, func(op *ir.Op) bool { return (!r.partitioned || p.spread[op]) && isRepairable(op) })
+		}
+	}
+	return p.skipped, p.err
+}
+
+// isRepairable is false for an operation on a dynamic shape, a tuple or a quantized type. One that
+// only passes values on may have any.
+func isRepairable(op *ir.Op) bool {
+	isOdd := func(v *ir.Value) bool { return !v.IsArray() }
+	return !op.Opaque && (op.Is("while", "return", "func.call") || !slices.ContainsFunc(op.Operands, isOdd) && !slices.ContainsFunc(op.Results, isOdd))
+}
+
+// run lets a rule take an operation's attributes and shapes to agree, as they do in a valid program.
+// Where they do not, the rule indexes out of range, and the program is refused.
+func (p *program) run(r *pass, suits func(*ir.Op) bool) {
+	var current *ir.Op
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case runtime.Error:
+			p.fail(current.Errorf(ir.ErrInvalid, "the operands, attributes and results of %s do not agree (%v)", ir.Abridge(current.FullName()), cause))
+		default:
+			panic(cause)
+		}
+	}()
+	if p.memory = map[any]any{}; p.err != nil {
+		return
+	}
+	if current = p.module.Main(); p.Partitions > 1 {
+		p.studyPartitioning()
+	}
+	p.module.Rewrite(func(b *ir.Builder, op *ir.Op) {
+		if (r.on == nil || op.Is(r.on...)) && suits(op) {
+			p.Builder, current = b, op
+			r.rule(p, op)
+		}
+	})
+}
+
+//go:embed *.go
+var sources embed.FS
+
+// Digest changes whenever a pass does, so that no cache serves what earlier ones gave.
+var Digest = sync.OnceValue(func() []byte {
+	hash := sha256.New()
+	names, _ := fs.Glob(sources, "*.go")
+	for _, name := range names {
+		text, _ := sources.ReadFile(name)
+		fmt.Fprintf(hash, "%d\n%s", len(text), text)
+	}
+	return hash.Sum(nil)
+})

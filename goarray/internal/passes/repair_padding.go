@@ -1,0 +1,111 @@
+package passes
+
+import (
+	"slices"
+
+	"goarray/goarray/dtype"
+	"goarray/goarray/internal/ir"
+)
+
+// Negative padding makes the plugin's convolution read past a row, its simplifier abort or bring
+// cropped elements back, and its partitioner fail. So a slice does the cropping.
+var negativePadding = &pass{name: "negative-padding", on: []string{"pad", "convolution", "reduce_window", "select_and_scatter"},
+	rule: func(p *program, op *ir.Op) {
+		if !slices.ContainsFunc(slices.Concat(op.Ints("padding"), op.Ints("edge_padding_low"), op.Ints("edge_padding_high")), isNegative) {
+			return
+		}
+		x := op.Operands[0]
+		c := cropping{starts: make([]int64, x.Rank()), limits: slices.Clone(x.Shape)}
+		if op.Is("pad") {
+			low, high, interior := op.Ints("edge_padding_low"), op.Ints("edge_padding_high"), op.Ints("interior_padding")
+			for axis := range low {
+				low[axis], high[axis] = c.crop(axis, low[axis], high[axis], interior[axis]+1)
+			}
+			if !p.fillsOnly(op, c) {
+				p.Replace(p.Pad(p.Slice(x, c.starts, c.limits), op.Operands[1], low, high, interior))
+			}
+			return
+		}
+		pairs, axes, inputs := op.Ints("padding"), op.Ints("input_spatial_dimensions"), op.Operands[:len(op.Results)]
+		dilations := op.IntsOr("base_dilations", x.Rank(), 1)
+		if op.Is("convolution") {
+			dilations = op.IntsOr("lhs_dilation", len(axes), 1)
+		}
+		for i := range len(pairs) / 2 {
+			axis := i
+			if op.Is("convolution") {
+				axis = int(axes[i])
+			}
+			pairs[2*i], pairs[2*i+1] = c.crop(axis, pairs[2*i], pairs[2*i+1], dilations[i])
+		}
+		if p.fillsOnly(op, c) {
+			return
+		}
+		op.Set("padding", ir.DenseInts(ir.Tensor(dtype.Int64, int64(len(pairs)/2), 2), pairs...))
+		for i, input := range inputs {
+			inputs[i] = p.Slice(input, c.starts, c.limits)
+		}
+		if op.Is("select_and_scatter") { // whose result has the shape of its input
+			after := slices.Clone(x.Shape)
+			for axis := range after {
+				after[axis] -= c.limits[axis]
+			}
+			cropped := p.Like(op, []ir.Type{inputs[0].Type}, op.Operands...).Results[0]
+			p.Replace(p.Pad(cropped, op.Operands[2], c.starts, after, make([]int64, x.Rank())))
+		}
+	}}
+
+// fillsOnly replaces op with its fill values, if nothing of its input is left.
+func (p *program) fillsOnly(op *ir.Op, c cropping) bool {
+	if !slices.Contains(c.limits, 0) {
+		return false
+	}
+	var filled []*ir.Value
+	for i, result := range op.Results {
+		if op.Is("convolution") {
+			filled = append(filled, p.Number(result.Type, 0))
+		} else {
+			filled = append(filled, p.Broadcast(p.Convert(op.Operands[len(op.Operands)-len(op.Results)+i], result.DType), result.Shape))
+		}
+	}
+	p.Replace(filled...)
+	return true
+}
+
+func isNegative(n int64) bool { return n < 0 }
+
+// cropping is the part of an input that its padding leaves.
+type cropping struct{ starts, limits []int64 }
+
+// crop narrows an axis whose elements are so far apart, and returns the padding that then gives the same.
+func (c cropping) crop(axis int, low, high, step int64) (int64, int64) {
+	n := c.limits[axis]
+	size := max(low+max((n-1)*step+1, 0)+high, 0)
+	first, last := max((step-1-low)/step, 0), min((size-1-low+step)/step, n)-1
+	if first > last {
+		c.limits[axis] = 0
+		return 0, 0
+	}
+	c.starts[axis], c.limits[axis] = first, last+1
+	return low + first*step, size - 1 - (low + last*step)
+}
+
+// The partitioner exchanges the edges of an array once for all windows of one geometry, and so gives
+// them the first one's fill value. Behind a barrier with its fill, the array is another for each.
+// Those that fill with zero, as convolutions do, may go on sharing.
+var sharedFills = &pass{name: "shared-fills", on: []string{"pad", "reduce_window"}, partitioned: true,
+	rule: func(p *program, op *ir.Op) {
+		n := len(op.Results)
+		for i, x := range op.Operands[:n] {
+			fill := op.Operands[n+i]
+			if p.isPositiveZero(fill) || x.Count() == 0 {
+				continue
+			}
+			op.Operands[i] = p.Barrier(x, fill)[0]
+		}
+	}}
+
+func (p *program) isPositiveZero(v *ir.Value) bool {
+	value, known := p.number(v)
+	return known && value == 0 && 1/value > 0
+}

@@ -1,0 +1,102 @@
+package passes
+
+import (
+	"slices"
+
+	"goarray/goarray/dtype"
+	"goarray/goarray/internal/ir"
+)
+
+// The partitioner pads indices that it splits unevenly, or splits to match the updates, and often forgets
+// to make the padding miss. An axis that the number of devices divides is split evenly by any part of
+// the mesh. Nor can it split the parts of one index.
+var unevenScatters = &pass{name: "uneven-scatters", on: []string{"scatter"}, partitioned: true,
+	rule: func(p *program, op *ir.Op) {
+		isUneven := func(n int64) bool { return n%int64(p.Partitions) != 0 }
+		indices, windows := indexOperands(op), op.Ints("update_window_dims")
+		indices[0] = p.keepWhole(indices[0], axesWhere(indices[0], func(axis, n int64) bool {
+			return isUneven(n) || axis == op.Int("index_vector_dim")
+		})...)
+		updates := op.Operands[len(op.Results)+1:]
+		for i, v := range updates {
+			updates[i] = p.keepWhole(v, axesWhere(v, func(axis, n int64) bool { return isUneven(n) && !slices.Contains(windows, axis) })...)
+		}
+	}}
+
+func axesWhere(v *ir.Value, test func(axis, size int64) bool) (axes []int64) {
+	for axis, n := range v.Shape {
+		if test(int64(axis), n) {
+			axes = append(axes, int64(axis))
+		}
+	}
+	return axes
+}
+
+// The partitioner loses or repeats what a select_and_scatter sends across the edge of a shard.
+var shardedSelection = &pass{name: "sharded-selection", on: []string{"select_and_scatter"}, partitioned: true,
+	rule: func(p *program, op *ir.Op) {
+		x, source := op.Operands[0], op.Operands[1]
+		window, padding := op.IntsOr("window_dimensions", x.Rank(), 1), op.IntsOr("padding", 2*x.Rank(), 0)
+		axes := axesWhere(x, func(axis, n int64) bool { return window[axis] > 1 || source.Shape[axis] != n || padding[2*axis] != 0 })
+		op.Operands[0], op.Operands[1] = p.keepWhole(x, axes...), p.keepWhole(source, axes...)
+		p.Replace(p.keepWhole(p.Keep()[0], axes...))
+	}}
+
+// The CPU's collectives have few ways to combine, and the partitioner asks them for any.
+var shardedReducers = &pass{name: "sharded-reducers", on: []string{"reduce"}, partitioned: true, cpu: true,
+	rule: func(p *program, op *ir.Op) {
+		x, name := op.Operands[0], combiner(op.Regions[0])
+		known := []string{"add", "multiply", "maximum", "minimum"}
+		if x.DType == dtype.Bool {
+			known = append(known, "and", "or")
+		}
+		if len(op.Results) == 1 && !slices.Contains(known, name) {
+			op.Operands[0] = p.keepWhole(x, op.Ints("dimensions")...)
+		}
+	}}
+
+// The partitioner spreads a forward transform of three axes or more over the devices that split its last.
+// That is wrong if they are out of order, and aborts if the shards are short.
+var shardedTransforms = &pass{name: "sharded-transforms", on: []string{"fft"}, partitioned: true,
+	rule: func(p *program, op *ir.Op) {
+		if last := int64(op.Operands[0].Rank() - 1); op.Text("fft_type") == "FFT" && last >= 2 {
+			op.Operands[0] = p.keepWhole(op.Operands[0], last)
+			p.Replace(p.keepWhole(p.Keep()[0], last))
+		}
+	}}
+
+// The CPU's collectives drop NaN from a maximum or a minimum. They keep it as an integer that is
+// ordered as the floats are, and in which NaN comes last.
+var shardedExtremes = &pass{name: "sharded-extremes", on: []string{"reduce", "scatter", "all_reduce", "reduce_scatter"}, cpu: true,
+	rule: func(p *program, op *ir.Op) {
+		name, result := combiner(op.Regions[0]), op.Results[0]
+		crosses := p.spread[op] || op.Is("all_reduce", "reduce_scatter")
+		if !crosses || name != "maximum" && name != "minimum" || len(op.Results) != 1 || !result.IsFloat() ||
+			result.DType.Bits() < 16 || op.Operands[0].DType != result.DType {
+			return
+		}
+		key := signedOfWidth[result.DType.Bits()]
+		ofNaN := int64(1)<<(key.Bits()-1) - 1
+		if name == "minimum" {
+			ofNaN = ^ofNaN
+		}
+		operands := slices.Clone(op.Operands)
+		for i, x := range operands {
+			if x.IsFloat() {
+				operands[i] = p.Select(p.Compare(x, "NE", x), p.Int(x.Of(key), ofNaN), p.flipNegative(p.Bitcast(x, key)))
+			}
+		}
+		onKeys := p.Like(op, []ir.Type{result.Of(key)}, operands...)
+		onKeys.Regions = nil
+		p.Region(onKeys, []ir.Type{ir.Tensor(key), ir.Tensor(key)}, func(b *ir.Builder, keys []*ir.Value) []*ir.Value {
+			return []*ir.Value{b.Apply(name, keys...)}
+		})
+		p.Replace(p.Bitcast(p.flipNegative(onKeys.Results[0]), result.DType))
+	}}
+
+// flipNegative goes from a sign and a magnitude to two's complement, with -0 as -1, and back.
+func (p *program) flipNegative(bits *ir.Value) *ir.Value {
+	width := int64(bits.DType.Bits())
+	sign := p.Apply("shift_right_arithmetic", bits, p.Int(bits.Type, width-1))
+	return p.Apply("xor", bits, p.Apply("and", sign, p.Int(bits.Type, 1<<(width-1)-1)))
+}

@@ -1,0 +1,43 @@
+package passes
+
+import (
+	"slices"
+
+	"goarray/goarray/internal/ir"
+)
+
+// A start that is out of range is to be clamped. The simplifier forgets that when it merges a dynamic
+// slice with another or with an update, and so does the partitioner when it chooses a shard. Neither
+// can go wrong with a start that is in range.
+var dynamicStarts = &pass{name: "dynamic-starts", on: []string{"dynamic_slice", "dynamic_update_slice"},
+	rule: func(p *program, op *ir.Op) {
+		window := op.Results[0].Shape
+		if op.Is("dynamic_update_slice") {
+			window = op.Operands[1].Shape
+		}
+		starts := indexOperands(op)
+		for axis, start := range starts {
+			last := op.Operands[0].Shape[axis] - window[axis]
+			if all(p.Ints(start))(func(n int64) bool { return 0 <= n && n <= last }) {
+				continue
+			}
+			if starts[axis] = p.Int(start.Type, 0); last > 0 {
+				starts[axis] = p.Apply("clamp", starts[axis], start, p.Int(start.Type, last))
+			}
+		}
+	}}
+
+// The dynamic slice that a scatter of one window becomes is merged likewise, and its start has to stay
+// out of range. The partitioner makes such scatters of larger ones, and dynamic slices of its own, so
+// there the compiler is told to keep every scatter as one. Its older emitters cannot.
+var singleScatters = &pass{name: "single-scatters", on: []string{"scatter"}, cpu: true,
+	rule: func(p *program, op *ir.Op) {
+		if p.spread[op] && p.Overrides["xla_cpu_use_fusion_emitters"] != false && !slices.Contains(p.skipped, "scatter_expander") {
+			p.skipped = append(p.skipped, "scatter_expander")
+		}
+		for i, v := range op.Operands[:len(op.Results)] {
+			if oneIndex(op) && p.mayComeFrom(v, named("dynamic_slice", "gather")) {
+				op.Operands[i] = p.Hide(v)
+			}
+		}
+	}}

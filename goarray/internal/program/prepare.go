@@ -1,0 +1,84 @@
+package program
+
+import (
+	"slices"
+
+	"goarray/goarray/internal/ir"
+	"goarray/goarray/internal/ir/bytecode"
+	"goarray/goarray/internal/ir/text"
+	"goarray/goarray/internal/passes"
+)
+
+// form returns the module as the input has it.
+func (p *Program) form() (m *ir.Module, err error) {
+	if p.module != nil {
+		return p.module, nil
+	}
+	read := text.Read
+	if p.Format == Bytecode {
+		read = bytecode.Read
+	}
+	if m, err = read(p.Code); err == nil {
+		err = m.Check()
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.module = m
+	return m, nil
+}
+
+// rewrite applies passes, and writes the result in the format of the input.
+func (p *Program) rewrite(target Version, apply func(*ir.Module) error) ([]byte, error) {
+	m, err := p.form()
+	if err != nil {
+		return nil, err
+	}
+	p.module = nil
+	if err := apply(m); err != nil {
+		return nil, err
+	}
+	if p.Format == Bytecode {
+		return bytecode.Write(m, target)
+	}
+	return text.Write(m, target)
+}
+
+// Prepared is a program as a plugin is to get it.
+type Prepared struct {
+	// Code is the input itself when nothing had to change.
+	Code        []byte
+	CustomCalls []string
+	// SkippedPasses are those that the plugin's compiler has to leave out.
+	SkippedPasses []string
+}
+
+// Prepare repairs and lowers the program for a plugin.
+//
+// One rewrite is not exact: a float64 fma becomes a multiplication and an
+// addition, which round twice unless the compiler fuses them.
+func (p *Program) Prepare(profile passes.Profile) (done Prepared, err error) {
+	if p.Format == HLO {
+		done.CustomCalls = p.CustomCalls
+		done.Code, err = lowerHLO(p.Code, profile.StableHLO)
+		return done, err
+	}
+	done.Code, err = p.rewrite(profile.StableHLO, func(m *ir.Module) (err error) {
+		done.SkippedPasses, err = passes.Run(m, profile)
+		done.CustomCalls = slices.Compact(slices.Sorted(slices.Values(customCalls(m))))
+		return err
+	})
+	return done, err
+}
+
+// KeepPlatform applies [passes.KeepPlatform] to the module of an export.
+func KeepPlatform(code []byte, index int) ([]byte, error) {
+	p, err := Peek(code)
+	if err != nil {
+		return nil, err
+	}
+	if p.Format != Bytecode {
+		return nil, ir.Invalid("want MLIR bytecode")
+	}
+	return p.rewrite(ir.Newest, func(m *ir.Module) error { return passes.KeepPlatform(m, index) })
+}
