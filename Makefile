@@ -15,7 +15,7 @@ WITH_PLUGIN := VIRTUAL_ENV=$(abspath $(VENV))
 # Compiling etcd's client and gRPC again for the race detector takes minutes, so `make stress` does that.
 WITH_ETCD := goarray/goarray/distributed
 
-.PHONY: example test test-go test-py lint lint-py lint-go gpu-check benchmark soak stress fuzz wheels
+.PHONY: example test test-go test-py lint lint-py lint-go gpu-check benchmark soak stress sweep fuzz wheels
 
 example: $(VENV)/.installed
 	$(BIN)/python examples/mlp.py
@@ -39,6 +39,10 @@ stress: $(VENV)/.test-tools
 	$(BIN)/python -m pytest -q -m stress --ignore tests_py/test_stress.py
 	GOARRAY_SWEEP=1 $(BIN)/python -m pytest -q -n auto tests_py/test_array_api_*.py
 	$(WITH_PLUGIN) $(GO_TEST) -race -count 3 ./tests_go $(WITH_ETCD)
+
+# SWEEP passes options, such as --first 3000 for other programs.
+sweep: $(VENV)/.test-tools
+	PYTHONPATH=tests_py $(BIN)/python -m random_programs $(SWEEP)
 
 fuzz: $(VENV)/.installed
 	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=' ' read -r file target; do \

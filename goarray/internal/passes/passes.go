@@ -21,7 +21,7 @@ var (
 		negativePadding, indexTypes, dynamicStarts, singleScatters, sharedOperands, overlappingUpdates, tripCounts,
 		roundedProducts, floatAlgebra, floatIdentities, wrongMergers, nanOrder, constantDivisors, constantFolding, zeroAngles,
 		integerSigns, integerDivision,
-		shardedTransforms, shardedReducers, shardedExtremes, unevenScatters, shardedSelection,
+		shardedTransforms, shardedReducers, shardedExtremes, unevenScatters, indexVectors, shardedConvolutions, shardedSelection,
 		packedMoves, packedShards, shardedMoves, sharedFills,
 	}
 )
@@ -79,6 +79,13 @@ func remember[T any](p *program) *T {
 // refuse fails the run, because the plugin lacks a form that has no older one.
 func (p *program) refuse(op *ir.Op, form, detail string) {
 	p.fail(op.Errorf(ir.ErrUnsupported, "%s", p.StableHLO.TooNew(form, detail)))
+}
+
+// skip has the plugin's compiler leave out a pass of its own.
+func (p *program) skip(name string) {
+	if !slices.Contains(p.skipped, name) {
+		p.skipped = append(p.skipped, name)
+	}
 }
 
 func (p *program) fail(err error) {

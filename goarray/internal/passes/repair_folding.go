@@ -7,10 +7,11 @@ import (
 )
 
 // The constant folder has an interpreter of its own, which differs from the compiled code. It passes
-// over a NaN in a maximum or a minimum, garbles a bitcast to a packed type, and dies of ordering
-// complex numbers or converting them to real ones. It cannot fold what it does not see.
+// over a NaN in a maximum or a minimum, garbles a bitcast to a packed type, saturates the sums of a
+// convolution of integers, and dies of ordering complex numbers or converting them to real ones. It
+// cannot fold what it does not see.
 var constantFolding = &pass{name: "constant-folding",
-	on: []string{"maximum", "minimum", "clamp", "reduce", "reduce_window", "scatter", "select_and_scatter", "compare", "convert", "bitcast_convert"},
+	on: []string{"maximum", "minimum", "clamp", "reduce", "reduce_window", "scatter", "compare", "convert", "bitcast_convert", "convolution"},
 	rule: func(p *program, op *ir.Op) {
 		if p.foldsWrongly(op) && all(op.Operands, true)(p.mayFold) {
 			op.Operands[0] = p.conceal(op.Operands[0])
@@ -22,6 +23,8 @@ func (p *program) foldsWrongly(op *ir.Op) bool {
 	switch op.Name {
 	case "compare":
 		return x.DType.IsComplex() && op.Text("comparison_direction") != "EQ" && op.Text("comparison_direction") != "NE"
+	case "convolution":
+		return result.IsInteger()
 	case "convert":
 		return x.DType.IsComplex() && !result.DType.IsComplex()
 	case "bitcast_convert":

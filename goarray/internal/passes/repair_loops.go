@@ -8,7 +8,8 @@ import (
 
 // The plugin works out how often a counted loop runs, and drops or unrolls one that runs less than
 // twice. It rounds that count wrongly for a step other than 1, and ignores a counter that wraps. It
-// cannot count from a start that it does not see.
+// cannot count from a start that it does not see. It counts again once barriers are gone, to spare the
+// loop its condition, and is told not to.
 var tripCounts = &pass{name: "trip-counts", on: []string{"while"},
 	rule: func(p *program, op *ir.Op) {
 		condition, body := op.Regions[0], op.Regions[1]
@@ -23,6 +24,7 @@ var tripCounts = &pass{name: "trip-counts", on: []string{"while"},
 			if start.IsArray() && start.IsInteger() && start.Count() == 1 && read[condition.Parameters[i]] &&
 				after != before && (start.DType.Bits() < 32 || !p.addsOne(before, after)) {
 				op.Operands[i] = p.Hide(start)
+				p.skip("while-loop-trip-count-annotator")
 			}
 		}
 	}}

@@ -8,9 +8,14 @@ import (
 )
 
 // Negative padding makes the plugin's convolution read past a row, its simplifier abort or bring
-// cropped elements back, and its partitioner fail. So a slice does the cropping.
-var negativePadding = &pass{name: "negative-padding", on: []string{"pad", "convolution", "reduce_window", "select_and_scatter"},
+// cropped elements back, and its partitioner fail. So a slice does the cropping. The simplifier
+// would make negative padding anew of a slice of a pad.
+var negativePadding = &pass{name: "negative-padding",
+	on: []string{"pad", "convolution", "reduce_window", "select_and_scatter", "slice", "dynamic_slice"},
 	rule: func(p *program, op *ir.Op) {
+		if op.Is("slice", "dynamic_slice") && p.spread[op] && p.mayComeFrom(op.Operands[0], named("pad")) {
+			op.Operands[0] = p.Hide(op.Operands[0])
+		}
 		if !slices.ContainsFunc(slices.Concat(op.Ints("padding"), op.Ints("edge_padding_low"), op.Ints("edge_padding_high")), isNegative) {
 			return
 		}

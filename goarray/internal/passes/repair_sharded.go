@@ -9,18 +9,50 @@ import (
 
 // The partitioner pads indices that it splits unevenly, or splits to match the updates, and often forgets
 // to make the padding miss. An axis that the number of devices divides is split evenly by any part of
-// the mesh. Nor can it split the parts of one index.
+// the mesh.
 var unevenScatters = &pass{name: "uneven-scatters", on: []string{"scatter"}, partitioned: true,
 	rule: func(p *program, op *ir.Op) {
 		isUneven := func(n int64) bool { return n%int64(p.Partitions) != 0 }
 		indices, windows := indexOperands(op), op.Ints("update_window_dims")
 		indices[0] = p.keepWhole(indices[0], axesWhere(indices[0], func(axis, n int64) bool {
-			return isUneven(n) || axis == op.Int("index_vector_dim")
+			return isUneven(n) && axis != op.Int("index_vector_dim")
 		})...)
 		updates := op.Operands[len(op.Results)+1:]
 		for i, v := range updates {
 			updates[i] = p.keepWhole(v, axesWhere(v, func(axis, n int64) bool { return isUneven(n) && !slices.Contains(windows, axis) })...)
 		}
+	}}
+
+// The partitioner cannot split the parts of one index, and tries.
+var indexVectors = &pass{name: "index-vectors", on: []string{"gather", "scatter"}, partitioned: true,
+	rule: func(p *program, op *ir.Op) {
+		indices := indexOperands(op)
+		indices[0] = p.keepWhole(indices[0], axesWhere(indices[0], func(axis, _ int64) bool { return axis == op.Int("index_vector_dim") })...)
+	}}
+
+// The partitioner splits a convolution's features without regard to their groups. If it splits the
+// kernel's window, or an image into parts that are uneven or smaller than that, it adds up the same
+// parts twice on a mesh of several axes.
+var shardedConvolutions = &pass{name: "sharded-convolutions", on: []string{"convolution"}, partitioned: true,
+	rule: func(p *program, op *ir.Op) {
+		var input, result []int64
+		kernel := op.Ints("kernel_spatial_dimensions")
+		devices := int64(p.Partitions)
+		for i, from := range op.Ints("input_spatial_dimensions") {
+			to, n := op.Ints("output_spatial_dimensions")[i], op.Operands[0].Shape[from]
+			if n%devices != 0 || op.Results[0].Shape[to]%devices != 0 || n/devices < op.Operands[1].Shape[kernel[i]] {
+				input, result = append(input, from), append(result, to)
+			}
+		}
+		if op.Int("feature_group_count") > 1 || op.Int("batch_group_count") > 1 {
+			input, result = append(input, op.Int("input_feature_dimension")), append(result, op.Int("output_feature_dimension"))
+			kernel = append(kernel, op.Int("kernel_input_feature_dimension"), op.Int("kernel_output_feature_dimension"))
+		}
+		if op.Int("batch_group_count") > 1 {
+			input, result = append(input, op.Int("input_batch_dimension")), append(result, op.Int("output_batch_dimension"))
+		}
+		op.Operands[0], op.Operands[1] = p.keepWhole(op.Operands[0], input...), p.keepWhole(op.Operands[1], kernel...)
+		p.Replace(p.keepWhole(p.Keep()[0], result...))
 	}}
 
 func axesWhere(v *ir.Value, test func(axis, size int64) bool) (axes []int64) {

@@ -1,10 +1,6 @@
 package passes
 
-import (
-	"slices"
-
-	"goarray/goarray/internal/ir"
-)
+import "goarray/goarray/internal/ir"
 
 // A start that is out of range is to be clamped. The simplifier forgets that when it merges a dynamic
 // slice with another or with an update, and so does the partitioner when it chooses a shard. Neither
@@ -32,8 +28,8 @@ var dynamicStarts = &pass{name: "dynamic-starts", on: []string{"dynamic_slice", 
 // there the compiler is told to keep every scatter as one. Its older emitters cannot.
 var singleScatters = &pass{name: "single-scatters", on: []string{"scatter"}, cpu: true,
 	rule: func(p *program, op *ir.Op) {
-		if p.spread[op] && p.Overrides["xla_cpu_use_fusion_emitters"] != false && !slices.Contains(p.skipped, "scatter_expander") {
-			p.skipped = append(p.skipped, "scatter_expander")
+		if p.spread[op] && p.Overrides["xla_cpu_use_fusion_emitters"] != false {
+			p.skip("scatter_expander")
 		}
 		for i, v := range op.Operands[:len(op.Results)] {
 			if oneIndex(op) && p.mayComeFrom(v, named("dynamic_slice", "gather")) {

@@ -136,9 +136,9 @@ func (r *reader) named(name string, i uint64) ir.Attribute {
 	return ir.Attribute{Name: name, Value: r.attribute(i), Source: i}
 }
 
-func (r *reader) decodeAttribute(e entry, _ uint64) any {
+func (r *reader) decodeAttribute(e entry, index uint64) any {
 	rec := r.split(e, func(k kind) string { return attributeKinds[k].grammar })
-	if !e.custom {
+	if r.kinds[index] = rec.kind; !e.custom {
 		value, _ := text.ParseAttribute(rec.text) // the plugin may know more
 		return value
 	}

@@ -29,7 +29,8 @@ type reader struct {
 	*file
 	typeMemo      memo[typeEntry]
 	attributeMemo memo[any]
-	chain         int // of the entries that are being decoded
+	kinds         []kind // of the attributes
+	chain         int    // of the entries that are being decoded
 	nameEntries   []*nameEntry
 }
 
@@ -70,6 +71,7 @@ func Read(code []byte) (*ir.Module, error) {
 		return nil, err
 	}
 	r := &reader{file: f, typeMemo: newMemo[typeEntry]("type", f.types), attributeMemo: newMemo[any]("attribute", f.attributes)}
+	r.kinds = make([]kind, len(f.attributes))
 	for i := range f.types {
 		r.typ(uint64(i))
 	}
@@ -125,8 +127,11 @@ func (r *reader) location(i uint64) location { return location(r.index('a', i)) 
 // valueType reads the type of a value that op defines.
 func (r *reader) valueType(op *ir.Op, i uint64) ir.Type {
 	t := r.typ(i)
-	if t.Other == nil && op != nil && !op.Is(castName) && t.vhlo != op.Source.(*encoding).vhlo {
-		r.fail("%s has a value of another dialect's type", ir.Abridge(op.FullName()))
+	if op == nil || op.Is(castName) {
+		return t.Type
+	}
+	if vhlo := op.Source.(*encoding).vhlo; vhlo && !t.isValueType() || t.Other == nil && t.vhlo != vhlo {
+		r.fail("%s has a value of the type %s", ir.Abridge(op.FullName()), ir.Abridge(t.String()))
 	}
 	return t.Type
 }
@@ -190,6 +195,9 @@ func (r *reader) operation(d *decoder, parent *ir.Region, s *scope, depth int) {
 	}
 	if e.parts&hasRegions != 0 {
 		r.regions(d, op, s, depth)
+	}
+	if e.vhlo && r.err == nil {
+		r.checkVHLO(op, name.layouts)
 	}
 	if r.err != nil {
 		return

@@ -16,6 +16,7 @@ import (
 // typeEntry is a decoded type. The Source of an ir.Other is its index.
 type typeEntry struct {
 	ir.Type
+	kind      kind
 	vhlo      bool
 	bits      int           // of an integer or a float
 	signature *ir.Signature // of a function
@@ -90,7 +91,7 @@ func (r *reader) typesOf(f field) (types []ir.Type) {
 
 func (r *reader) decodeType(e entry, index uint64) typeEntry {
 	rec := r.split(e, func(k kind) string { return typeGrammars[typeClasses[k]] })
-	t := typeEntry{vhlo: rec.dialect == "vhlo"}
+	t := typeEntry{kind: rec.kind, vhlo: rec.dialect == "vhlo"}
 	if r.err != nil {
 		return t
 	}
