@@ -92,6 +92,17 @@ func (p *program) mayFold(v *ir.Value) bool {
 	return answer
 }
 
+// needsNoArgument reports whether v may be computed from constants alone.
+func (p *program) needsNoArgument(v *ir.Value) bool {
+	origins, ok := p.Origins(v, func(op *ir.Op) []*ir.Value {
+		if len(op.Operands) == 0 || op.Is("optimization_barrier") {
+			return nil
+		}
+		return op.Operands
+	})
+	return all(origins, ok)(func(origin *ir.Value) bool { return origin.Op != nil && len(origin.Op.Operands) == 0 })
+}
+
 // conceal is [ir.Builder.Hide] for what may be a constant. It hides as few elements as it can, since
 // on a GPU they are written to memory.
 func (p *program) conceal(v *ir.Value) *ir.Value {

@@ -19,10 +19,11 @@ var (
 	repairs   = []*pass{
 		reducerControl, signedComparison, hyperbolic, log1p, complexMagnitude, integerPowers,
 		negativePadding, indexTypes, dynamicStarts, singleScatters, sharedOperands, overlappingUpdates, tripCounts,
-		roundedProducts, floatAlgebra, floatIdentities, wrongMergers, nanOrder, constantDivisors, constantFolding, zeroAngles,
+		roundedProducts, floatAlgebra, floatIdentities, wrongMergers, nanOrder, constantDivisors, zeroAngles,
 		integerSigns, integerDivision,
 		shardedTransforms, shardedReducers, shardedExtremes, unevenScatters, indexVectors, shardedConvolutions, shardedSelection,
 		packedMoves, packedShards, shardedMoves, sharedFills,
+		branchShardings, constantFolding,
 	}
 )
 
@@ -53,6 +54,9 @@ type pass struct {
 	partitioned bool       // only the partitioner has it, so the rule is shown only what that sees
 	fixedIn     ir.Version // the oldest that was seen not to have it, if any
 }
+
+// jax0122 is the StableHLO version of JAX 0.12.2, in whose CPU compiler the tests' cases were tried.
+var jax0122 = ir.Version{1, 27, 4}
 
 // program is what a rule works with. Its builder stands at the rule's operation.
 type program struct {

@@ -137,7 +137,7 @@ var floatIdentities = &pass{name: "float-identities", on: []string{"multiply", "
 // The plugin computes a product again for each of its users, and fuses it with a subtraction without
 // rounding it. So x*c - max(x*c) is not 0, and a softmax of large values is NaN. A choice that changes
 // nothing makes it round. A barrier would be gone too soon.
-var roundedProducts = &pass{name: "rounded-products", on: []string{"subtract"}, cpu: true,
+var roundedProducts = &pass{name: "rounded-products", on: []string{"subtract"}, cpu: true, fixedIn: jax0122,
 	rule: func(p *program, op *ir.Op) {
 		x := op.Operands[0]
 		isExtreme := func(inner *ir.Op) bool {

@@ -7,9 +7,9 @@ import (
 )
 
 // The constant folder has an interpreter of its own, which differs from the compiled code. It passes
-// over a NaN in a maximum or a minimum, garbles a bitcast to a packed type, saturates the sums of a
-// convolution of integers, and dies of ordering complex numbers or converting them to real ones. It
-// cannot fold what it does not see.
+// over a NaN in a maximum or a minimum, garbles a bitcast to a packed type or of a transposed array,
+// saturates the sums of a convolution of integers, and dies of ordering complex numbers or converting
+// them to real ones. It cannot fold what it does not see.
 var constantFolding = &pass{name: "constant-folding",
 	on: []string{"maximum", "minimum", "clamp", "reduce", "reduce_window", "scatter", "compare", "convert", "bitcast_convert", "convolution"},
 	rule: func(p *program, op *ir.Op) {
@@ -28,7 +28,7 @@ func (p *program) foldsWrongly(op *ir.Op) bool {
 	case "convert":
 		return x.DType.IsComplex() && !result.DType.IsComplex()
 	case "bitcast_convert":
-		return result.DType.Packed() && x.DType.Bits() != result.DType.Bits()
+		return result.DType.Packed() && x.DType.Bits() != result.DType.Bits() || x.Rank() > 1 && !x.Op.Is("constant") && p.needsNoArgument(x)
 	}
 	compares := len(op.Regions) == 0
 	for _, r := range op.Regions {
@@ -45,7 +45,7 @@ func (p *program) isNeverNaN(v *ir.Value) bool {
 }
 
 // Folded, the angle of two zeros is NaN. An infinity of the second one's sign gives the same angle.
-var zeroAngles = &pass{name: "zero-angles", on: []string{"atan2"},
+var zeroAngles = &pass{name: "zero-angles", on: []string{"atan2"}, fixedIn: jax0122,
 	rule: func(p *program, op *ir.Op) {
 		y, x := op.Operands[0], op.Operands[1]
 		if x.IsFloat() && x.DType.Bits() > 8 && (p.mayFold(x) || p.mayFold(y)) {

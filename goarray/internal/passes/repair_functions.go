@@ -8,7 +8,7 @@ import (
 )
 
 // The plugin's float64 log1p loses two digits near -0.4, where adding 1 loses next to nothing.
-var log1p = &pass{name: "log1p", on: []string{"log_plus_one"}, cpu: true,
+var log1p = &pass{name: "log1p", on: []string{"log_plus_one"}, cpu: true, fixedIn: jax0122,
 	rule: func(p *program, op *ir.Op) {
 		if x := op.Operands[0]; x.DType == dtype.Float64 {
 			plain := p.Apply("log", p.Apply("add", x, p.Number(x.Type, 1)))
@@ -17,7 +17,7 @@ var log1p = &pass{name: "log1p", on: []string{"log_plus_one"}, cpu: true,
 	}}
 
 // The plugin's cosh and sinh add log(1/2) to x, and so lose digits as x grows. An export has them as composites.
-var hyperbolic = &pass{name: "hyperbolic", on: []string{"chlo.cosh", "chlo.sinh", "composite"},
+var hyperbolic = &pass{name: "hyperbolic", on: []string{"chlo.cosh", "chlo.sinh", "composite"}, fixedIn: jax0122,
 	rule: func(p *program, op *ir.Op) {
 		name := op.Name
 		if op.Is("composite") {

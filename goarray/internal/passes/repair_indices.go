@@ -11,7 +11,7 @@ import (
 // The plugin computes with an index in the index's own type, where a bound wraps, and reads an
 // unsigned constant as signed. Its partitioner pads a scatter's indices with an int32, and aborts on
 // any other type. So indices become int32, or int64 where they are or have to be.
-var indexTypes = &pass{name: "index-types", on: []string{"dynamic_slice", "dynamic_update_slice", "gather", "scatter"},
+var indexTypes = &pass{name: "index-types", on: []string{"dynamic_slice", "dynamic_update_slice", "gather", "scatter"}, fixedIn: jax0122,
 	rule: func(p *program, op *ir.Op) {
 		long := slices.ContainsFunc(op.Operands[0].Shape, func(n int64) bool { return n > farIndex32 })
 		indices := indexOperands(op)

@@ -14,7 +14,7 @@ var unsignedTwins = map[dtype.DType]dtype.DType{
 
 // The simplifier takes the square and the magnitude of a signed integer never to be negative, though
 // both wrap. It draws no such conclusion from the same bits in another spelling.
-var integerSigns = &pass{name: "integer-signs", on: []string{"abs", "multiply"},
+var integerSigns = &pass{name: "integer-signs", on: []string{"abs", "multiply"}, fixedIn: jax0122,
 	rule: func(p *program, op *ir.Op) {
 		x := op.Operands[0]
 		isConstant := func(v *ir.Value) bool {
@@ -32,7 +32,7 @@ var integerSigns = &pass{name: "integer-signs", on: []string{"abs", "multiply"},
 
 // The constant folder divides as the processor does, which traps on a divisor of 0, and on the least
 // integer by -1. Those divisions are given 1 instead, and their results are put in.
-var integerDivision = &pass{name: "integer-division", on: []string{"divide", "remainder"},
+var integerDivision = &pass{name: "integer-division", on: []string{"divide", "remainder"}, fixedIn: jax0122,
 	rule: func(p *program, op *ir.Op) {
 		x, y := op.Operands[0], op.Operands[1]
 		if !x.IsInteger() || all(p.Ints(y))(func(n int64) bool { return n != 0 && n != -1 }) {

@@ -52,10 +52,12 @@ func (p *program) moveBits(op *ir.Op) {
 			places, data = append(places, i), append(data, v)
 		}
 	}
+	if sharding, more := shardingOf(op); isConstraint(op) {
+		op.Attributes = nil // or the cast that replaces it would take its sharding, closed on every axis
+		p.Replace(p.onBits(data, func(bits []*ir.Value) *ir.Value { return p.constrain(bits[0], sharding, more...) }))
+		return
+	}
 	p.Replace(p.onBits(data, func(bits []*ir.Value) *ir.Value {
-		if sharding, more := shardingOf(op); isConstraint(op) {
-			return p.constrain(bits[0], sharding, more...)
-		}
 		operands := slices.Clone(op.Operands)
 		for i, place := range places {
 			operands[place] = bits[i]

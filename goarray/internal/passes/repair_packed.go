@@ -3,17 +3,30 @@ package passes
 import (
 	"slices"
 
+	"goarray/goarray/dtype"
 	"goarray/goarray/internal/ir"
 )
 
 func isPacked(v *ir.Value) bool { return v.DType.Packed() }
 
-// The plugin garbles elements that are narrower than a byte, or aborts, when it copies them into
-// another layout or to another device.
+// The plugin garbles elements that are narrower than a byte, or dies, when it joins or sorts them, or
+// copies them into another layout or to another device.
 var packedMoves = &pass{name: "packed-moves", cpu: true,
-	on: []string{"transpose", "gather", "all_gather", "all_to_all", "collective_permute", "collective_broadcast"},
+	on: []string{
+		"transpose", "gather", "concatenate", "sort", "chlo.top_k", "composite",
+		"all_gather", "all_to_all", "collective_permute", "collective_broadcast",
+	},
 	rule: func(p *program, op *ir.Op) {
-		if len(op.Results) == 1 && isPacked(op.Results[0]) {
+		switch {
+		case !slices.ContainsFunc(op.Results, isPacked):
+		case op.Is("sort"):
+			p.sortBits(op)
+		case op.Is("chlo.top_k") || op.Text("name") == "chlo.top_k":
+			best, wide := op.Results[0], dtype.Float32
+			found := p.Add("chlo.top_k", []ir.Type{best.Of(wide), op.Results[1].Type}, []*ir.Value{p.Convert(op.Operands[0], wide)},
+				ir.Attr("k", best.Shape[best.Rank()-1])).Results
+			p.Replace(p.Convert(found[0], best.DType), found[1])
+		case len(op.Results) == 1 && !op.Is("composite"):
 			p.moveBits(op)
 		}
 	}}

@@ -13,8 +13,14 @@ import (
 var negativePadding = &pass{name: "negative-padding",
 	on: []string{"pad", "convolution", "reduce_window", "select_and_scatter", "slice", "dynamic_slice"},
 	rule: func(p *program, op *ir.Op) {
-		if op.Is("slice", "dynamic_slice") && p.spread[op] && p.mayComeFrom(op.Operands[0], named("pad")) {
-			op.Operands[0] = p.Hide(op.Operands[0])
+		sliceable := func(v *ir.Value) *ir.Value {
+			if p.spread[op] && p.mayComeFrom(v, named("pad")) {
+				return p.Hide(v)
+			}
+			return v
+		}
+		if op.Is("slice", "dynamic_slice") {
+			op.Operands[0] = sliceable(op.Operands[0])
 		}
 		if !slices.ContainsFunc(slices.Concat(op.Ints("padding"), op.Ints("edge_padding_low"), op.Ints("edge_padding_high")), isNegative) {
 			return
@@ -27,7 +33,7 @@ var negativePadding = &pass{name: "negative-padding",
 				low[axis], high[axis] = c.crop(axis, low[axis], high[axis], interior[axis]+1)
 			}
 			if !p.fillsOnly(op, c) {
-				p.Replace(p.Pad(p.Slice(x, c.starts, c.limits), op.Operands[1], low, high, interior))
+				p.Replace(p.Pad(p.Slice(sliceable(x), c.starts, c.limits), op.Operands[1], low, high, interior))
 			}
 			return
 		}
@@ -48,7 +54,7 @@ var negativePadding = &pass{name: "negative-padding",
 		}
 		op.Set("padding", ir.DenseInts(ir.Tensor(dtype.Int64, int64(len(pairs)/2), 2), pairs...))
 		for i, input := range inputs {
-			inputs[i] = p.Slice(input, c.starts, c.limits)
+			inputs[i] = p.Slice(sliceable(input), c.starts, c.limits)
 		}
 		if op.Is("select_and_scatter") { // whose result has the shape of its input
 			after := slices.Clone(x.Shape)
@@ -98,7 +104,7 @@ func (c cropping) crop(axis int, low, high, step int64) (int64, int64) {
 // The partitioner exchanges the edges of an array once for all windows of one geometry, and so gives
 // them the first one's fill value. Behind a barrier with its fill, the array is another for each.
 // Those that fill with zero, as convolutions do, may go on sharing.
-var sharedFills = &pass{name: "shared-fills", on: []string{"pad", "reduce_window"}, partitioned: true,
+var sharedFills = &pass{name: "shared-fills", on: []string{"pad", "reduce_window"}, partitioned: true, fixedIn: jax0122,
 	rule: func(p *program, op *ir.Op) {
 		n := len(op.Results)
 		for i, x := range op.Operands[:n] {

@@ -55,6 +55,16 @@ var shardedConvolutions = &pass{name: "sharded-convolutions", on: []string{"conv
 		p.Replace(p.keepWhole(p.Keep()[0], result...))
 	}}
 
+// GSPMD refuses branches that end in different shardings, rather than choose one. A barrier has none.
+var branchShardings = &pass{name: "branch-shardings", on: []string{"return"}, partitioned: true,
+	rule: func(p *program, op *ir.Op) {
+		for i, v := range op.Operands {
+			if op.Enclosing().Is("case", "if", "while") && v.IsArray() && v.Op != nil && v.Op.Attributes.Has("mhlo.sharding") {
+				op.Operands[i] = p.Hide(v)
+			}
+		}
+	}}
+
 func axesWhere(v *ir.Value, test func(axis, size int64) bool) (axes []int64) {
 	for axis, n := range v.Shape {
 		if test(int64(axis), n) {

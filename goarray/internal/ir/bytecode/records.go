@@ -73,7 +73,9 @@ func (r *reader) split(e entry, grammar func(kind) string) record {
 				f.list = []uint64{r.index('a', d.varint())}
 			}
 		default:
-			f.n = r.index(word[0], d.varint())
+			if f.n = r.index(word[0], d.varint()); word == "t" && rec.dialect == "vhlo" && !r.typ(f.n).vhlo {
+				r.fail("an entry of VHLO has the type %s of another dialect", ir.Abridge(r.typ(f.n).String()))
+			}
 		}
 		rec.fields = append(rec.fields, f)
 	}

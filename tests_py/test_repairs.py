@@ -1,0 +1,181 @@
+"""Each repair gives the right values, and the plugin does not without it."""
+
+import itertools
+import re
+
+import goarray.numpy as xp
+import jax
+import ml_dtypes
+import numpy as np
+import pytest
+import repair_cases
+from jax import lax
+from repair_cases import CASES, Case, conv, counting, window
+from support import ROOT, run_process
+
+import goarray as ga
+
+
+def identify(case):
+    return f"{case.repair.partition(',')[0]}: {case.name}"
+
+
+@pytest.mark.parametrize("case", CASES, ids=identify)
+def test_the_values_are_right(cpu, case):
+    case.check(case.run(cpu))
+
+
+@pytest.fixture(scope="module")
+def unrepaired():
+    """How each case ends with its repair off. A death counts only for a process's first case, which no other has harmed."""
+    outcomes = []
+    while len(outcomes) < len(CASES):
+        done = run_process(repair_cases.__file__, str(len(outcomes)), check=False)
+        assert done.returncode != 1, done.stderr
+        outcomes += done.stdout.split() or ["died"]
+    return dict(zip(map(identify, CASES), outcomes, strict=True))
+
+
+@pytest.mark.parametrize("name", [identify(case) for case in CASES])
+def test_without_its_repair_the_plugin_fails(unrepaired, name):
+    assert unrepaired[name] in ("wrong", "died")
+
+
+def test_every_repair_has_a_case_and_an_unknown_name_is_refused(cpu):
+    with pytest.raises(ValueError, match='goarray_disable_repairs has "nothing"') as refusal:
+        Case("nothing", "", lambda x: x, (np.int32(0),), 0).run(cpu, off=True)
+    repairs = re.search(r"want some of (\S+)", str(refusal.value))[1].split(",")
+    assert {case.repair.partition(",")[0] for case in CASES} == set(repairs) - {"reducer-control"}
+
+
+def test_a_loop_in_a_reducer_is_refused(cpu):
+    gcd = Case(
+        "reducer-control", "", lambda v: lax.reduce(v, np.int32(0), jax.numpy.gcd, (0,)), (np.int32([12, 18]),), 6
+    )
+    with pytest.raises(ga.XlaRuntimeError, match="the region of a reduce has a while"):
+        gcd.run(cpu)
+    script = """if True:
+        import goarray as ga, jax, numpy as np, repair_cases
+        f = lambda v: jax.lax.reduce(v, np.int32(0), jax.numpy.gcd, (0,))
+        repair_cases.Case("reducer-control", "", f, (np.int32([12, 18]),), 6).run(ga.Client("cpu"), off=True)"""
+    assert (
+        "Check failed"
+        in run_process("-c", f"import sys; sys.path[0] = {str(ROOT / 'tests_py')!r}\n{script}", check=False).stderr
+    )
+
+
+def spread(x, low, high, step):
+    """The meaning of padding, on one axis, with NaN for the fill."""
+    apart = np.full((len(x) - 1) * step + 1, np.nan, x.dtype)
+    apart[::step] = x
+    padded = np.pad(apart, (max(low, 0), max(high, 0)), constant_values=np.nan)
+    return padded[max(-low, 0) : len(padded) - max(-high, 0)]
+
+
+@pytest.mark.parametrize("step", [1, 2, 3])
+def test_every_crop_of_every_operation_with_padding(cpu, step):
+    x = counting(4)
+    pads = [
+        (a, b)
+        for a, b in itertools.product([-11, -4, -3, -1, 0, 2, 12], repeat=2)
+        if min(a, b) < 0 < a + b + 3 * step + 1
+    ]
+
+    def cropped(x):
+        for pad in pads:
+            yield lax.pad(x, np.float32(0), [(*pad, step - 1)])
+            yield window(x, 0, lax.add, (1,), [pad], base_dilation=(step,))
+            yield conv(x[None, :, None], np.ones((1, 1, 1), "f4"), pad, dilation=step)
+
+    want = tuple(np.nan_to_num(spread(x, *pad, step)) for pad in pads for _ in range(3))
+    case = Case("", "", lambda x: list(cropped(x)), (x,), want)
+    case.check(case.run(cpu))
+
+
+def test_a_cropped_pool_has_no_gradient_outside(cpu):
+    program = repair_cases.text(
+        "(%x: !x, %g: !g) -> !x",
+        """%zero = stablehlo.constant dense<0.0> : !s
+        %r = "stablehlo.select_and_scatter"(%x, %g, %zero) ({ ^bb0(%a: !s, %b: !s):
+          %c = stablehlo.compare GE, %a, %b : (!s, !s) -> tensor<i1>
+          stablehlo.return %c : tensor<i1>
+        }, { ^bb0(%a: !s, %b: !s):
+          %c = stablehlo.add %a, %b : !s
+          stablehlo.return %c : !s
+        }) {window_dimensions = array<i64: 2>, padding = dense<[[-2, -1]]> : tensor<1x2xi64>} : (!x, !g, !s) -> !x
+        return %r : !x""",
+        x="6xf32",
+        g="2xf32",
+        s="f32",
+    )
+    case = Case("", "", program, (np.float32([9, 9, 1, 3, 2, 9]), counting(2)), [0, 0, 0, 3, 0, 0])
+    case.check(case.run(cpu))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_two_bit_arrays_are_joined_within_their_memory(cpu, axis):
+    x = repair_cases.NIBBLES[:5, 1:]
+    case = Case(
+        "", "", lambda v: lax.concatenate([v, v], axis), (x.astype(ml_dtypes.int2),), np.concatenate([x, x], axis)
+    )
+    case.check(case.run(cpu))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])
+def test_every_index_type_at_its_ends(cpu, dtype):
+    x, ends = counting(300), np.array([np.iinfo(dtype).min, 100, np.iinfo(dtype).max], dtype)
+    numbers = lax.GatherDimensionNumbers((), (0,), (0,))
+
+    def indexed(x, ends):
+        starts = {"allow_negative_indices": False}
+        return (
+            [lax.dynamic_slice(x, (i,), (2,), **starts) for i in ends],
+            [lax.dynamic_update_slice(x, np.float32([0]), (i,), **starts) for i in ends],
+            lax.gather(x, ends[:, None], numbers, (1,), mode="promise_in_bounds"),
+            repair_cases.add_at(x, ends[:, None], np.ones(3, "f4")),
+        )
+
+    clamped = lambda last: [min(max(int(i), 0), last) for i in ends]  # noqa: E731
+    want = (
+        *(x[i : i + 2] for i in clamped(298)),
+        *(x * (np.arange(300) != i) for i in clamped(299)),
+        x[clamped(299)],
+        x + np.isin(np.arange(300), [int(i) for i in ends if 0 <= i < 300]),
+    )
+    for mesh, inputs in [((), ()), ((4,), (("a",),))]:
+        case = Case("", "", indexed, (x, ends), want, mesh, inputs)
+        case.check(case.run(cpu))
+
+
+def test_jit_and_eager_operations_are_repaired_too():
+    shift = ga.jit(lambda v: (v * 2).at[1:].set((v * 2)[:-1])[None])
+    assert shift(np.arange(1.0, 6.0)).tolist() == [[2, 2, 4, 6, 8]]
+    labels = ga.device_put(
+        np.array([1, 2, 3, 1, 2, 3, 1]), ga.NamedSharding(ga.make_mesh((2, 2), ("x", "y")), ga.P("x"))
+    )
+    assert xp.zeros(4).at[labels].add(1).tolist() == [0, 3, 2, 2]
+
+
+def test_jaxs_own_programs_still_mask_nan_by_a_product(cpu):
+    case = Case("", "", lambda x, mask: x * mask, (np.float32([np.nan, 2]), np.array([False, True])), [0, 2])
+    case.check(case.run(cpu))
+
+
+@pytest.mark.parametrize("shardy", [False, True])
+def test_repairs_inside_and_around_a_manual_region(cpu, shardy):
+    mesh = jax.sharding.Mesh(np.array(jax.devices()[:4]), "a")
+    x, places = np.float32([1, -0.0, np.nan, 4, 5, 6, 7, 8]), np.int32([1, 0, 1])
+
+    def local(v):
+        return lax.pmax(v[places][:2].at[places].add(1), "a")
+
+    def whole(v):
+        return jax.shard_map(local, mesh=mesh, in_specs=jax.P("a"), out_specs=jax.P())(v), v[places].max()
+
+    before = jax.config.jax_use_shardy_partitioner
+    jax.config.update("jax_use_shardy_partitioner", shardy)
+    try:
+        case = Case("", "", whole, (x,), ([9, np.nan], 1), (4,), (("a",),))
+        case.check(case.run(cpu))
+    finally:
+        jax.config.update("jax_use_shardy_partitioner", before)
