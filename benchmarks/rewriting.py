@@ -1,6 +1,6 @@
 """Times reading, repairing and writing a program, beside the compilation that follows.
 
-A program is taken as far as the plugin, and no further, by giving it more devices than there are.
+A program is taken as far as the plugin, and no further, by giving it more devices than it needs.
 """
 
 import statistics
@@ -40,19 +40,24 @@ def programs(operations: int, devices: int) -> dict[str, bytes]:
 def seconds(code: bytes, client: ga.Client, *, to_the_end: bool) -> float:
     begin = time.perf_counter()
     try:
-        ga.compile(code, client=client, devices=None if to_the_end else client.devices()[:1] * 3)
-    except ValueError:
-        assert not to_the_end
+        ga.compile(code, client=client, devices=None if to_the_end else client.devices())
+    except ValueError as error:
+        assert "but 3 were given" in str(error), error
     return time.perf_counter() - begin
 
 
 if __name__ == "__main__":
     jax.config.update("jax_num_cpu_devices", 2)
-    with ga.Client("cpu", device_count=2) as client:
+    with ga.Client("cpu", device_count=3) as client:
         for devices in (1, 2):
             made = {size: programs(size, devices) for size in SIZES}
             for form in ("text", "bytecode"):
-                ours = {n: statistics.median(seconds(made[n][form], client, to_the_end=False) for _ in range(3)) for n in SIZES}
+                ours = {
+                    n: statistics.median(seconds(made[n][form], client, to_the_end=False) for _ in range(3))
+                    for n in SIZES
+                }
                 whole = seconds(made[COMPILED][form], client, to_the_end=True)
                 times = ", ".join(f"{n:,} operations {ours[n] * 1e3:.0f} ms" for n in SIZES)
-                print(f"{form} on {devices}: {times}; compiling {whole:.1f} s, {ours[COMPILED] / (whole - ours[COMPILED]):.1%} added")
+                print(
+                    f"{form} on {devices}: {times}; compiling {whole:.1f} s, {ours[COMPILED] / (whole - ours[COMPILED]):.1%} added"
+                )

@@ -83,6 +83,9 @@ const maxTraced = 200
 func (f *Flow) Origins(v *Value, through func(*Op) []*Value) (origins []*Value, ok bool) {
 	seen, queue := map[*Value]bool{v: true}, []*Value{v}
 	for i := 0; i < len(queue); i++ {
+		if r := queue[i].Region; r != nil && len(f.callers[r.Parent]) > maxTraced {
+			return nil, false
+		}
 		next := f.Sources(queue[i])
 		if op := queue[i].Op; next == nil && op != nil && through != nil {
 			next = through(op)

@@ -51,6 +51,8 @@ type Value struct {
 	Region   *Region // nil for a result
 	Index    int     // among its owner's parameters or results
 	Location any     // of a parameter
+
+	successor *Value // during a rewrite, what its later users take
 }
 
 // Line is a place in the source of a program that was built.

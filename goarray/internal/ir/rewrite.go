@@ -2,48 +2,63 @@ package ir
 
 import "slices"
 
-// Rewrite shows every operation to a rule, in the order of the program, and each after the
-// operations in its regions. The rule may change it in place, build others around it, or replace
-// it. What a rule builds is not shown to it.
-func (m *Module) Rewrite(rule func(b *Builder, op *Op)) {
-	w := rewriter{module: m, rule: rule, replaced: map[*Value]*Value{}}
+// Rewrite shows a rule the operations of the given names, or with none all. They come in the order of
+// the program, each after the operations in its regions. The rule may change one in place, build others
+// around it, or replace it. What a rule builds is not shown to it.
+func (m *Module) Rewrite(names []string, rule func(b *Builder, op *Op)) {
+	w := rewriter{module: m, names: names, rule: rule}
 	w.region(m.File)
+	for _, v := range w.replaced {
+		v.successor = nil
+	}
 }
 
 type rewriter struct {
 	module   *Module
+	names    []string
 	rule     func(*Builder, *Op)
-	replaced map[*Value]*Value
+	replaced []*Value
 	before   []*Value // the operands that the rule was shown
 }
 
 func (w *rewriter) region(r *Region) {
-	b := Builder{region: r, ops: make([]*Op, 0, len(r.Ops))}
-	for _, op := range r.Ops {
+	b := Builder{region: r}
+	var ops []*Op // nil for as long as they are those of r
+	for position, op := range r.Ops {
 		for i, v := range op.Operands {
-			if with, ok := w.replaced[v]; ok {
-				op.Operands[i] = with
+			if len(w.replaced) > 0 && v.successor != nil {
+				op.Operands[i] = v.successor
 			}
 		}
 		for _, inner := range op.Regions {
 			w.region(inner)
 		}
-		count, regions := len(b.ops), len(op.Regions)
-		w.before = append(w.before[:0], op.Operands...)
-		b.op, b.settled, b.results = op, false, nil
-		w.rule(&b, op)
-		if !b.settled {
-			b.ops = append(b.ops, op)
+		b.ops, b.op, b.settled, b.results = b.ops[:0], op, false, nil
+		if w.names == nil || op.Is(w.names...) {
+			w.show(&b, op)
 		}
-		for i, with := range b.results {
-			if with != op.Results[i] {
-				w.replaced[op.Results[i]] = with
-			}
+		if b.Keep(); ops == nil && (len(b.ops) != 1 || b.ops[0] != op) {
+			ops, w.module.Changed = append(make([]*Op, 0, len(r.Ops)+len(b.ops)), r.Ops[:position]...), true
 		}
-		w.module.Changed = w.module.Changed || op.Edited || len(b.ops) != count+1 || b.ops[count] != op ||
-			len(op.Regions) != regions || !slices.Equal(w.before, op.Operands)
+		if ops != nil {
+			ops = append(ops, b.ops...)
+		}
 	}
-	r.Ops = b.ops
+	if ops != nil {
+		r.Ops = ops
+	}
+}
+
+func (w *rewriter) show(b *Builder, op *Op) {
+	regions := len(op.Regions)
+	w.before = append(w.before[:0], op.Operands...)
+	w.rule(b, op)
+	for i, with := range b.results {
+		if v := op.Results[i]; with != v {
+			v.successor, w.replaced = with, append(w.replaced, v)
+		}
+	}
+	w.module.Changed = w.module.Changed || op.Edited || len(op.Regions) != regions || !slices.Equal(w.before, op.Operands)
 }
 
 // Builder adds operations where a rule's own stands, and gives them its location. They come
@@ -67,7 +82,7 @@ func (b *Builder) Keep() []*Value {
 // Replace makes later operations take these values for the results of the rule's. That goes, unless
 // it was kept, and then a new operation that stands in for it takes over its annotations.
 func (b *Builder) Replace(values ...*Value) {
-	if n := len(b.ops); !b.settled && n > 0 && b.ops[n-1].Source == nil && slices.Equal(b.ops[n-1].Results, values) {
+	if n := len(b.ops); !b.settled && n > 0 && slices.Equal(b.ops[n-1].Results, values) {
 		for _, a := range b.op.Annotations() {
 			if last := b.ops[n-1]; !last.Attributes.Has(a.Name) {
 				last.Attributes = append(last.Attributes, a)

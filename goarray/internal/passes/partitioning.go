@@ -15,12 +15,20 @@ import (
 type partitioning struct {
 	mesh string // of Shardy's, over all devices, if the module has one
 	axes int
-	// spread has the operations that it sees, and so may split. Each device runs any other as it is.
-	spread map[*ir.Op]bool
+	// seen has the regions that it sees. Each device runs any other as it is.
+	seen map[*ir.Region]bool
+	// global is set only if GSPMD is told that some values are each device's own.
+	global map[*ir.Value]bool
+}
+
+// isSpread reports whether the partitioner may split op.
+func (p *program) isSpread(op *ir.Op) bool {
+	return p.seen[op.Parent] && (p.global == nil ||
+		op.Text(target) != "SPMDFullToShardShape" && slices.ContainsFunc(op.Operands, func(v *ir.Value) bool { return p.global[v] }))
 }
 
 func (p *program) studyPartitioning() {
-	p.partitioning = partitioning{spread: map[*ir.Op]bool{}}
+	p.partitioning = partitioning{seen: map[*ir.Region]bool{}}
 	for _, op := range p.module.Body().Ops {
 		if m, ok := op.Attributes.Get("mesh").(ir.Mesh); ok && op.Is("sdy.mesh") && len(m.Axes) > 0 && p.mesh == "" {
 			p.mesh, p.axes = op.Text("sym_name"), len(m.Axes)
@@ -28,13 +36,11 @@ func (p *program) studyPartitioning() {
 	}
 	var manual bool
 	var visit func(r *ir.Region)
-	entered := map[*ir.Op]bool{}
 	visit = func(r *ir.Region) {
+		p.seen[r] = true
 		for _, op := range r.Ops {
-			p.spread[op] = true
-			manual = manual || op.Text(target) == "SPMDFullToShardShape"
-			if callee := p.Callee(op); callee != nil && !entered[callee] {
-				entered[callee] = true
+			manual = manual || op.Is("custom_call") && op.Text(target) == "SPMDFullToShardShape"
+			if callee := p.Callee(op); callee != nil && !p.seen[callee.Regions[0]] {
 				visit(callee.Regions[0])
 			}
 			if op.Is("while", "case", "if", "sdy.named_computation") || op.Is("sdy.manual_computation") && len(op.List("manual_axes")) < p.axes {
@@ -44,16 +50,16 @@ func (p *program) studyPartitioning() {
 			}
 		}
 	}
-	if visit(p.module.Main().Regions[0]); manual {
-		p.leaveOutManual()
+	if visit(p.main.Regions[0]); manual {
+		p.findGlobal()
 	}
 }
 
-// leaveOutManual is for GSPMD, where a value is each device's own from one custom call to another.
+// findGlobal is for GSPMD, where a value is each device's own from one custom call to another.
 // That spreads to whatever meets it, so only what comes from a value of all devices is known to be one.
-func (p *program) leaveOutManual() {
+func (p *program) findGlobal() {
 	users := map[*ir.Value][]*ir.Value{}
-	queue := slices.Clone(p.module.Main().Regions[0].Parameters)
+	queue := slices.Clone(p.main.Regions[0].Parameters)
 	link := func(v *ir.Value) {
 		from := p.Sources(v)
 		switch {
@@ -85,9 +91,7 @@ func (p *program) leaveOutManual() {
 			global[v], queue = true, append(queue, users[v]...)
 		}
 	}
-	for op := range p.spread {
-		p.spread[op] = op.Text(target) != "SPMDFullToShardShape" && slices.ContainsFunc(op.Operands, func(v *ir.Value) bool { return global[v] })
-	}
+	p.global = global
 }
 
 // isConstraint reports whether op gives its operand a sharding.
@@ -119,7 +123,7 @@ func shardingOf(op *ir.Op) (sharding ir.Attribute, more []ir.Attribute) {
 
 // declaredSharding returns that of one of main's parameters or results, from its "arg_attrs" or "res_attrs".
 func (p *program) declaredSharding(list string, i int) (ir.Attribute, bool) {
-	if all := p.module.Main().List(list); i < len(all) {
+	if all := p.main.List(list); i < len(all) {
 		attributes, _ := all[i].Value.(ir.Dictionary)
 		for _, a := range attributes {
 			if a.Name == "sdy.sharding" || a.Name == "mhlo.sharding" && p.mesh == "" {

@@ -65,6 +65,7 @@ type program struct {
 	Profile
 	partitioning
 	module  *ir.Module
+	main    *ir.Op
 	fromJAX bool
 	skipped []string // passes of the plugin's own
 	memory  map[any]any
@@ -113,8 +114,8 @@ func (r *pass) isNeeded(p Profile) bool {
 
 // Run lowers and repairs a module. It returns the passes that the plugin's compiler has to leave out.
 func Run(m *ir.Module, profile Profile) (skipped []string, err error) {
-	p := &program{Profile: profile, module: m, Flow: ir.NewFlow(m)}
-	p.fromJAX = slices.ContainsFunc(m.Main().List("res_attrs"), func(a ir.Attribute) bool {
+	p := &program{Profile: profile, module: m, main: m.Main(), Flow: ir.NewFlow(m)}
+	p.fromJAX = slices.ContainsFunc(p.main.List("res_attrs"), func(a ir.Attribute) bool {
 		d, _ := a.Value.(ir.Dictionary)
 		return d.Has("jax.result_info")
 	})
@@ -123,7 +124,7 @@ func Run(m *ir.Module, profile Profile) (skipped []string, err error) {
 	}
 	for _, r := range repairs {
 		if r.isNeeded(profile) {
-			p.run(r, func(op *ir.Op) bool { return (!r.partitioned || p.spread[op]) && isRepairable(op) })
+			p.run(r, func(op *ir.Op) bool { return (!r.partitioned || p.isSpread(op)) && isRepairable(op) })
 		}
 	}
 	return p.skipped, p.err
@@ -152,11 +153,11 @@ func (p *program) run(r *pass, suits func(*ir.Op) bool) {
 	if p.memory = map[any]any{}; p.err != nil {
 		return
 	}
-	if current = p.module.Main(); p.Partitions > 1 {
+	if current = p.main; p.Partitions > 1 && (p.seen == nil || p.global != nil) {
 		p.studyPartitioning()
 	}
-	p.module.Rewrite(func(b *ir.Builder, op *ir.Op) {
-		if (r.on == nil || op.Is(r.on...)) && suits(op) {
+	p.module.Rewrite(r.on, func(b *ir.Builder, op *ir.Op) {
+		if suits(op) {
 			p.Builder, current = b, op
 			r.rule(p, op)
 		}

@@ -19,7 +19,7 @@ var indexTypes = &pass{name: "index-types", on: []string{"dynamic_slice", "dynam
 			switch {
 			case long:
 				indices[i] = p.asIndex(index, dtype.Int64, math.MaxInt64/2)
-			case index.DType != dtype.Int64 || op.Is("scatter") && p.spread[op]:
+			case index.DType != dtype.Int64 || op.Is("scatter") && p.isSpread(op):
 				indices[i] = p.asIndex(index, dtype.Int32, farIndex32)
 			}
 		}

@@ -14,7 +14,7 @@ import (
 var shardedMoves = &pass{name: "sharded-moves", partitioned: true,
 	rule: func(p *program, op *ir.Op) {
 		switch {
-		case op.Is("return") && op.Enclosing() == p.module.Main():
+		case op.Is("return") && op.Enclosing() == p.main:
 			for i, v := range op.Operands {
 				if sharding, ok := p.declaredSharding("res_attrs", i); ok && v.IsArray() && isFragile(v.Type) && p.hasShortAxis(v) {
 					op.Operands[i] = p.onBits([]*ir.Value{v}, func(bits []*ir.Value) *ir.Value { return p.constrain(bits[0], sharding) })

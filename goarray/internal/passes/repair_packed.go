@@ -57,7 +57,7 @@ var packedShards = &pass{name: "packed-shards", partitioned: true, cpu: true,
 		for i, v := range op.Operands {
 			wanted, declared := p.declaredSharding("res_attrs", i)
 			switch {
-			case op.Is("return") && op.Enclosing() == p.module.Main() && declared && isPacked(v):
+			case op.Is("return") && op.Enclosing() == p.main && declared && isPacked(v):
 				op.Operands[i] = p.movePacked(v, placed, func(bytes *ir.Value) *ir.Value { return p.constrain(bytes, wanted) })
 			case isPacked(v):
 				op.Operands[i] = p.replicate(p.movePacked(v, placed, nil))
@@ -91,7 +91,7 @@ func (p *program) packedPlaces() places {
 		return *placed
 	}
 	*placed = places{}
-	main := p.module.Main().Regions[0]
+	main := p.main.Regions[0]
 	for i, v := range main.Parameters {
 		if sharding, ok := p.declaredSharding("arg_attrs", i); ok && isPacked(v) {
 			(*placed)[v] = sharding

@@ -14,7 +14,7 @@ var negativePadding = &pass{name: "negative-padding",
 	on: []string{"pad", "convolution", "reduce_window", "select_and_scatter", "slice", "dynamic_slice"},
 	rule: func(p *program, op *ir.Op) {
 		sliceable := func(v *ir.Value) *ir.Value {
-			if p.spread[op] && p.mayComeFrom(v, named("pad")) {
+			if p.isSpread(op) && p.mayComeFrom(v, named("pad")) {
 				return p.Hide(v)
 			}
 			return v

@@ -112,7 +112,7 @@ var shardedTransforms = &pass{name: "sharded-transforms", on: []string{"fft"}, p
 var shardedExtremes = &pass{name: "sharded-extremes", on: []string{"reduce", "scatter", "all_reduce", "reduce_scatter"}, cpu: true,
 	rule: func(p *program, op *ir.Op) {
 		name, result := combiner(op.Regions[0]), op.Results[0]
-		crosses := p.spread[op] || op.Is("all_reduce", "reduce_scatter")
+		crosses := p.isSpread(op) || op.Is("all_reduce", "reduce_scatter")
 		if !crosses || name != "maximum" && name != "minimum" || len(op.Results) != 1 || !result.IsFloat() ||
 			result.DType.Bits() < 16 || op.Operands[0].DType != result.DType {
 			return

@@ -28,7 +28,7 @@ var dynamicStarts = &pass{name: "dynamic-starts", on: []string{"dynamic_slice", 
 // there the compiler is told to keep every scatter as one. Its older emitters cannot.
 var singleScatters = &pass{name: "single-scatters", on: []string{"scatter"}, cpu: true,
 	rule: func(p *program, op *ir.Op) {
-		if p.spread[op] && p.Overrides["xla_cpu_use_fusion_emitters"] != false {
+		if p.isSpread(op) && p.Overrides["xla_cpu_use_fusion_emitters"] != false {
 			p.skip("scatter_expander")
 		}
 		for i, v := range op.Operands[:len(op.Results)] {
