@@ -53,7 +53,7 @@ gpu-check:
 	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) .ci/gpu-check $(REPORT)
 
 benchmark: $(VENV)/.test-tools
-	for script in run compile_cache tracebacks shared_arrays exports processes threads; do $(BIN)/python benchmarks/$$script.py || exit; done
+	for script in run compile_cache rewriting tracebacks shared_arrays exports processes threads; do $(BIN)/python benchmarks/$$script.py || exit; done
 	$(BIN)/python benchmarks/run.py --scaling
 
 wheels:

@@ -42,7 +42,8 @@ def seconds(code: bytes, client: ga.Client, *, to_the_end: bool) -> float:
     try:
         ga.compile(code, client=client, devices=None if to_the_end else client.devices())
     except ValueError as error:
-        assert "but 3 were given" in str(error), error
+        if "but 3 were given" not in str(error):
+            raise
     return time.perf_counter() - begin
 
 
@@ -58,6 +59,5 @@ if __name__ == "__main__":
                 }
                 whole = seconds(made[COMPILED][form], client, to_the_end=True)
                 times = ", ".join(f"{n:,} operations {ours[n] * 1e3:.0f} ms" for n in SIZES)
-                print(
-                    f"{form} on {devices}: {times}; compiling {whole:.1f} s, {ours[COMPILED] / (whole - ours[COMPILED]):.1%} added"
-                )
+                added = ours[COMPILED] / (whole - ours[COMPILED])
+                print(f"{form} on {devices}: {times}; compiling {whole:.1f} s, {added:.1%} added")

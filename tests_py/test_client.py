@@ -58,7 +58,8 @@ def test_an_array_keeps_its_client_and_then_lets_go(handle_count):
     assert_same(x, counting(4))
     del x
     gc.collect()
-    assert (alive(), handle_count()) == (None, before)
+    assert alive() is None
+    assert handle_count() <= before  # an earlier test's work may have let go meanwhile
 
 
 def test_the_default_client_reads_the_environment_and_restarts():

@@ -27,7 +27,7 @@ def test_the_values_are_right(cpu, case):
 
 @pytest.fixture(scope="module")
 def unrepaired():
-    """How each case ends with its repair off. A death counts only for a process's first case, which no other has harmed."""
+    """How each case ends with its repair off. A death counts only for the first case of a process."""
     outcomes = []
     while len(outcomes) < len(CASES):
         done = run_process(repair_cases.__file__, str(len(outcomes)), check=False)
@@ -154,6 +154,16 @@ def test_jit_and_eager_operations_are_repaired_too():
         np.array([1, 2, 3, 1, 2, 3, 1]), ga.NamedSharding(ga.make_mesh((2, 2), ("x", "y")), ga.P("x"))
     )
     assert xp.zeros(4).at[labels].add(1).tolist() == [0, 3, 2, 2]
+
+
+def test_the_cache_does_not_serve_what_was_compiled_without_a_repair(tmp_path, monkeypatch):
+    monkeypatch.setenv("GOARRAY_CACHE_DIR", str(tmp_path))
+    case = next(case for case in CASES if case.name == "41 / 41")
+    with ga.Client("cpu") as client:
+        for _ in range(2):
+            assert case.run(client, off=True)[0].tolist() != case.want
+            case.check(case.run(client))
+    assert len([path for path in tmp_path.rglob("*") if path.is_file() and path.stat().st_size > 1000]) == 2
 
 
 def test_jaxs_own_programs_still_mask_nan_by_a_product(cpu):

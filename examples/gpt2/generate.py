@@ -46,11 +46,11 @@ if __name__ == "__main__":
     options = parser.parse_args()
 
     tokenizers = importlib.import_module("tokenizers")
-    tokenizer = tokenizers.Tokenizer.from_file(str(checkpoint.find(options.model, "tokenizer.json")))
+    tokenizer = tokenizers.Tokenizer.from_file(str(checkpoint.find(options.model, "tokenizer.json"))).compile()
     step, weights = ga.load_exported(options.file), ga.load(checkpoint.find(options.model, "model.safetensors"))
     prompt = tokenizer.encode(options.prompt).ids
-    pieces = tokenizers.decoders.DecodeStream(skip_special_tokens=False)  # a character may span tokens
+    pieces = tokenizer.decode_stream(skip_special_tokens=False)  # a character may span tokens
     print(options.prompt, end="")
     for token in generate(step, weights, prompt, options.tokens, options.temperature, options.seed):
-        print(pieces.step(tokenizer, token) or "", end="", flush=True)
+        print(pieces.step(token) or "", end="", flush=True)
     print()

@@ -95,10 +95,10 @@ func init() {
 		{"sdy", 2}:  {"*a *n", (*reader).shardyMesh},
 		{"sdy", 3}:  {"n n", subAxis},
 		{"sdy", 4}:  {"s ?a", func(r *reader, f []field) any { return r.axisRef(r.string(f[0].n), f[1]) }},
-		{"sdy", 5}:  {grammar: "*a"},      // the axes of one dimension
-		{"sdy", 6}:  {grammar: "a *a *a"}, // a sharding
+		{"sdy", 5}:  {grammar: "*a"}, // the axes of one dimension
+		{"sdy", 6}:  {"a *a *a", (*reader).sharding},
 		{"sdy", 7}:  {grammar: "*a"},
-		{"sdy", 15}: {grammar: "a *a *a *a"},
+		{"sdy", 15}: {"a *a *a *a", (*reader).sharding},
 		{"sdy", 16}: {grammar: "*a"},
 	}
 	for name, e := range enumerations {

@@ -54,3 +54,13 @@ func (r *reader) meshGroups(mesh field, refs ir.List) any {
 	}
 	return g
 }
+
+// sharding has no value in the form. It is only checked.
+func (r *reader) sharding(f []field) any {
+	switch r.attribute(f[0].n).(type) {
+	case ir.Symbol, ir.Mesh:
+	default:
+		r.fail("a sharding has no mesh")
+	}
+	return nil
+}

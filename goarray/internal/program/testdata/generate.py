@@ -131,11 +131,15 @@ def varied(x, image, at):
     i = at.astype(np.int32)
     pool = jax.grad(lambda v: lax.reduce_window(v, -np.inf, lax.max, (2, 2), (1, 2), "SAME").sum())
     return (
-        lax.conv_general_dilated(image, image[:, :2, :3, :3].repeat(2, 0), (2, 1), ((1, -1), (0, 2)), None, (1, 2), None, 2),
+        lax.conv_general_dilated(
+            image, image[:, :2, :3, :3].repeat(2, 0), (2, 1), ((1, -1), (0, 2)), None, (1, 2), None, 2
+        ),
         pool(x),
         jax.vmap(lambda row, j: row.at[j].add(row[j]))(x, i),
         lax.dynamic_slice(lax.pad(x, np.float32(2.5), ((1, -1, 1), (0, 0, 0))), (i[0], i[1]), (2, 2))[::2, ::-1],
-        lax.while_loop(lambda c: c.max() < 9, lambda c: jnp.einsum("ij,kj->ik", c, c, precision="highest"), x).argmax(0),
+        lax.while_loop(lambda c: c.max() < 9, lambda c: jnp.einsum("ij,kj->ik", c, c, precision="highest"), x).argmax(
+            0
+        ),
         lax.switch(i[0], [jnp.fft.fft, jnp.conj], x.T * 1j),
         jnp.where(np.arange(16).reshape(4, 4) % 3 == 0, jnp.cumsum(x, 1), jnp.sort(x)),
     )
