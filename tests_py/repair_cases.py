@@ -185,6 +185,7 @@ CASES = [
         [1, 0],
     ),
     Case("log1p", "near -0.4", lax.log1p, (NEAR_MINUS_04,), np.log1p(NEAR_MINUS_04), ulps=4),
+    Case("log1p", "atanh", lax.atanh, (NEAR_MINUS_04,), np.arctanh(NEAR_MINUS_04), ulps=4),
     Case("hyperbolic", "cosh", lax.cosh, (LARGE,), np.cosh(LARGE), ulps=4),
     Case("hyperbolic", "sinh", lax.sinh, (-LARGE,), np.sinh(-LARGE), ulps=4),
     Case(
@@ -205,6 +206,8 @@ CASES = [
     Case(
         "integer-signs", "a square", lambda v: (abs(v * v), v * v < 0), (int8([3, 13, -14]),), ([9, 87, 60], [0, 1, 1])
     ),
+    Case("integer-signs", "from a table", lambda i: abs(jnp.asarray(int8([3, 13]))[i] ** 2), (int32([1, 0]),), [87, 9]),
+    Case("integer-signs", "a count", lambda v: v + (lax.iota("i1", 200) < 0).sum(), (0,), 72),
     Case("integer-signs", "a magnitude", lambda v: abs(v) >= 0, (int32([-(2**31), -1]),), [0, 1]),
     Case(
         "integer-division",
@@ -374,6 +377,20 @@ CASES = [
         [*GRID[:4], *GRID[:20]],
     ),
     Case(
+        "overlapping-updates",
+        "from zeros",
+        lambda v: shifted(jnp.zeros(8, "f4").at[:5].set(v))[None],
+        (V5,),
+        [1, 1, 2, 3, 4, 5, 0, 0],
+    ),
+    Case(
+        "dynamic-starts",
+        "two gathers",
+        jax.vmap(lambda v, i, j: lax.dynamic_slice(lax.dynamic_slice(v, (i,), (5,)), (j,), (2,))),
+        (V12[None], int32([10]), int32([0])),
+        [8, 9],
+    ),
+    Case(
         "shared-operands",
         "two scatters into one",
         TWO_INTO_ONE,
@@ -521,6 +538,15 @@ CASES = [
         lambda v: lax.reduce(v, int32(0), lax.bitwise_or, (0,)),
         (int32([1, 2, 4, 8]),),
         15,
+        (4,),
+        (A,),
+    ),
+    Case(
+        "sharded-extremes",
+        "of float8",
+        jnp.max,
+        (float32([1, 2, nan, 4]).astype(ml_dtypes.float8_e5m2),),
+        nan,
         (4,),
         (A,),
     ),

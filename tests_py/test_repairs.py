@@ -147,6 +147,33 @@ def test_every_index_type_at_its_ends(cpu, dtype):
         case.check(case.run(cpu))
 
 
+def test_a_constant_of_both_zeros_is_not_taken_for_one_value():
+    divided = ga.jit(lambda x: x / xp.where(x > 1, 0.0, -0.0))(np.array([1.0, 2.0]))
+    assert divided.tolist() == [-np.inf, np.inf]
+
+
+def test_a_collective_still_sees_its_product(cpu):
+    case = Case("", "", lambda v: lax.reduce_prod(v, (0,)), (np.int32([[3, -1], [-5, 2]]),), [-15, -2], (2,), (("a",),))
+    case.check(case.run(cpu))
+    assert "all-gather" not in ga.compile(jax.export.export(case.jitted())(*case.args).mlir_module_serialized).as_text()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.float4_e2m1fn])
+def test_a_sharded_scan_fills_its_result_in_place(dtype):
+    host = np.resize([-0.0, 1, 2], (6, 8)).astype(dtype)
+    x = ga.device_put(host, ga.NamedSharding(ga.make_mesh((2,), "x"), ga.P(None, "x")))
+    scan = ga.jit(lambda x: ga.scan(lambda carry, row: (carry, row), 0, x)[1]).lower(x).compile()
+    assert np.asarray(scan(x)).tobytes() == host.tobytes()
+    assert not re.search(r"f32\[6,4\]\S* bitcast-convert", scan.as_text())
+
+
+def test_a_result_needs_no_name():
+    run = ga.compile(
+        repair_cases.text("(%a: !t) -> !t", "stablehlo.abs %a {x.y = distinct[0]<unit>} : !t return %a : !t", t="i32")
+    )
+    assert run(np.int32(-4))[0] == -4
+
+
 def test_jit_and_eager_operations_are_repaired_too():
     shift = ga.jit(lambda v: (v * 2).at[1:].set((v * 2)[:-1])[None])
     assert shift(np.arange(1.0, 6.0)).tolist() == [[2, 2, 4, 6, 8]]

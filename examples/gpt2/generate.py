@@ -1,6 +1,6 @@
 """Generates text from the file that export.py wrote, with no JAX.
 
-pip install huggingface_hub tokenizers
+pip install huggingface_hub "tokenizers>=1"
 python examples/gpt2/generate.py step.jaxexport "The capital of France is"
 """
 

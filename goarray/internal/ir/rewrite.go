@@ -71,6 +71,9 @@ type Builder struct {
 	results []*Value // what later operations take for those of op
 }
 
+// Where returns the region that is being added to.
+func (b *Builder) Where() *Region { return b.region }
+
 // Keep puts the rule's operation here, so that what is built next can use its results.
 func (b *Builder) Keep() []*Value {
 	if !b.settled {

@@ -3,6 +3,7 @@ package passes
 // What repairs ask about a value. Each answer errs on the side that makes a repair apply.
 
 import (
+	"math"
 	"slices"
 
 	"goarray/goarray/internal/ir"
@@ -46,15 +47,15 @@ func (p *program) number(v *ir.Value) (float64, bool) {
 	if v.IsFloat() {
 		return only(p.Floats(v))
 	}
-	n, ok := only(p.Ints(v))
-	return float64(n), ok
+	return only(p.Ints(v))
 }
 
-func only[T comparable](values []T, ok bool) (value T, _ bool) {
-	if !ok || slices.ContainsFunc(values, func(other T) bool { return other != values[0] }) {
-		return value, false
+// only tells 0 from -0.
+func only[T int64 | float64](values []T, known bool) (float64, bool) {
+	if !all(values, known)(func(n T) bool { return n == values[0] && math.Signbit(float64(n)) == math.Signbit(float64(values[0])) }) {
+		return 0, false
 	}
-	return values[0], true
+	return float64(values[0]), true
 }
 
 // all reports whether the values are known, and each passes the test.

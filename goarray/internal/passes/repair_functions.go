@@ -7,22 +7,42 @@ import (
 	"goarray/goarray/internal/ir"
 )
 
-// The plugin's float64 log1p loses two digits near -0.4, where adding 1 loses next to nothing.
-var log1p = &pass{name: "log1p", on: []string{"log_plus_one"}, cpu: true, fixedIn: jax0122,
+// The plugin's float64 log1p loses two digits near -0.4, where adding 1 loses next to nothing. Its atanh
+// has one too, and needs none of a negative number.
+var log1p = &pass{name: "log1p", on: []string{"log_plus_one", "chlo.atanh", "composite"}, cpu: true, fixedIn: jax0122,
 	rule: func(p *program, op *ir.Op) {
-		if x := op.Operands[0]; x.DType == dtype.Float64 {
+		if len(op.Operands) != 1 || op.Operands[0].DType != dtype.Float64 {
+			return
+		}
+		switch x := op.Operands[0]; functionOf(op) {
+		case "log_plus_one":
 			plain := p.Apply("log", p.Apply("add", x, p.Number(x.Type, 1)))
 			p.Replace(p.Select(p.Compare(x, "LT", p.Number(x.Type, -0.25)), plain, p.Keep()[0]))
+		case "chlo.atanh":
+			size := p.Apply("abs", x)
+			ratio := p.Apply("divide", p.Apply("add", size, size), p.Apply("subtract", p.Number(x.Type, 1), size))
+			p.Replace(p.withSignOf(x, p.Apply("multiply", p.Apply("log_plus_one", ratio), p.Number(x.Type, 0.5))))
 		}
 	}}
 
-// The plugin's cosh and sinh add log(1/2) to x, and so lose digits as x grows. An export has them as composites.
+// functionOf sees through a composite, which is how an export has an operation of CHLO.
+func functionOf(op *ir.Op) string {
+	if op.Is("composite") {
+		return op.Text("name")
+	}
+	return op.Name
+}
+
+// withSignOf negates a magnitude where x has its sign bit set.
+func (p *program) withSignOf(x, size *ir.Value) *ir.Value {
+	bits := p.Bitcast(x, signedOfWidth[x.DType.Bits()])
+	return p.Select(p.Compare(bits, "LT", p.Int(bits.Type, 0)), p.Apply("negate", size), size)
+}
+
+// The plugin's cosh and sinh add log(1/2) to x, and so lose digits as x grows.
 var hyperbolic = &pass{name: "hyperbolic", on: []string{"chlo.cosh", "chlo.sinh", "composite"}, fixedIn: jax0122,
 	rule: func(p *program, op *ir.Op) {
-		name := op.Name
-		if op.Is("composite") {
-			name = op.Text("name")
-		}
+		name := functionOf(op)
 		if name != "chlo.cosh" && name != "chlo.sinh" || len(op.Operands) != 1 || !op.Operands[0].IsFloat() {
 			return
 		}
@@ -44,8 +64,7 @@ var hyperbolic = &pass{name: "hyperbolic", on: []string{"chlo.cosh", "chlo.sinh"
 		large := p.Apply("multiply", p.Select(isLarge, p.Apply("multiply", root, half), one), root)
 		made := p.Select(isLarge, large, p.Apply("multiply", twice, half))
 		if name == "chlo.sinh" {
-			bits := p.Bitcast(x, signedOfWidth[x.DType.Bits()])
-			made = p.Select(p.Compare(bits, "LT", p.Int(bits.Type, 0)), p.Apply("negate", made), made)
+			made = p.withSignOf(x, made)
 		}
 		p.Replace(p.Convert(made, op.Results[0].DType))
 	}}

@@ -52,11 +52,11 @@ func (p *program) asIndex(index *ir.Value, d dtype.DType, far int64) *ir.Value {
 	return p.Convert(index, d)
 }
 
-// oneIndex reports whether a scatter updates a single window. The plugin turns such a one into a
-// dynamic slice and an update, whose start it does not clamp.
-func oneIndex(scatter *ir.Op) bool {
-	for axis, n := range indexOperands(scatter)[0].Shape {
-		if n > 1 && int64(axis) != scatter.Int("index_vector_dim") {
+// oneIndex reports whether a gather or a scatter has a single window. The plugin turns such a one into a
+// dynamic slice, or that and an update, whose start it does not clamp.
+func oneIndex(op *ir.Op) bool {
+	for axis, n := range indexOperands(op)[0].Shape {
+		if n > 1 && int64(axis) != op.Int("index_vector_dim") {
 			return false
 		}
 	}

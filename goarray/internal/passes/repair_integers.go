@@ -1,8 +1,6 @@
 package passes
 
 import (
-	"slices"
-
 	"goarray/goarray/dtype"
 	"goarray/goarray/internal/ir"
 )
@@ -12,23 +10,39 @@ var unsignedTwins = map[dtype.DType]dtype.DType{
 	dtype.Int16: dtype.Uint16, dtype.Int32: dtype.Uint32, dtype.Int64: dtype.Uint64,
 }
 
-// The simplifier takes the square and the magnitude of a signed integer never to be negative, though
-// both wrap. It draws no such conclusion from the same bits in another spelling.
-var integerSigns = &pass{name: "integer-signs", on: []string{"abs", "multiply"}, fixedIn: jax0122,
+// The simplifier takes a square, a magnitude and a count never to be negative, though a signed integer
+// wraps. It draws no such conclusion from the same bits in another spelling.
+var integerSigns = &pass{name: "integer-signs", on: []string{"abs", "multiply", "power", "iota", "dot_general", "reduce"}, fixedIn: jax0122,
 	rule: func(p *program, op *ir.Op) {
-		x := op.Operands[0]
-		isConstant := func(v *ir.Value) bool {
-			_, known := p.Ints(v)
-			return known
+		t := op.Results[0].Type
+		if !t.IsSigned() {
+			return
 		}
-		switch unsigned := unsignedTwins[x.DType]; {
-		case !x.IsSigned() || slices.ContainsFunc(op.Operands, isConstant):
-		case op.Is("abs"):
-			p.Replace(p.Select(p.Compare(x, "LT", p.Int(x.Type, 0)), p.Apply("negate", x), x))
-		default:
-			p.Replace(p.Convert(p.Apply("multiply", p.Convert(x, unsigned), p.Convert(op.Operands[1], unsigned)), x.DType))
+		least, unsigned := int64(-1)<<(t.DType.Bits()-1), unsignedTwins[t.DType]
+		switch x := op.Operands; {
+		case op.Is("abs") && !all(p.Ints(x[0]))(func(n int64) bool { return n != least }):
+			p.Replace(p.Select(p.Compare(x[0], "LT", p.Int(t, 0)), p.Apply("negate", x[0]), x[0]))
+		case op.Is("multiply") && p.maySquare(op), op.Is("power") && all(p.Ints(x[1]))(func(n int64) bool { return n > 1 }):
+			p.Replace(p.Convert(p.Apply(op.Name, p.Convert(x[0], unsigned), p.Convert(x[1], unsigned)), t.DType))
+		case op.Is("iota") && t.Shape[op.Int("iota_dimension")]-1 > ^least:
+			p.Replace(p.Convert(p.Iota(t.Of(dtype.Int64), op.Int("iota_dimension")), t.DType))
+		case op.Is("dot_general") && all(op.Ints("lhs_contracting_dimensions"), true)(func(axis int64) bool { return x[0].Shape[axis] == 1 }):
+			x[1] = p.Hide(x[1]) // it becomes a product
+		case op.Is("reduce") && combiner(op.Regions[0]) == "multiply": // and so may this
+			p.Replace(p.Hide(p.Keep()[0]))
 		}
 	}}
+
+// maySquare reports whether a product's operands may turn out to be one value. Those of a reducer do
+// not, and a collective has to see a plain product there.
+func (p *program) maySquare(op *ir.Op) bool {
+	if op.Enclosing().Is("reduce", "reduce_window", "scatter", "all_reduce", "reduce_scatter") && combiner(op.Parent) == "multiply" {
+		return false
+	}
+	_, uniformLeft := p.number(op.Operands[0])
+	_, uniformRight := p.number(op.Operands[1])
+	return !uniformLeft && !uniformRight
+}
 
 // The constant folder divides as the processor does, which traps on a divisor of 0, and on the least
 // integer by -1. Those divisions are given 1 instead, and their results are put in.

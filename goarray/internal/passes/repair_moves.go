@@ -9,8 +9,9 @@ import (
 
 // The partitioner joins the parts that devices hold by adding zeros to them, which loses the sign of a
 // zero, and the collectives cannot add the narrowest types. So what only moves elements moves unsigned
-// bytes or words. It always joins so for the operations that pick or place elements, and otherwise
-// only along an axis that is shorter than the devices.
+// bytes or words. It always joins so for the operations that pick elements, and otherwise only along an
+// axis that is shorter than the devices. An array that is updated stays as it is, or else a loop would
+// copy it at every step.
 var shardedMoves = &pass{name: "sharded-moves", partitioned: true,
 	rule: func(p *program, op *ir.Op) {
 		switch {
@@ -23,9 +24,18 @@ var shardedMoves = &pass{name: "sharded-moves", partitioned: true,
 		case op.Is("sort") && slices.ContainsFunc(ir.TypesOf(op.Operands), isFragile) && p.hasShortAxis(op.Operands[0]):
 			p.sortBits(op)
 		case len(op.Results) != 1 || !isFragile(op.Results[0].Type):
-		case op.Is("concatenate", "slice", "pad", "dynamic_slice", "dynamic_update_slice", "gather", "reverse") || replaces(op):
+		case op.Is("dynamic_update_slice") || replaces(op):
+			last := len(op.Operands) - 1
+			if op.Is("dynamic_update_slice") {
+				last = 1
+			}
+			if update := op.Operands[last]; p.hasShortAxis(update) {
+				short := axesWhere(update, func(_, n int64) bool { return n < int64(p.Partitions) })
+				op.Operands[last] = p.onBits([]*ir.Value{update}, func(bits []*ir.Value) *ir.Value { return p.keepWhole(bits[0], short...) })
+			}
+		case op.Is("concatenate", "slice", "dynamic_slice", "gather"):
 			p.moveBits(op)
-		case (op.Is("reshape", "transpose", "broadcast_in_dim") || isConstraint(op)) && p.hasShortAxis(op.Operands[0]):
+		case (op.Is("pad", "reverse", "reshape", "transpose", "broadcast_in_dim") || isConstraint(op)) && p.hasShortAxis(op.Operands[0]):
 			p.moveBits(op)
 		}
 	}}
@@ -47,7 +57,7 @@ func (p *program) moveBits(op *ir.Op) {
 	var places []int
 	var data []*ir.Value
 	for i, v := range op.Operands {
-		isIndex := op.Is("dynamic_slice", "dynamic_update_slice", "gather", "scatter") && slices.Contains(indexOperands(op), v)
+		isIndex := op.Is("dynamic_slice", "gather") && slices.Contains(indexOperands(op), v)
 		if v.DType == result.DType && !isIndex {
 			places, data = append(places, i), append(data, v)
 		}
@@ -63,10 +73,7 @@ func (p *program) moveBits(op *ir.Op) {
 			operands[place] = bits[i]
 		}
 		moved := p.Like(op, []ir.Type{result.Of(bits[0].DType)}, operands...)
-		if moved.Attributes, moved.Regions = append(moved.Attributes, op.Annotations()...), nil; op.Is("scatter") {
-			element := bits[0].Shaped()
-			p.Region(moved, []ir.Type{element, element}, func(_ *ir.Builder, both []*ir.Value) []*ir.Value { return both[1:] })
-		}
+		moved.Attributes = append(moved.Attributes, op.Annotations()...)
 		return moved.Results[0]
 	}))
 }
@@ -135,17 +142,39 @@ func (p *program) toBits(v *ir.Value) []*ir.Value {
 			return p.toBits(p.One(name, v.Of(complexParts[v.DType]), []*ir.Value{v}))
 		}
 		return append(part("real"), part("imag")...)
-	case v.IsFloat() && v.Op.Is("bitcast_convert") && v.Op.Operands[0].DType == bitsOf(v.DType):
-		return p.toBits(v.Op.Operands[0])
+	case v.IsFloat() && v.Op.Is("bitcast_convert") && v.Op.Operands[0].DType == bitsOf(v.DType) && !v.DType.Packed():
+		v = v.Op.Operands[0]
 	case v.IsFloat():
-		return p.toBits(p.Bitcast(v, bitsOf(v.DType)))
+		// One cast serves all in a region, so that the compiler still knows a roll by its two slices.
+		casts := remember[map[castPlace]*ir.Value](p)
+		if *casts == nil {
+			*casts = map[castPlace]*ir.Value{}
+		}
+		at := castPlace{p.Where(), v}
+		if (*casts)[at] == nil {
+			(*casts)[at] = p.Bitcast(p.Convert(v, movedAs(v.DType)), bitsOf(v.DType))
+		}
+		v = (*casts)[at]
 	case v.DType.Packed():
 		v = p.Convert(v, dtype.Int8)
 	}
 	return []*ir.Value{v}
 }
 
-func bitsOf(d dtype.DType) dtype.DType { return unsignedTwins[signedOfWidth[d.Bits()]] }
+type castPlace struct {
+	region *ir.Region
+	value  *ir.Value
+}
+
+// movedAs widens a packed float, whose bitcast the plugin cannot always compile.
+func movedAs(d dtype.DType) dtype.DType {
+	if d.Packed() {
+		return dtype.Float16
+	}
+	return d
+}
+
+func bitsOf(d dtype.DType) dtype.DType { return unsignedTwins[signedOfWidth[movedAs(d).Bits()]] }
 
 // fromBits undoes toBits.
 func fromBits(b *ir.Builder, parts []*ir.Value, d dtype.DType) *ir.Value {
@@ -153,7 +182,7 @@ func fromBits(b *ir.Builder, parts []*ir.Value, d dtype.DType) *ir.Value {
 	case d.IsComplex():
 		return b.One("complex", parts[0].Of(d), []*ir.Value{fromBits(b, parts[:1], complexParts[d]), fromBits(b, parts[1:], complexParts[d])})
 	case ir.Tensor(d).IsFloat():
-		return b.Bitcast(b.Convert(parts[0], bitsOf(d)), d)
+		return b.Convert(b.Bitcast(parts[0], movedAs(d)), d)
 	}
 	return b.Convert(parts[0], d)
 }

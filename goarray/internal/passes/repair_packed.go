@@ -10,7 +10,7 @@ import (
 func isPacked(v *ir.Value) bool { return v.DType.Packed() }
 
 // The plugin garbles elements that are narrower than a byte, or dies, when it joins or sorts them, or
-// copies them into another layout or to another device.
+// copies them into another layout. Those of two bits do not survive a collective either.
 var packedMoves = &pass{name: "packed-moves", cpu: true,
 	on: []string{
 		"transpose", "gather", "concatenate", "sort", "chlo.top_k", "composite",
@@ -21,7 +21,7 @@ var packedMoves = &pass{name: "packed-moves", cpu: true,
 		case !slices.ContainsFunc(op.Results, isPacked):
 		case op.Is("sort"):
 			p.sortBits(op)
-		case op.Is("chlo.top_k") || op.Text("name") == "chlo.top_k":
+		case functionOf(op) == "chlo.top_k":
 			best, wide := op.Results[0], dtype.Float32
 			found := p.Add("chlo.top_k", []ir.Type{best.Of(wide), op.Results[1].Type}, []*ir.Value{p.Convert(op.Operands[0], wide)},
 				ir.Attr("k", best.Shape[best.Rank()-1])).Results
@@ -31,12 +31,14 @@ var packedMoves = &pass{name: "packed-moves", cpu: true,
 		}
 	}}
 
-// The partitioner may move any operand between devices. So every device has all of a packed value, and
+func hasTwoBits(v *ir.Value) bool { return v.DType.Bits() == 2 }
+
+// The partitioner may move any operand between devices. So every device has all of a 2-bit value, and
 // of what meets one, and they travel as bytes. A parameter stays where it is for as long as it is only
 // cast, as a quantized weight is, and so does what is narrowed only to be returned.
 var packedShards = &pass{name: "packed-shards", partitioned: true, cpu: true,
 	rule: func(p *program, op *ir.Op) {
-		if !slices.ContainsFunc(op.Operands, isPacked) && !slices.ContainsFunc(op.Results, isPacked) {
+		if !slices.ContainsFunc(op.Operands, hasTwoBits) && !slices.ContainsFunc(op.Results, hasTwoBits) {
 			return
 		}
 		placed := p.packedPlaces()
@@ -47,7 +49,7 @@ var packedShards = &pass{name: "packed-shards", partitioned: true, cpu: true,
 			}
 			if stays {
 				result := p.constrain(p.Keep()[0], sharding)
-				if p.Replace(result); isPacked(result) {
+				if p.Replace(result); hasTwoBits(result) {
 					placed[result] = sharding
 				}
 				return
@@ -57,9 +59,9 @@ var packedShards = &pass{name: "packed-shards", partitioned: true, cpu: true,
 		for i, v := range op.Operands {
 			wanted, declared := p.declaredSharding("res_attrs", i)
 			switch {
-			case op.Is("return") && op.Enclosing() == p.main && declared && isPacked(v):
+			case op.Is("return") && op.Enclosing() == p.main && declared && hasTwoBits(v):
 				op.Operands[i] = p.movePacked(v, placed, func(bytes *ir.Value) *ir.Value { return p.constrain(bytes, wanted) })
-			case isPacked(v):
+			case hasTwoBits(v):
 				op.Operands[i] = p.replicate(p.movePacked(v, placed, nil))
 			case !passesOn:
 				op.Operands[i] = p.replicate(v)
@@ -71,7 +73,7 @@ var packedShards = &pass{name: "packed-shards", partitioned: true, cpu: true,
 		}
 		results := slices.Clone(p.Keep())
 		for i, v := range results {
-			if !passesOn || isPacked(v) {
+			if !passesOn || hasTwoBits(v) {
 				results[i] = p.replicate(v)
 			}
 		}
@@ -82,7 +84,7 @@ func isCast(op *ir.Op) bool {
 	return op.Is("convert", "bitcast_convert") && op.Operands[0].Rank() == op.Results[0].Rank()
 }
 
-// places has the sharding of each packed value that is not on every device.
+// places has the sharding of each 2-bit value that is not on every device.
 type places map[*ir.Value]ir.Attribute
 
 func (p *program) packedPlaces() places {
@@ -93,15 +95,15 @@ func (p *program) packedPlaces() places {
 	*placed = places{}
 	main := p.main.Regions[0]
 	for i, v := range main.Parameters {
-		if sharding, ok := p.declaredSharding("arg_attrs", i); ok && isPacked(v) {
+		if sharding, ok := p.declaredSharding("arg_attrs", i); ok && hasTwoBits(v) {
 			(*placed)[v] = sharding
 		}
 	}
 	for i, v := range main.Returned() {
-		for isPacked(v) && isCast(v.Op) && isPacked(v.Op.Operands[0]) {
+		for hasTwoBits(v) && isCast(v.Op) && hasTwoBits(v.Op.Operands[0]) {
 			v = v.Op.Operands[0]
 		}
-		if sharding, ok := p.declaredSharding("res_attrs", i); ok && isPacked(v) && isCast(v.Op) {
+		if sharding, ok := p.declaredSharding("res_attrs", i); ok && hasTwoBits(v) && isCast(v.Op) {
 			(*placed)[v] = sharding
 		}
 	}

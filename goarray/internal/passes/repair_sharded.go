@@ -31,7 +31,7 @@ var indexVectors = &pass{name: "index-vectors", on: []string{"gather", "scatter"
 	}}
 
 // The partitioner splits a convolution's features without regard to their groups. If it splits the
-// kernel's window, or an image into parts that are uneven or smaller than that, it adds up the same
+// kernel's window, or an image into parts that are smaller than that, it adds up the same
 // parts twice on a mesh of several axes.
 var shardedConvolutions = &pass{name: "sharded-convolutions", on: []string{"convolution"}, partitioned: true,
 	rule: func(p *program, op *ir.Op) {
@@ -40,7 +40,7 @@ var shardedConvolutions = &pass{name: "sharded-convolutions", on: []string{"conv
 		devices := int64(p.Partitions)
 		for i, from := range op.Ints("input_spatial_dimensions") {
 			to, n := op.Ints("output_spatial_dimensions")[i], op.Operands[0].Shape[from]
-			if n%devices != 0 || op.Results[0].Shape[to]%devices != 0 || n/devices < op.Operands[1].Shape[kernel[i]] {
+			if op.Results[0].Shape[to] < devices || n/devices < op.Operands[1].Shape[kernel[i]] {
 				input, result = append(input, from), append(result, to)
 			}
 		}
@@ -74,12 +74,17 @@ func axesWhere(v *ir.Value, test func(axis, size int64) bool) (axes []int64) {
 	return axes
 }
 
-// The partitioner loses or repeats what a select_and_scatter sends across the edge of a shard.
+// The partitioner loses or repeats what a select_and_scatter sends across the edge of a shard. Nothing
+// is sent if the windows tile every shard.
 var shardedSelection = &pass{name: "sharded-selection", on: []string{"select_and_scatter"}, partitioned: true,
 	rule: func(p *program, op *ir.Op) {
 		x, source := op.Operands[0], op.Operands[1]
 		window, padding := op.IntsOr("window_dimensions", x.Rank(), 1), op.IntsOr("padding", 2*x.Rank(), 0)
-		axes := axesWhere(x, func(axis, n int64) bool { return window[axis] > 1 || source.Shape[axis] != n || padding[2*axis] != 0 })
+		strides := op.IntsOr("window_strides", x.Rank(), 1)
+		axes := axesWhere(x, func(axis, n int64) bool {
+			size := window[axis]
+			return padding[2*axis] != 0 || padding[2*axis+1] != 0 || strides[axis] != size || size > 1 && n%(size*int64(p.Partitions)) != 0
+		})
 		op.Operands[0], op.Operands[1] = p.keepWhole(x, axes...), p.keepWhole(source, axes...)
 		p.Replace(p.keepWhole(p.Keep()[0], axes...))
 	}}
@@ -113,11 +118,14 @@ var shardedExtremes = &pass{name: "sharded-extremes", on: []string{"reduce", "sc
 	rule: func(p *program, op *ir.Op) {
 		name, result := combiner(op.Regions[0]), op.Results[0]
 		crosses := p.isSpread(op) || op.Is("all_reduce", "reduce_scatter")
-		if !crosses || name != "maximum" && name != "minimum" || len(op.Results) != 1 || !result.IsFloat() ||
-			result.DType.Bits() < 16 || op.Operands[0].DType != result.DType {
+		if !crosses || name != "maximum" && name != "minimum" || len(op.Results) != 1 || !result.IsFloat() || op.Operands[0].DType != result.DType {
 			return
 		}
-		key := signedOfWidth[result.DType.Bits()]
+		float := result.DType
+		if float.Bits() < 16 { // whose NaNs are irregular
+			float = dtype.Float32
+		}
+		key := signedOfWidth[float.Bits()]
 		ofNaN := int64(1)<<(key.Bits()-1) - 1
 		if name == "minimum" {
 			ofNaN = ^ofNaN
@@ -125,6 +133,7 @@ var shardedExtremes = &pass{name: "sharded-extremes", on: []string{"reduce", "sc
 		operands := slices.Clone(op.Operands)
 		for i, x := range operands {
 			if x.IsFloat() {
+				x = p.Convert(x, float)
 				operands[i] = p.Select(p.Compare(x, "NE", x), p.Int(x.Of(key), ofNaN), p.flipNegative(p.Bitcast(x, key)))
 			}
 		}
@@ -133,7 +142,7 @@ var shardedExtremes = &pass{name: "sharded-extremes", on: []string{"reduce", "sc
 		p.Region(onKeys, []ir.Type{ir.Tensor(key), ir.Tensor(key)}, func(b *ir.Builder, keys []*ir.Value) []*ir.Value {
 			return []*ir.Value{b.Apply(name, keys...)}
 		})
-		p.Replace(p.Bitcast(p.flipNegative(onKeys.Results[0]), result.DType))
+		p.Replace(p.Convert(p.Bitcast(p.flipNegative(onKeys.Results[0]), float), result.DType))
 	}}
 
 // flipNegative goes from a sign and a magnitude to two's complement, with -0 as -1, and back.

@@ -4,9 +4,17 @@ import "goarray/goarray/internal/ir"
 
 // A start that is out of range is to be clamped. The simplifier forgets that when it merges a dynamic
 // slice with another or with an update, and so does the partitioner when it chooses a shard. Neither
-// can go wrong with a start that is in range.
-var dynamicStarts = &pass{name: "dynamic-starts", on: []string{"dynamic_slice", "dynamic_update_slice"},
+// can go wrong with a start that is in range. A gather of one window becomes a dynamic slice too, and
+// is kept apart from others.
+var dynamicStarts = &pass{name: "dynamic-starts", on: []string{"dynamic_slice", "dynamic_update_slice", "gather"},
 	rule: func(p *program, op *ir.Op) {
+		if op.Is("gather") {
+			if oneIndex(op) {
+				op.Operands[0] = p.apartFromSlices(op.Operands[0])
+				p.Replace(p.Hide(p.Keep()[0]))
+			}
+			return
+		}
 		window := op.Results[0].Shape
 		if op.Is("dynamic_update_slice") {
 			window = op.Operands[1].Shape
@@ -32,8 +40,15 @@ var singleScatters = &pass{name: "single-scatters", on: []string{"scatter"}, cpu
 			p.skip("scatter_expander")
 		}
 		for i, v := range op.Operands[:len(op.Results)] {
-			if oneIndex(op) && p.mayComeFrom(v, named("dynamic_slice", "gather")) {
-				op.Operands[i] = p.Hide(v)
+			if oneIndex(op) {
+				op.Operands[i] = p.apartFromSlices(v)
 			}
 		}
 	}}
+
+func (p *program) apartFromSlices(v *ir.Value) *ir.Value {
+	if p.mayComeFrom(v, named("dynamic_slice", "gather")) {
+		return p.Hide(v)
+	}
+	return v
+}

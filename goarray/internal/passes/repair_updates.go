@@ -33,6 +33,10 @@ func (p *program) mayRead(v, array *ir.Value) bool {
 		for _, operand := range op.Operands {
 			if operand.Count() == array.Count() {
 				same = append(same, operand)
+			} else if _, uniform := p.number(operand); !uniform || op.Is("dynamic_update_slice", "scatter", "pad", "concatenate") {
+				for _, result := range op.Results { // which is not uniform, though it be made from what is
+					memories[result] = true
+				}
 			}
 		}
 		return same

@@ -85,7 +85,11 @@ func (p *parser) value() (value any, t ir.Type) {
 	case p.hasSigil('#'):
 		value = p.dialectAttribute()
 	case p.kind == tokenWord: // a type, or a keyword with its brackets
-		if p.next(); p.is("<") || p.is("(") {
+		isDistinct := p.is("distinct")
+		if p.next(); isDistinct {
+			p.skip()
+		}
+		if p.is("<") || p.is("(") {
 			p.skip()
 		}
 	default:

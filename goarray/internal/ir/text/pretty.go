@@ -162,8 +162,8 @@ func (s *statement) prettyTypes() {
 		s.typed(s.previous, ir.Signature{Parameters: types})
 	case s.op.Is("optimization_barrier"):
 		s.types = types
-	case s.count > 0:
-		s.types = types[max(len(types)-s.count, 0):]
+	case s.count > 0 || !s.op.Opaque: // whose result may go without a name
+		s.types = types[max(len(types)-max(s.count, 1), 0):]
 	}
 }
 
