@@ -153,6 +153,16 @@ BRANCHES = (
     + "}"
 )
 
+SHORTENED = text(
+    '(%a: !a, %b: !a {mhlo.sharding = "{devices=[8]<=[8]}"}) -> !y',
+    """%x = stablehlo.concatenate %a, %a, %b, dim = 0 : (!a, !a, !a) -> !x
+    %y = stablehlo.slice %x [0:11] : (!x) -> !y
+    return %y : !y""",
+    a="4xi32",
+    x="12xi32",
+    y="11xi32",
+)
+
 
 def binary(op, t, a="%a"):
     return text("(%a: !t, %b: !t) -> !t", f"%r = stablehlo.{op} {a}, %b : !t\nreturn %r : !t", t=t)
@@ -608,6 +618,16 @@ CASES = [
         ((("b", "a"),),),
     ),
     Case(
+        "sharded-dilations",
+        "a window",
+        lambda v: window(v, 0, lax.add, (3,), [(3, 2)], base_dilation=(3,), window_dilation=(2,)),
+        (counting(7),),
+        sum(np.pad(np.kron(counting(7), [1, 0, 0]), (3, 0))[k : k + 20] for k in (0, 2, 4)),
+        (2,),
+        (),
+        A,
+    ),
+    Case(
         "sharded-selection",
         "a pool's gradient",
         pooling_gradient((0, 1)),
@@ -666,6 +686,9 @@ CASES = [
         (np.pad(V8, 2, constant_values=7), np.pad(V8, 2, constant_values=9)),
         (4,),
         (A,),
+    ),
+    Case(
+        "shortened-shards", "all but the last", SHORTENED, (int32([1, 2, 3, 4]),) * 2, np.resize([1, 2, 3, 4], 11), (8,)
     ),
     Case("branch-shardings", "two constraints", BRANCHES, (int32(1), int32([1, 2, 3, 4])), [1, 4, 9, 16], (2,)),
 ]

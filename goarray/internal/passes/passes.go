@@ -18,10 +18,11 @@ var (
 	lowerings = []*pass{newerVersions, meshGroups, topK, gammaCalls, newerFunctions, aliases, newerOperations}
 	repairs   = []*pass{
 		reducerControl, signedComparison, hyperbolic, log1p, complexMagnitude, integerPowers,
-		negativePadding, indexTypes, dynamicStarts, singleScatters, sharedOperands, overlappingUpdates, tripCounts,
+		negativePadding, shortenedShards, indexTypes, dynamicStarts, singleScatters, sharedOperands, overlappingUpdates, tripCounts,
 		roundedProducts, floatAlgebra, floatIdentities, wrongMergers, nanOrder, constantDivisors, zeroAngles,
 		integerSigns, integerDivision,
-		shardedTransforms, shardedReducers, shardedExtremes, unevenScatters, indexVectors, shardedConvolutions, shardedSelection,
+		shardedTransforms, shardedReducers, shardedExtremes, unevenScatters, indexVectors, shardedConvolutions, shardedDilations,
+		shardedSelection,
 		packedMoves, packedShards, shardedMoves, sharedFills,
 		branchShardings, constantFolding,
 	}

@@ -55,6 +55,49 @@ var shardedConvolutions = &pass{name: "sharded-convolutions", on: []string{"conv
 		p.Replace(p.keepWhole(p.Keep()[0], result...))
 	}}
 
+// The partitioner misplaces a shard's first window along an axis on which both the input and the window
+// are dilated.
+var shardedDilations = &pass{name: "sharded-dilations", on: []string{"reduce_window", "convolution"}, partitioned: true,
+	rule: func(p *program, op *ir.Op) {
+		ofInput := slices.Concat(op.Ints("base_dilations"), op.Ints("lhs_dilation"))
+		var input, result []int64
+		for i, step := range slices.Concat(op.Ints("window_dilations"), op.Ints("rhs_dilation")) {
+			switch {
+			case step == 1 || ofInput == nil || ofInput[i] == 1:
+			case op.Is("convolution"):
+				input, result = append(input, op.Ints("input_spatial_dimensions")[i]), append(result, op.Ints("output_spatial_dimensions")[i])
+			default:
+				input, result = append(input, int64(i)), append(result, int64(i))
+			}
+		}
+		results := slices.Clone(op.Results)
+		for i := range results {
+			op.Operands[i] = p.keepWhole(op.Operands[i], input...)
+		}
+		for i, v := range p.Keep() {
+			results[i] = p.keepWhole(v, result...)
+		}
+		p.Replace(results...)
+	}}
+
+// A slice that only drops what fits in the last shard's padding leaves every shard as it is. The
+// partitioner then takes it for its operand, and what it has gathered of that for the slice. One that
+// is joined at once may be part of a roll, which the partitioner has to recognise.
+var shortenedShards = &pass{name: "shortened-shards", partitioned: true,
+	rule: func(p *program, op *ir.Op) {
+		for i, v := range op.Operands {
+			if v.Op.Is("slice") && v.IsArray() && !op.Is("concatenate", "optimization_barrier") && p.mayKeepShards(v.Op) {
+				op.Operands[i] = p.Hide(v)
+			}
+		}
+	}}
+
+func (p *program) mayKeepShards(slice *ir.Op) bool {
+	whole, part := slice.Operands[0], slice.Results[0]
+	dropsLittle := len(axesWhere(part, func(axis, n int64) bool { return whole.Shape[axis]-n >= int64(p.Partitions) })) == 0
+	return dropsLittle && !part.Equal(whole.Type) && all(slice.Ints("start_indices"), true)(func(start int64) bool { return start == 0 })
+}
+
 // GSPMD refuses branches that end in different shardings, rather than choose one. A barrier has none.
 var branchShardings = &pass{name: "branch-shardings", on: []string{"return"}, partitioned: true,
 	rule: func(p *program, op *ir.Op) {
