@@ -3,20 +3,22 @@
 A program is taken as far as the plugin, and no further, by giving it more devices than it needs.
 """
 
+import importlib
 import statistics
 import time
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 import goarray as ga
+
+jax, jnp = importlib.import_module("jax"), importlib.import_module("jax.numpy")
 
 SIZES = (1_000, 10_000, 100_000)
 COMPILED = 10_000
 
 
-def layer(x: jax.Array, w: jax.Array, at: jax.Array) -> jax.Array:
+def layer(x: Any, w: Any, at: Any) -> Any:
     """A little of everything that a repair looks at."""
     x = jax.nn.softmax(x @ w * 0.3) / 3 + 1
     row = jax.lax.dynamic_slice(x, (at // 2, at), (1, 8))
@@ -27,7 +29,7 @@ def programs(operations: int, devices: int) -> dict[str, bytes]:
     x, at = np.ones((8, 8), np.float32), np.int32(1)
     depth = operations // jax.jit(layer).lower(x, x, at).as_text().count("stablehlo.")
 
-    def model(x: jax.Array, w: jax.Array, at: jax.Array) -> jax.Array:
+    def model(x: Any, w: Any, at: Any) -> Any:
         for _ in range(depth):
             x = layer(x, w, at)
         return x

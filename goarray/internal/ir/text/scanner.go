@@ -50,14 +50,6 @@ func (s *scanner) more() bool          { return s.kind != tokenEnd }
 // hasSigil reports whether the token is a name that starts with c.
 func (s *scanner) hasSigil(c byte) bool { return s.kind == tokenWord && s.code[s.start] == c }
 
-// bare returns the token without its quotes, if it has any.
-func (s *scanner) bare() []byte {
-	if s.kind == tokenString {
-		return s.code[s.start+1 : s.end-1]
-	}
-	return s.token()
-}
-
 // seek makes the first token at or after offset the current one.
 func (s *scanner) seek(offset int) {
 	if s.err != nil {
