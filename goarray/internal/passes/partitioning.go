@@ -165,3 +165,12 @@ func (p *program) replicate(v *ir.Value) *ir.Value {
 	}
 	return p.keepWhole(v, axes...)
 }
+
+func axesWhere(v *ir.Value, test func(axis, size int64) bool) (axes []int64) {
+	for axis, n := range v.Shape {
+		if test(int64(axis), n) {
+			axes = append(axes, int64(axis))
+		}
+	}
+	return axes
+}

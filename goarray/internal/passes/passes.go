@@ -17,13 +17,18 @@ import (
 var (
 	lowerings = []*pass{newerVersions, meshGroups, topK, gammaCalls, newerFunctions, aliases, newerOperations}
 	repairs   = []*pass{
+		// Formulas come first, so that their arithmetic is repaired like any other.
 		reducerControl, signedComparison, hyperbolic, log1p, complexMagnitude, integerPowers,
+		// Slices, updates and loops. Starts are clamped once they have a type that holds the bound.
 		negativePadding, shortenedShards, indexTypes, dynamicStarts, singleScatters, sharedOperands, overlappingUpdates, tripCounts,
+		// Arithmetic.
 		roundedProducts, floatAlgebra, floatIdentities, wrongMergers, nanOrder, constantDivisors, zeroAngles,
 		integerSigns, integerDivision,
-		shardedTransforms, shardedReducers, shardedExtremes, unevenScatters, indexVectors, shardedConvolutions, shardedDilations,
-		shardedSelection,
+		// Constraints for the partitioner, and then the moves, among which they count.
+		shardedTransforms, shardedReducers, shardedExtremes, unevenScatters, indexVectors,
+		shardedConvolutions, shardedDilations, shardedSelection,
 		packedMoves, packedShards, shardedMoves, sharedFills,
+		// What the others have built can need these two.
 		branchShardings, constantFolding,
 	}
 )
