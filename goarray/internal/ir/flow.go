@@ -36,9 +36,6 @@ func (f *Flow) Callee(op *Op) *Op {
 	return callee
 }
 
-// Callers lists the operations that run a function.
-func (f *Flow) Callers(function *Op) []*Op { return f.callers[function] }
-
 // Sources returns the values that v merely passes on, one of which it is whenever the program runs.
 // It is nil if v is computed, or comes from outside.
 func (f *Flow) Sources(v *Value) (sources []*Value) {

@@ -124,18 +124,6 @@ func (b *Builder) Pad(x, fill *Value, low, high, interior []int64) *Value {
 		Attr("edge_padding_low", low), Attr("edge_padding_high", high), Attr("interior_padding", interior))
 }
 
-// Concatenate joins the parts along an axis.
-func (b *Builder) Concatenate(axis int64, parts ...*Value) *Value {
-	if len(parts) == 1 {
-		return parts[0]
-	}
-	shape := slices.Clone(parts[0].Shape)
-	for _, part := range parts[1:] {
-		shape[axis] += part.Shape[axis]
-	}
-	return b.One("concatenate", parts[0].Shaped(shape...), parts, Attr("dimension", axis))
-}
-
 // Region gives op one more, whose operations build adds. What build returns, the region does.
 func (b *Builder) Region(op *Op, parameters []Type, build func(b *Builder, parameters []*Value) []*Value) {
 	inner := Builder{region: op.AddRegion(), op: b.op}

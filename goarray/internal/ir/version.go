@@ -32,7 +32,7 @@ const (
 )
 
 // introduced gives the first version to have each form that XLA's CPU plugin
-// Lacks.
+// lacks.
 var introduced = map[string]Version{
 	"vhlo.composite_v2":            {1, 14, 0},
 	"stablehlo.async_start":        {1, 15, 0},
@@ -64,7 +64,7 @@ var introduced = map[string]Version{
 // Lacks reports whether form is known to be newer than v.
 func (v Version) Lacks(form string) bool { return v.Before(introduced[form]) }
 
-// TooNew says that v Lacks a form. The detail, which may be empty, tells what
+// TooNew says that v lacks a form. The detail, which may be empty, tells what
 // keeps this use of it from being rewritten.
 func (v Version) TooNew(form, detail string) string {
 	subject := form

@@ -29,8 +29,8 @@ var shardedMoves = &pass{name: "sharded-moves", partitioned: true,
 			if op.Is("dynamic_update_slice") {
 				last = 1
 			}
-			if update := op.Operands[last]; p.hasShortAxis(update) {
-				short := axesWhere(update, func(_, n int64) bool { return n < int64(p.Partitions) })
+			update := op.Operands[last]
+			if short := p.shortAxes(update); len(short) > 0 {
 				op.Operands[last] = p.onBits([]*ir.Value{update}, func(bits []*ir.Value) *ir.Value { return p.keepWhole(bits[0], short...) })
 			}
 		case op.Is("concatenate", "slice", "dynamic_slice", "gather"):
@@ -42,9 +42,12 @@ var shardedMoves = &pass{name: "sharded-moves", partitioned: true,
 
 func isFragile(t ir.Type) bool { return !t.IsInteger() && t.DType != dtype.Bool || t.DType.Packed() }
 
-func (p *program) hasShortAxis(v *ir.Value) bool {
-	return slices.ContainsFunc(v.Shape, func(n int64) bool { return n < int64(p.Partitions) })
+// shortAxes lists the axes of v that have fewer elements than there are partitions.
+func (p *program) shortAxes(v *ir.Value) []int64 {
+	return axesWhere(v, func(_, n int64) bool { return n < int64(p.Partitions) })
 }
+
+func (p *program) hasShortAxis(v *ir.Value) bool { return len(p.shortAxes(v)) > 0 }
 
 // replaces reports whether op is a scatter that sets elements.
 func replaces(op *ir.Op) bool {

@@ -205,7 +205,6 @@ class Builder:
         # These hold no Value, so that a builder is in no cycle.
         self._parameters: list[tuple[int, Sharding | HloSharding | None, dict[str, object]]] = []
         self._shardings: list[Sharding] = []
-        self._codes: set[int] = set()  # of the dtypes of all values
 
     def parameter(
         self, like: Type, /, *, sharding: Sharding | HloSharding | None = None, donate: bool = False
@@ -330,7 +329,6 @@ class Builder:
         return value._number
 
     def _value(self, scope: _Scope, number: int, code: int, shape: list[int]) -> Value:
-        self._codes.add(code)
         return Value(
             self, TOKEN.shape if is_token(code) else tuple(shape), dtype_of(code), is_token(code), number, scope
         )
