@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+
+	"goarray/goarray/internal/fault"
 )
 
 type state uint8
@@ -23,7 +25,7 @@ type Array struct {
 	spec
 	order      axisOrder
 	committed  bool
-	origin     *Traceback
+	madeAt     *Traceback
 	prev, next *Array // guarded by the client's mu
 
 	mu     sync.Mutex // guards the fields below
@@ -34,103 +36,17 @@ type Array struct {
 	host   *hostCopy
 }
 
-// blank sets up a new array, whose shards the caller fills before it publishes it.
-func (a *Array) blank(s spec, committed bool) *Array {
-	a.spec, a.committed = s, committed
-	if n := len(s.sharding.addressable()); n == 1 {
-		a.shards = a.single[:]
-	} else {
-		a.shards = make(shardList, n)
-	}
-	return a
-}
-
-// publish makes arrays known to their client. If that has closed meanwhile, it
-// frees their shards and fails.
-func (c *Client) publish(op string, origin *Traceback, arrays ...*Array) error {
-	for _, a := range arrays {
-		a.origin = origin
-		for _, s := range a.shards {
-			if origin != nil && s.origin.Load() == nil {
-				s.origin.Store(origin)
-			}
-		}
-	}
-	c.mu.Lock()
-	if c.closed.Load() {
-		c.mu.Unlock()
-		for _, a := range arrays {
-			a.shards.release()
-		}
-		return errClosed(op)
-	}
-	for _, a := range arrays {
-		if a.next = c.arrays; a.next != nil {
-			a.next.prev = a
-		}
-		c.arrays = a
-	}
-	c.mu.Unlock()
-	c.counters.arrays.Add(int64(len(arrays)))
-	return nil
-}
-
-func (c *Client) forget(a *Array) {
-	c.mu.Lock()
-	if a.prev == nil {
-		c.arrays = a.next
-	} else {
-		a.prev.next = a.next
-	}
-	if a.next != nil {
-		a.next.prev = a.prev
-	}
-	a.prev, a.next = nil, nil
-	c.mu.Unlock()
-	c.counters.arrays.Add(-1)
-}
-
-// build makes an array from the shards that fill puts in the list. If fill
-// fails, those that it has put there are freed.
-func build(op string, s spec, committed bool, fill func(shardList) error) (*Array, error) {
-	if s.sharding.local != nil {
-		return nil, s.sharding.errNotAddressable(op)
-	}
-	return buildInOrder(op, s, nil, committed, fill)
-}
-
-// buildInOrder is build for shards that need not be row-major, or are only this process's.
-func buildInOrder(op string, s spec, order axisOrder, committed bool, fill func(shardList) error) (*Array, error) {
-	if s.sharding.local != nil && order != nil {
-		return nil, s.sharding.errNotAddressable(op)
-	}
-	c := s.client()
-	if err := c.enter(op); err != nil {
-		return nil, err
-	}
-	defer c.release()
-	a := (&Array{order: order}).blank(s, committed)
-	if err := fill(a.shards); err != nil {
-		a.shards.release()
-		return nil, c.explain(err)
-	}
-	if err := c.publish(op, c.origin(), a); err != nil {
-		return nil, err
-	}
-	return a, nil
-}
-
 // DType returns the element type.
 func (a *Array) DType() DType { return a.dtype }
 
 // Shape returns the size of each axis of the whole array.
-func (a *Array) Shape() []int64 { return slices.Clone(a.layout.Shape) }
+func (a *Array) Shape() []int64 { return slices.Clone(a.geometry.Shape) }
 
 // Size returns the number of elements.
-func (a *Array) Size() int64 { return elements(a.layout.Shape) }
+func (a *Array) Size() int64 { return elements(a.geometry.Shape) }
 
 // NBytes returns the size of the whole array on the host.
-func (a *Array) NBytes() int64 { return a.hostBytes(a.layout.Shape) }
+func (a *Array) NBytes() int64 { return a.hostBytes(a.geometry.Shape) }
 
 // Sharding returns where the array lies.
 func (a *Array) Sharding() *Sharding { return a.sharding }
@@ -144,60 +60,6 @@ func (a *Array) Committed() bool { return a.committed }
 
 // String gives the type and the place, not the values.
 func (a *Array) String() string { return fmt.Sprintf("Array(%s on %s)", a.typeString(), a.sharding) }
-
-// acquire appends a reference to each row-major shard to a list, which the caller releases.
-func (a *Array) acquire(op string, to shardList) (shardList, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.acquireLocked(op, to)
-}
-
-func (a *Array) acquireLocked(op string, to shardList) (shardList, error) {
-	if a.sharding.local != nil && a.state == stateLive {
-		return a.acquireReplicasLocked(op, to)
-	}
-	if a.order == nil || a.state != stateLive {
-		return a.acquireStoredLocked(op, to)
-	}
-	copies := make(shardList, len(a.shards))
-	if err := a.reorder(a.shards, a.order, nil, copies); err != nil {
-		copies.release()
-		return to, err
-	}
-	return append(to, copies...), nil
-}
-
-// acquireStored is acquire for the shards as they are, in the array's own order.
-func (a *Array) acquireStored(op string, to shardList) (shardList, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.acquireStoredLocked(op, to)
-}
-
-func (a *Array) acquireStoredLocked(op string, to shardList) (shardList, error) {
-	if a.state != stateLive {
-		return to, a.goneLocked(op)
-	}
-	for _, s := range a.shards {
-		to = append(to, s.retain())
-	}
-	return to, nil
-}
-
-func (a *Array) goneLocked(op string) error {
-	switch a.state {
-	case stateClosed:
-		return errClosed(op)
-	case stateDeleted:
-		return refuse(ErrDeleted, "%s: the array %s has been deleted", op, a.typeString())
-	}
-	where := ""
-	if a.donor != nil {
-		where = " at " + a.donor.String()
-	}
-	return refuse(ErrDeleted, "%s: the array %s has been deleted by donating it%s; use the result of that call, or donate a clone",
-		op, a.typeString(), where)
-}
 
 // donated ends the array as given to the call at that place.
 func (a *Array) donated(at *Traceback) {
@@ -273,8 +135,8 @@ func (a *Array) Wait(ctx context.Context) error {
 // Clone returns an array with the same values and a lifetime of its own. It
 // shares the memory, so donating either one copies while the other lives.
 func (a *Array) Clone() (*Array, error) {
-	return buildInOrder("clone", a.spec, a.order, a.committed, func(shards shardList) error {
-		_, err := a.acquireStored("clone", shards[:0])
+	return build("clone", a.spec, a.order, a.committed, func(shards shardList) error {
+		_, err := a.acquire("clone", storedShards, shards[:0])
 		return err
 	})
 }
@@ -294,9 +156,9 @@ func (a *Array) OnDeviceSize(ctx context.Context) (total int64, err error) {
 func (a *Array) UnsafePointer(ctx context.Context) (address uintptr, err error) {
 	const op = "unsafe_buffer_pointer"
 	if n := len(a.sharding.memories); n != 1 {
-		return 0, refuse(ErrInvalid, "%s: the array lies on %d devices; want one, such as a shard", op, n)
-	} else if a.sharding.local != nil {
-		return 0, a.sharding.errNotAddressable(op)
+		return 0, fault.Invalid("%s: the array lies on %d devices; want one, such as a shard", op, n)
+	} else if err := a.sharding.checkAddressable(op); err != nil {
+		return 0, err
 	}
 	err = a.eachBuffer(ctx, op, func(s *storage) error {
 		pointer, err := s.buffer.Pointer()
@@ -308,13 +170,13 @@ func (a *Array) UnsafePointer(ctx context.Context) (address uintptr, err error) 
 
 // eachBuffer visits the shards once they have buffers.
 func (a *Array) eachBuffer(ctx context.Context, op string, visit func(*storage) error) error {
-	shards, err := a.acquireStored(op, nil)
+	shards, err := a.acquire(op, storedShards, nil)
 	if err != nil {
 		return err
 	}
 	defer shards.release()
 	for _, s := range shards {
-		if err := s.launched.wait(ctx); err != nil {
+		if err := s.launched.Wait(ctx); err != nil {
 			return err
 		}
 		if err := visit(s); err != nil {

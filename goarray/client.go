@@ -7,11 +7,13 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sync/semaphore"
-
 	"goarray/goarray/group"
+	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/cache"
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/program"
+	"goarray/goarray/internal/quirks"
+	"goarray/goarray/internal/schedule"
 	"goarray/pjrt"
 )
 
@@ -56,7 +58,7 @@ type Client struct {
 	handle          pjrt.Client
 	platform        string
 	platformVersion string
-	stableHLO       program.Version
+	quirks          quirks.Profile
 	devices         []*Device // of this process
 	team            *team     // or nil
 	hostAddressable bool
@@ -65,9 +67,9 @@ type Client struct {
 	overrides       map[string]any // of every compilation
 	library         string         // tells the plugin's build from others
 
-	uploads    tickets
-	ordering   *semaphore.Weighted // one launch across devices at a time, so that all see one order
-	helperTurn tickets
+	uploads    async.Tickets
+	scheduler  schedule.Scheduler
+	helperTurn async.Tickets
 	helpers    programCache
 	mapped     mappedMemory
 	counters   counters
@@ -93,15 +95,18 @@ func (c *Client) describe() (err error) {
 		return err
 	}
 	attributes, _ := c.plugin.Attributes() // optional in the API
+	var stableHLO program.Version
 	if v, _ := attributes["stablehlo_current_version"].([]int64); len(v) == 3 {
-		c.stableHLO = program.Version{int(v[0]), int(v[1]), int(v[2])}
+		stableHLO = program.Version{int(v[0]), int(v[1]), int(v[2])}
 	}
+	major, minor := c.plugin.APIVersion()
+	c.quirks = quirks.For(c.platform, major, minor, stableHLO)
 	handles, err := c.handle.AddressableDevices()
 	if err != nil {
 		return err
 	}
 	if len(handles) == 0 {
-		return status(pjrt.FailedPrecondition, "the plugin %s has no devices", c.plugin.Path())
+		return fault.Status(pjrt.FailedPrecondition, "the plugin %s has no devices", c.plugin.Path())
 	}
 	for _, handle := range handles {
 		device, err := newDevice(c, handle)
@@ -110,6 +115,7 @@ func (c *Client) describe() (err error) {
 		}
 		c.devices = append(c.devices, device)
 	}
+	c.scheduler.Open(len(c.devices), quirks.MaxLaunches)
 	return nil
 }
 
@@ -124,7 +130,7 @@ func (c *Client) Plugin() *pjrt.Plugin { return c.plugin }
 
 // StableHLOVersion returns the newest version that the plugin reads, or zeros
 // if it does not say.
-func (c *Client) StableHLOVersion() [3]int { return c.stableHLO }
+func (c *Client) StableHLOVersion() [3]int { return c.quirks.StableHLO }
 
 // HostAddressable reports whether the runtime reads and writes the devices'
 // memory directly, as it does on the CPU.
@@ -208,7 +214,7 @@ func retainIfAlive(refs *atomic.Int64) bool {
 	return false
 }
 
-func errClosed(op string) error { return refuse(ErrClosed, "%s: the client is closed", op) }
+func errClosed(op string) error { return fault.Refuse(ErrClosed, "%s: the client is closed", op) }
 
 // retain is enter for a caller that already keeps the client alive.
 func (c *Client) retain() { c.users.Add(1) }
@@ -216,8 +222,8 @@ func (c *Client) retain() { c.users.Add(1) }
 func (c *Client) release() {
 	if c.users.Add(-1) == 0 {
 		// Destroying joins the plugin's threads, and this may be one of them.
-		background(func() error {
-			c.calls.close()
+		async.Go(func() error {
+			c.calls.lanes.Close()
 			return errors.Join(c.mapped.pool.Close(), c.handle.Destroy())
 		})
 	}
@@ -228,11 +234,11 @@ func (c *Client) release() {
 func (c *Client) watch(event pjrt.Event, done func(error)) {
 	c.retain()
 	finish := func(err error) {
-		done(c.explain(restoreCode(err)))
+		done(c.explain(quirks.RestoreCode(err)))
 		c.release()
 	}
 	if event.OnReady(finish) != nil {
-		background(func() error {
+		async.Go(func() error {
 			outcome := event.Await()
 			event.Destroy()
 			finish(outcome)
@@ -244,12 +250,12 @@ func (c *Client) watch(event pjrt.Event, done func(error)) {
 }
 
 // watchFuture returns the outcome of work that a call has started, or failed to.
-func (c *Client) watchFuture(event pjrt.Event, err error) *future {
-	f := newFuture()
+func (c *Client) watchFuture(event pjrt.Event, err error) *async.Future {
+	f := async.New()
 	if err != nil {
-		f.complete(err)
+		f.Complete(err)
 	} else {
-		c.watch(event, f.complete)
+		c.watch(event, f.Complete)
 	}
 	return f
 }

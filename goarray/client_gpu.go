@@ -13,6 +13,8 @@ import (
 
 	"goarray/goarray/internal/cenv"
 	"goarray/goarray/internal/cuda"
+	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/quirks"
 	"goarray/pjrt"
 )
 
@@ -55,7 +57,7 @@ func gpuMemoryOptions(user pjrt.NamedValues) (pjrt.NamedValues, error) {
 	if text := cenv.Get("GOARRAY_GPU_MEMORY_FRACTION"); text != "" {
 		fraction, err := strconv.ParseFloat(text, 32)
 		if err != nil || !(fraction > 0 && fraction <= 1) {
-			return nil, refuse(ErrInvalid, "client: GOARRAY_GPU_MEMORY_FRACTION is %q; want a number above 0 and at most 1, such as 0.5", text)
+			return nil, fault.Invalid("client: GOARRAY_GPU_MEMORY_FRACTION is %q; want a number above 0 and at most 1, such as 0.5", text)
 		}
 		options["memory_fraction"] = float32(fraction)
 	}
@@ -76,13 +78,13 @@ func checkCUDA(at pjrt.Location, visible []int64) error {
 	}
 	gpus, err := cuda.Devices()
 	if err != nil && isFromWheel(at.Path) { // it would print as it loads; any other library may speak for itself
-		return status(pjrt.FailedPrecondition, "No visible GPU devices: %v%s", err, visibilityNote())
+		return fault.Status(pjrt.FailedPrecondition, "No visible GPU devices: %v%s", err, visibilityNote())
 	} else if err != nil {
 		return nil
 	}
 	for _, ordinal := range visible {
 		if ordinal < 0 || ordinal >= int64(len(gpus)) {
-			return refuse(ErrInvalid, "asked for GPU %d, and this process sees %d%s; want a number from 0 to %d",
+			return fault.Invalid("asked for GPU %d, and this process sees %d%s; want a number from 0 to %d",
 				ordinal, len(gpus), visibilityNote(), len(gpus)-1)
 		}
 	}
@@ -93,7 +95,7 @@ func checkCUDA(at pjrt.Location, visible []int64) error {
 			older.extra, older.driver, float64(older.capability)/10)
 	}
 	if major, minor, err := cuda.Version(); err == nil && major < build.major {
-		return status(pjrt.FailedPrecondition, "NVIDIA's driver supports CUDA up to %d.%d, and the plugin is for CUDA %d, which needs driver %d or later%s",
+		return fault.Status(pjrt.FailedPrecondition, "NVIDIA's driver supports CUDA up to %d.%d, and the plugin is for CUDA %d, which needs driver %d or later%s",
 			major, minor, build.major, build.driver, remedy)
 	}
 	// The plugin leaves out a GPU that is too old, so one that will do is enough.
@@ -104,7 +106,7 @@ func checkCUDA(at pjrt.Location, visible []int64) error {
 		}
 	}
 	if best > 0 && best < build.capability {
-		return status(pjrt.FailedPrecondition, "the GPU has compute capability %.1f, and the plugin is for CUDA %d, which needs %.1f or more%s",
+		return fault.Status(pjrt.FailedPrecondition, "the GPU has compute capability %.1f, and the plugin is for CUDA %d, which needs %.1f or more%s",
 			float64(best)/10, build.major, float64(build.capability)/10, remedy)
 	}
 	return nil
@@ -130,7 +132,7 @@ func explainCUDAFailure(at pjrt.Location, err error) error {
 // checkVisibleDevices refuses a client that has other GPUs than it asked for. The CUDA
 // plugin heeds visible_devices only for the first client of a process.
 func (c *Client) checkVisibleDevices(visible []int64) error {
-	if visible == nil || !isGPU(c.platform) {
+	if visible == nil || !quirks.IsGPU(c.platform) {
 		return nil
 	}
 	var have []int64
@@ -139,7 +141,7 @@ func (c *Client) checkVisibleDevices(visible []int64) error {
 	}
 	slices.Sort(have)
 	if want := slices.Compact(slices.Sorted(slices.Values(visible))); !slices.Equal(have, want) {
-		return refuse(ErrInvalid, "client: asked for the GPUs %v and got %v: the plugin keeps those of the first client that this process made, "+
+		return fault.Invalid("client: asked for the GPUs %v and got %v: the plugin keeps those of the first client that this process made, "+
 			"even a closed one or JAX's; choose the GPUs, or join the job, before any other use of them, or set CUDA_VISIBLE_DEVICES", want, have)
 	}
 	return nil

@@ -14,10 +14,11 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/semaphore"
-
+	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/cache"
 	"goarray/goarray/internal/cenv"
+	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/quirks"
 	"goarray/pjrt"
 )
 
@@ -50,7 +51,7 @@ func newStartup(o ClientOptions) (s startup, err error) {
 	if s.cpuDevices, err = o.cpuDevices(); err != nil {
 		return s, err
 	}
-	if err = errors.Join(checkCreateOptions(o.Options), checkOverrides(o.Overrides)); err != nil {
+	if err = errors.Join(quirks.CheckCreateOptions(o.Options), checkOverrides(o.Overrides)); err != nil {
 		return s, err
 	}
 	if s.gpuOptions, err = gpuMemoryOptions(o.Options); err != nil {
@@ -68,15 +69,15 @@ func newStartup(o ClientOptions) (s startup, err error) {
 
 func (o ClientOptions) cpuDevices() (int, error) {
 	if o.DeviceCount != 0 {
-		return o.DeviceCount, checkCPUDevices(o.DeviceCount)
+		return o.DeviceCount, quirks.CheckCPUDevices(o.DeviceCount)
 	}
 	text := cenv.Get("GOARRAY_CPU_DEVICES")
 	if text == "" {
 		return 1, nil
 	}
 	count, err := strconv.Atoi(text)
-	if err != nil || checkCPUDevices(count) != nil {
-		return 0, refuse(ErrInvalid, "client: GOARRAY_CPU_DEVICES is %q; want a number from 1 to %d", text, maxCPUDevices)
+	if err != nil || quirks.CheckCPUDevices(count) != nil {
+		return 0, fault.Invalid("client: GOARRAY_CPU_DEVICES is %q; want a number from 1 to %d", text, quirks.MaxCPUDevices)
 	}
 	return count, nil
 }
@@ -85,7 +86,7 @@ func (o ClientOptions) cpuDevices() (int, error) {
 // reason to try the next.
 func (s startup) start(ctx context.Context) (*Client, error) {
 	var passedOver []string
-	c, err := abandonable(ctx, func() (*Client, error) {
+	c, err := async.Abandonable(ctx, func() (*Client, error) {
 		for i := 0; ; i++ {
 			c, err := s.startAt(s.locations[i])
 			if err == nil || errors.Is(err, ErrInvalid) || i == len(s.locations)-1 {
@@ -132,7 +133,7 @@ func (s startup) startAt(at pjrt.Location) (*Client, error) {
 	}
 	c := &Client{
 		plugin: plugin, handle: handle, library: libraryIdentity(plugin.Path()), traceback: s.Traceback, cache: s.cache,
-		uploads: newTickets(maxUploads), helperTurn: newTickets(1), ordering: semaphore.NewWeighted(1),
+		uploads: async.NewTickets(quirks.MaxUploads), helperTurn: async.NewTickets(1),
 		executables: map[*Executable]struct{}{}, owned: map[io.Closer]struct{}{},
 	}
 	c.users.Store(1)
@@ -147,7 +148,7 @@ func (s startup) startAt(at pjrt.Location) (*Client, error) {
 		c.Close()
 		return nil, err
 	}
-	c.hostAddressable = c.platform == "cpu" && !s.DisableHostFastPaths
+	c.hostAddressable = c.quirks.OnHost && !s.DisableHostFastPaths
 	c.overrides = s.defaultOverrides(c)
 	return c, nil
 }
@@ -155,10 +156,10 @@ func (s startup) startAt(at pjrt.Location) (*Client, error) {
 // checkStarted refuses a client that is not the one that was asked for.
 func (s startup) checkStarted(c *Client) error {
 	if s.DeviceCount != 0 && s.DeviceCount != len(c.devices) {
-		return refuse(ErrInvalid, "client: asked for %d devices, but the %s plugin has %d; only the CPU's count can be set",
+		return fault.Invalid("client: asked for %d devices, but the %s plugin has %d; only the CPU's count can be set",
 			s.DeviceCount, c.platform, len(c.devices))
 	}
-	return errors.Join(c.checkOptionsWereRead(s.Options), c.checkVisibleDevices(s.visibleDevices()))
+	return errors.Join(c.quirks.CheckOptionsWereRead(s.Options), c.checkVisibleDevices(s.visibleDevices()))
 }
 
 // optionsWith returns the user's create options, on top of a platform's defaults.
@@ -185,20 +186,20 @@ func (s startup) startPlugin(at pjrt.Location) (*pjrt.Plugin, pjrt.Client, error
 	}
 	first := !started.paths[at.Path]
 	if first {
-		defer hideEnvironment()()
+		defer quirks.HideEnvironment()()
 	}
 	plugin, err := pjrt.Load(at.Path)
 	if err != nil {
 		return nil, pjrt.Client{}, err
 	}
-	if flags := startingFlags(plugin, at.Path); first && flags != "" {
+	if flags := quirks.StartingFlags(plugin, at.Path); first && flags != "" {
 		defer cenv.Override("XLA_FLAGS", flags)()
 	}
 	// A plugin names its platform only once it has a client, and refuses the
 	// options of another platform, so a library of unknown kind is offered each.
 	cpu := pjrt.NamedValues{"cpu_device_count": int64(s.cpuDevices)} // or it makes 4
 	attempts := []pjrt.NamedValues{cpu, s.gpuOptions, nil}
-	if isGPU(at.Name) {
+	if quirks.IsGPU(at.Name) {
 		attempts = attempts[1:2]
 	}
 	var client pjrt.Client

@@ -5,10 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
+	"goarray/goarray/internal/async"
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/hlo"
+	"goarray/goarray/internal/passes"
 	"goarray/goarray/internal/program"
+	"goarray/goarray/internal/quirks"
 	"goarray/pjrt"
 )
 
@@ -77,7 +83,7 @@ func (c *Client) compile(ctx context.Context, code []byte, o CompileOptions) (*E
 // settle returns options that share nothing with the caller's, and have the
 // client's overrides and those that the plugin needs.
 func (c *Client) settle(o CompileOptions) CompileOptions {
-	o.Devices, o.Overrides = slices.Clone(o.Devices), c.compilerOverrides(c.withDefaults(o.Overrides))
+	o.Devices, o.Overrides = slices.Clone(o.Devices), c.quirks.Overrides(c.withDefaults(o.Overrides))
 	o.PropagateToParameters, o.PropagateToResults = slices.Clone(o.PropagateToParameters), slices.Clone(o.PropagateToResults)
 	o.ParameterLayouts, o.ResultLayouts = cloneLayouts(o.ParameterLayouts), cloneLayouts(o.ResultLayouts)
 	if o.AutoSPMD != nil {
@@ -123,7 +129,7 @@ func (c *Client) newRequest(code []byte, o CompileOptions) (*request, error) {
 		return nil, err
 	}
 	if r.flags, err = r.options.EncodeFlags(); err != nil {
-		return nil, refuse(ErrType, "%w", err)
+		return nil, fault.Mistyped("%w", err)
 	}
 	return r, c.installTargets(r.signature.CustomCalls)
 }
@@ -143,11 +149,11 @@ func (c *Client) compileNow(code []byte, o CompileOptions, source []byte) (*Exec
 	if err != nil {
 		return nil, err
 	}
-	loaded, err := c.handle.Compile(r.code, r.format, options)
+	handle, err := c.handle.Compile(r.code, r.format, options)
 	if err != nil {
 		return nil, c.explainCompileError(r.code, err)
 	}
-	e, err := c.load(loaded, r.signature, origin{Source: source, Flags: r.flags}, devices, o.Devices != nil)
+	e, err := c.newExecutable(handle, r.signature, provenance{Source: source, Flags: r.flags}, devices, o.Devices != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -155,8 +161,8 @@ func (c *Client) compileNow(code []byte, o CompileOptions, source []byte) (*Exec
 		e.release()
 		return nil, err
 	}
-	if c.serializesOnlyBeforeRunning(e.origin.Summary) {
-		e.stored, _ = loaded.Serialize() // if it fails even now, Serialize will say why
+	if c.quirks.LosesSorts && e.code.Summary.Sorts {
+		e.code.stored, _ = handle.Serialize() // if it fails even now, Serialize will say why
 	}
 	return e, nil
 }
@@ -167,7 +173,7 @@ func (c *Client) makeExecutable(ctx context.Context, op string, create func() (*
 	if err := c.enter(op); err != nil {
 		return nil, err
 	}
-	return abandonable(ctx, func() (*Executable, error) {
+	return async.Abandonable(ctx, func() (*Executable, error) {
 		defer c.release()
 		e, err := create()
 		if err != nil {
@@ -181,9 +187,9 @@ func (c *Client) makeExecutable(ctx context.Context, op string, create func() (*
 // a bad program fails in one way whichever of the two notices.
 func programError(err error) error {
 	if errors.Is(err, program.ErrUnsupported) {
-		return status(pjrt.Unimplemented, "%v", err)
+		return fault.Status(pjrt.Unimplemented, "%v", err)
 	}
-	return status(pjrt.InvalidArgument, "%v", err)
+	return fault.Status(pjrt.InvalidArgument, "%v", err)
 }
 
 // assign checks the devices given for a program, or picks them.
@@ -191,7 +197,7 @@ func (c *Client) assign(s signature, given []*Device) ([]*Device, error) {
 	need := s.Replicas * s.Partitions
 	if given == nil {
 		if need < 1 || need > len(c.devices) {
-			return nil, refuse(ErrInvalid, "the program needs %d devices (%d replicas of %d partitions), but the client has %d; "+
+			return nil, fault.Invalid("the program needs %d devices (%d replicas of %d partitions), but the client has %d; "+
 				"on the CPU, set the client's device count or GOARRAY_CPU_DEVICES", need, s.Replicas, s.Partitions, len(c.devices))
 		}
 		return c.devices[:need], nil
@@ -200,10 +206,10 @@ func (c *Client) assign(s signature, given []*Device) ([]*Device, error) {
 		return nil, err
 	}
 	if given[0].client != c {
-		return nil, refuse(ErrInvalid, "device %s belongs to another client", given[0])
+		return nil, fault.Invalid("device %s belongs to another client", given[0])
 	}
 	if len(given) != need {
-		return nil, refuse(ErrInvalid, "the program needs %d devices (%d replicas of %d partitions), but %d were given",
+		return nil, fault.Invalid("the program needs %d devices (%d replicas of %d partitions), but %d were given",
 			need, s.Replicas, s.Partitions, len(given))
 	}
 	return given, c.checkProcesses(given)
@@ -215,4 +221,29 @@ func deviceIDs(devices []*Device) []int {
 		ids[i] = d.info.ID // the plugin's own
 	}
 	return ids
+}
+
+// disableRepairs is the one override that is goarray's own.
+const disableRepairs = "goarray_disable_repairs"
+
+// prepare takes a program through the passes, and gives the request its code and its overrides.
+func (c *Client) prepare(r *request, p *program.Program, overrides map[string]any) error {
+	profile := c.quirks.Passes()
+	profile.Partitions, profile.Aliases, profile.Overrides = r.signature.Partitions, c.aliases(p.CustomCalls), maps.Clone(overrides)
+	if value, given := overrides[disableRepairs]; given {
+		profile.Disabled = strings.FieldsFunc(fmt.Sprint(value), func(r rune) bool { return r == ',' || r == ' ' })
+		delete(profile.Overrides, disableRepairs)
+	}
+	for _, name := range profile.Disabled {
+		if !slices.Contains(passes.Repairs(), name) {
+			return fault.Invalid("%s has %q; want some of %s", disableRepairs, name, strings.Join(passes.Repairs(), ","))
+		}
+	}
+	done, err := p.Prepare(profile)
+	if err != nil {
+		return programError(err)
+	}
+	r.code, r.signature.CustomCalls = done.Code, done.CustomCalls
+	r.options.Overrides = quirks.WithoutPasses(profile.Overrides, done.SkippedPasses...)
+	return nil
 }

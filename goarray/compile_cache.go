@@ -13,6 +13,7 @@ import (
 
 	"goarray/goarray/internal/cache"
 	"goarray/goarray/internal/cenv"
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/passes"
 )
 
@@ -35,7 +36,7 @@ func (o ClientOptions) diskCache() (*cache.Cache, error) {
 	if text := cenv.Get("GOARRAY_CACHE_BYTES"); text != "" {
 		var err error
 		if limit, err = strconv.ParseInt(text, 10, 64); err != nil || limit < 0 {
-			return nil, refuse(ErrInvalid, "client: GOARRAY_CACHE_BYTES is %q; want a number of bytes", text)
+			return nil, fault.Invalid("client: GOARRAY_CACHE_BYTES is %q; want a number of bytes", text)
 		}
 	}
 	root, err := filepath.Abs(root)
@@ -77,7 +78,7 @@ func (c *Client) compileThroughCache(code []byte, o CompileOptions) (*Executable
 func (c *Client) sourceDigest(code []byte, o CompileOptions) []byte {
 	hash := sha256.New()
 	fmt.Fprintf(hash, "%d %x %q %q %q %d\n",
-		cacheVersion, passes.Digest(), c.pluginBuild(), c.platformVersion, c.processorFeatures(), max(len(o.Devices), 1))
+		cacheVersion, passes.Digest(), c.quirks.Build, c.platformVersion, c.quirks.Features, max(len(o.Devices), 1))
 	for _, name := range slices.Sorted(maps.Keys(o.Overrides)) {
 		fmt.Fprintf(hash, "%q %T %#[2]v ", name, o.Overrides[name]) // JSON cannot tell 1 from 1.0
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/hlo"
 	"goarray/goarray/internal/program"
 	"goarray/pjrt"
@@ -27,22 +28,23 @@ func (c *Client) shapesInLayouts(role string, types []program.Type, layouts []La
 		layouts = make([]Layout, len(types))
 	}
 	if len(layouts) != len(types) {
-		return nil, refuse(ErrInvalid, "got %d layouts for the program's %d %ss", len(layouts), len(types), role)
+		return nil, fault.Invalid("got %d layouts for the program's %d %ss", len(layouts), len(types), role)
 	}
 	shapes := make([]hlo.Shape, len(types))
 	for i, t := range types {
 		if slices.ContainsFunc(t.Shape, func(size int64) bool { return size < 0 }) {
-			return nil, status(pjrt.Unimplemented, "%s %d has a dynamic shape; want no layout options with that", role, i)
+			return nil, fault.Status(pjrt.Unimplemented, "%s %d has a dynamic shape; want no layout options with that", role, i)
 		}
+		fixed := c.quirks.AbortsOnPackedLayouts && t.DType.Packed()
 		order, err := layouts[i].order(len(t.Shape))
 		if err != nil {
 			return nil, fmt.Errorf("%s %d: %w", role, i, err)
 		}
-		if order != nil && c.abortsOnLayout(t.DType) {
+		if order != nil && fixed {
 			return nil, c.unimplemented(fmt.Sprintf("custom layouts for %s in a program, as %s %d has", t.DType, role, i))
 		}
 		shapes[i] = hlo.Shape{Primitive: t.Primitive(), Sizes: t.Shape}
-		if (!layouts[i].Auto || c.abortsOnLayout(t.DType)) && t.DType != dtype.Token {
+		if (!layouts[i].Auto || fixed) && t.DType != dtype.Token {
 			l := order.layout(t.DType, len(t.Shape))
 			shapes[i].MajorToMinor, shapes[i].ElementBits = l.MajorToMinor, l.ElementBits
 		}

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/semaphore"
-
+	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/ledger"
 	"goarray/goarray/sharding"
 	"goarray/pjrt"
 )
@@ -15,12 +15,11 @@ type Device struct {
 	client   *Client
 	handle   pjrt.Device
 	info     pjrt.DeviceInfo
+	index    int  // among the devices of this process
 	idShift  int  // from the plugin's id to the one in a group
 	remote   bool // it is another process's, and has no handle
 	memories []*Memory
 	standard *Memory
-	places   *semaphore.Weighted // for the calls that the plugin has
-	backlog  tickets             // for those that it does not have yet
 }
 
 // Memory is one memory space of one device.
@@ -29,8 +28,10 @@ type Memory struct {
 	handle pjrt.Memory
 	kind   string
 	whole  *Sharding // all of an array, here
-	ledger ledger
+	ledger ledger.Ledger[Traceback]
 }
+
+type entry = ledger.Entry[Traceback]
 
 func newDevice(c *Client, handle pjrt.Device) (*Device, error) {
 	info, err := handle.Info()
@@ -45,7 +46,7 @@ func newDevice(c *Client, handle pjrt.Device) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Device{client: c, handle: handle, info: info, places: semaphore.NewWeighted(maxLaunches), backlog: newTickets(maxLaunches)}
+	d := &Device{client: c, handle: handle, info: info, index: len(c.devices)}
 	for _, h := range handles {
 		m := &Memory{device: d, handle: h}
 		if m.kind, err = h.Kind(); err != nil {
@@ -58,7 +59,7 @@ func newDevice(c *Client, handle pjrt.Device) (*Device, error) {
 		}
 	}
 	if d.standard == nil {
-		return nil, status(pjrt.Internal, "device %s cannot address its default memory", d)
+		return nil, fault.Status(pjrt.Internal, "device %s cannot address its default memory", d)
 	}
 	return d, nil
 }
@@ -99,7 +100,7 @@ func (d *Device) Memory(kind string) (*Memory, error) {
 		}
 		kinds = append(kinds, m.kind)
 	}
-	return nil, refuse(ErrInvalid, "device %s has no memory of kind %q; want one of %q", d, kind, kinds)
+	return nil, fault.Invalid("device %s has no memory of kind %q; want one of %q", d, kind, kinds)
 }
 
 // Device returns the device that the memory belongs to.

@@ -5,40 +5,51 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"goarray/goarray/internal/async"
+	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/schedule"
 	"goarray/pjrt"
 )
 
 // Executable is a compiled program, bound to its devices.
 type Executable struct {
-	client           *Client
-	loaded           pjrt.LoadedExecutable
-	signature        signature
-	origin           origin
-	devices          []*Device // those of this process
-	everywhere       []*Device // and those of the others
-	maximal          bool      // some parameter or result lies on one of several devices
-	placed           bool      // the user chose the devices, so results are committed
-	uneven           bool      // some result has padding to trim
-	stored           []byte    // the plugin's bytes, if it cannot give them again
-	hollow           bool      // loaded lacks the bodies of its fusions, so the plugin cannot analyse it
-	features         []string  // what its machine code may need of a processor
-	queueOrder       []*Device // its devices by id, the order in which all calls take places
-	needsIdleDevices bool
-	inTurn           []pjrt.Device // its devices, if they are launched one by one
-	blocking         bool          // launching may take as long as running
-
-	madeAt  *Traceback
-	dynamic bool // some result's shape is
+	client     *Client
+	code       code
+	plan       launchPlan
+	signature  signature
+	devices    []*Device // those of this process
+	everywhere []*Device // and those of the others
+	placed     bool      // the user chose the devices, so results are committed
+	madeAt     *Traceback
 
 	parameters, results []port
 	donors              []int // the donated parameters
 	calls               customCalls
 
-	codeSize atomic.Int64 // once it has been measured
-
 	refs    atomic.Int64 // its owner, and each call until it has run
 	deleted atomic.Bool
 	spare   atomic.Pointer[call] // a finished call, to use again
+}
+
+// code is what the compiler made.
+type code struct {
+	provenance
+	handle   pjrt.LoadedExecutable
+	stored   []byte       // the plugin's bytes, if it cannot give them again
+	hollow   bool         // handle lacks the bodies of its fusions, so the plugin cannot analyse it
+	features []string     // what it may need of a processor
+	size     atomic.Int64 // once it has been measured
+}
+
+// launchPlan is what is decided once for all calls.
+type launchPlan struct {
+	demand           *schedule.Demand
+	needsIdleDevices bool          // and inputs that are ready, since its devices must start together
+	inTurn           []pjrt.Device // its devices, if they are launched one by one
+	blocking         bool          // launching may take as long as running
+	uneven           bool          // some result has padding to trim
+	maximal          bool          // some parameter or result lies on one of several devices
+	dynamic          bool          // some result's shape is
 }
 
 // port is one parameter or result.
@@ -70,7 +81,7 @@ func describePorts(ports []port) []Port {
 	all := make([]Port, len(ports))
 	for i, p := range ports {
 		all[i] = Port{
-			DType: p.dtype, Shape: slices.Clone(p.layout.Shape), Sharding: p.sharding, Donated: p.donated,
+			DType: p.dtype, Shape: slices.Clone(p.geometry.Shape), Sharding: p.sharding, Donated: p.donated,
 			Layout: Layout{MajorToMinor: slices.Clone(p.order)}, Dynamic: p.dynamic,
 		}
 		if p.only != nil {
@@ -117,13 +128,13 @@ func (e *Executable) Start(ctx context.Context, args ...Value) ([]*Array, Comple
 		return nil, Completion{}, err
 	}
 	defer e.release()
-	if e.maximal {
+	if e.plan.maximal {
 		return e.startMaximal(ctx, args)
 	}
-	if e.dynamic {
+	if e.plan.dynamic {
 		return e.startDynamic(ctx, args)
 	}
-	return e.start(ctx, args, true)
+	return e.start(ctx, args)
 }
 
 // Delete frees the program once its running calls have ended. Deleting twice is
@@ -143,7 +154,7 @@ func (e *Executable) IsDeleted() bool { return e.deleted.Load() }
 
 // register hands e to the client, which deletes it on Close.
 func (c *Client) register(op string, e *Executable) (*Executable, error) {
-	e.madeAt = c.origin()
+	e.madeAt = c.caller()
 	c.mu.Lock()
 	closed := c.closed.Load()
 	if !closed {
@@ -163,7 +174,7 @@ func (e *Executable) enter(op string) error {
 		return errClosed(op)
 	}
 	if e.deleted.Load() || !retainIfAlive(&e.refs) {
-		return refuse(ErrDeleted, "%s: the executable has been deleted", op)
+		return fault.Refuse(ErrDeleted, "%s: the executable has been deleted", op)
 	}
 	return nil
 }
@@ -171,11 +182,11 @@ func (e *Executable) enter(op string) error {
 func (e *Executable) release() {
 	if e.refs.Add(-1) == 0 {
 		// This may be a thread of the plugin, at the end of the program's last run.
-		background(func() error {
+		async.Go(func() error {
 			defer e.client.release()
 			e.spare.Swap(nil).closeInlets()
 			e.calls.close()
-			return e.loaded.Destroy()
+			return e.code.handle.Destroy()
 		})
 	}
 }

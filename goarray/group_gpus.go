@@ -12,7 +12,8 @@ import (
 
 	"goarray/goarray/internal/cenv"
 	"goarray/goarray/internal/cuda"
-	"goarray/goarray/internal/mailbox"
+	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/quirks"
 	"goarray/pjrt"
 )
 
@@ -37,7 +38,7 @@ func (s startup) ownClaim() gpuClaim {
 	claim.Preferred = int(rank)
 	// The GPUs of another maker cannot be listed, so there the launcher's word decides.
 	shared := err == nil && cmp.Or(cenv.Get("LOCAL_WORLD_SIZE"), "1") != "1"
-	if first := s.locations[0]; shared && claim.Named == nil && isGPU(first.Name) && !isCUDA(first) {
+	if first := s.locations[0]; shared && claim.Named == nil && quirks.IsGPU(first.Name) && !isCUDA(first) {
 		claim.Named = []int64{int64(rank)}
 	}
 	if slices.ContainsFunc(s.locations, func(at pjrt.Location) bool { return isCUDA(at) && checkCUDA(at, nil) == nil }) {
@@ -59,7 +60,7 @@ func (t *team) agreeOnGPUs(ctx context.Context, own gpuClaim) ([]int64, error) {
 	for process := range claims {
 		text, err := t.member.Store(clientStore).Get(ctx, t.key(process, "claimed"))
 		if err != nil {
-			return nil, mailbox.Explain(err, "waiting for process %d to make its client", process)
+			return nil, fault.Explain(err, "waiting for process %d to make its client", process)
 		}
 		_ = json.Unmarshal(text, &claims[process]) // an earlier release leaves it empty
 	}
@@ -95,7 +96,7 @@ func divideGPUs(claims []gpuClaim) ([][]int64, error) {
 			ordinal = slices.IndexFunc(c.GPUs, func(gpu string) bool { return !taken[gpu] })
 		}
 		if ordinal < 0 {
-			return nil, status(pjrt.FailedPrecondition, "no GPU is left for process %d: it sees %d, which the processes %v share; "+
+			return nil, fault.Status(pjrt.FailedPrecondition, "no GPU is left for process %d: it sees %d, which the processes %v share; "+
 				"start one process for each GPU, or use the CPU with GOARRAY_PLATFORM=cpu",
 				member, len(c.GPUs), slices.Compact(slices.Sorted(slices.Values(neighbours))))
 		}

@@ -8,7 +8,11 @@ import (
 	"unsafe"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/cuda"
+	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/helper"
+	"goarray/goarray/internal/quirks"
 	"goarray/pjrt"
 )
 
@@ -24,13 +28,13 @@ type Pin struct {
 func (a *Array) Pin(ctx context.Context) (*Pin, error) {
 	const op = "pin"
 	if n := len(a.sharding.memories); n != 1 {
-		return nil, refuse(ErrCannotShare, "%s: the array lies on %d devices; want one, such as a shard", op, n)
+		return nil, fault.Refuse(ErrCannotShare, "%s: the array lies on %d devices; want one, such as a shard", op, n)
 	}
 	if a.dtype.Packed() || a.dtype == dtype.Token {
-		return nil, refuse(ErrCannotShare, "%s: the elements of %s have no addresses", op, a.typeString())
+		return nil, fault.Refuse(ErrCannotShare, "%s: the elements of %s have no addresses", op, a.typeString())
 	}
 	if a.order != nil {
-		return nil, refuse(ErrCannotShare, "%s: the array has the layout %s; want a row-major one", op, a.Layout())
+		return nil, fault.Refuse(ErrCannotShare, "%s: the array has the layout %s; want a row-major one", op, a.Layout())
 	}
 	shard, data, err := a.viewShard(ctx, op)
 	if err != nil {
@@ -49,10 +53,10 @@ func (p *Pin) Address() uintptr { return addressOf(p.view.data) }
 func (p *Pin) Release() {
 	switch device := p.view.shard.memory.device; {
 	case p.released.Swap(true):
-	case device.client.platform != "cuda":
+	case !device.client.quirks.HasDefaultStream:
 		p.view.Release()
 	default:
-		background(func() error {
+		async.Go(func() error {
 			defer p.view.Release()
 			return cuda.AwaitDefaultStream(device.info.LocalHardwareID)
 		})
@@ -81,9 +85,9 @@ func Import(ctx context.Context, m DeviceMemory, on *Device, mode Mode) (*Array,
 	lent := newLoan(m.Done)
 	defer lent.release()
 	if on == nil {
-		return nil, refuse(ErrInvalid, "%s: the device is nil", op)
-	} else if on.remote {
-		return nil, on.errRemote(op)
+		return nil, fault.Invalid("%s: the device is nil", op)
+	} else if err := on.checkAddressable(op); err != nil {
+		return nil, err
 	}
 	want, err := newSpec(op, m.DType, m.Shape, on.standard.whole)
 	if err != nil {
@@ -98,14 +102,14 @@ func Import(ctx context.Context, m DeviceMemory, on *Device, mode Mode) (*Array,
 	}
 	rowMajor := slices.IsSorted(order)
 	if mode == Share && !rowMajor {
-		return nil, refuse(ErrCannotShare, "%s: sharing takes row-major memory, and the strides are %v", op, m.Strides)
+		return nil, fault.Refuse(ErrCannotShare, "%s: sharing takes row-major memory, and the strides are %v", op, m.Strides)
 	}
 	c := on.client
-	aligned := m.Address%viewAlignment == 0 && (c.platform != "cpu" || m.Address%zeroCopyAlignment == 0)
-	if !aligned && mode == Share && c.platform != "cpu" { // the CPU plugin refuses it itself
-		return nil, refuse(ErrCannotShare, "%s: sharing takes memory aligned to %d bytes, and the address is %#x", op, viewAlignment, m.Address)
+	aligned := m.Address%quirks.ViewAlignment == 0 && (!c.quirks.OnHost || m.Address%quirks.ZeroCopyAlignment == 0)
+	if !aligned && mode == Share && !c.quirks.OnHost { // the CPU plugin refuses it itself
+		return nil, fault.Refuse(ErrCannotShare, "%s: sharing takes memory aligned to %d bytes, and the address is %#x", op, quirks.ViewAlignment, m.Address)
 	}
-	if !aligned && mode != Share && c.platform == "cpu" {
+	if !aligned && mode != Share && c.quirks.OnHost {
 		return putHost(ctx, op, m.asHost(), want.sharding, true, nil)
 	}
 	shares, stored := rowMajor && aligned && mode.shares(), m.DType
@@ -116,7 +120,7 @@ func Import(ctx context.Context, m DeviceMemory, on *Device, mode Mode) (*Array,
 	if err != nil {
 		return nil, err
 	}
-	return build(op, want, true, func(shards shardList) (err error) {
+	return build(op, want, nil, true, func(shards shardList) (err error) {
 		if shards[0], err = have.view(m.Address, lent); err != nil {
 			return fmt.Errorf("%s: %w", op, err)
 		}
@@ -131,13 +135,13 @@ func Import(ctx context.Context, m DeviceMemory, on *Device, mode Mode) (*Array,
 		// The plugin copies from any address, and needs no compilation for it.
 		plain := rowMajor && stored == m.DType
 		if plain || !aligned {
-			if err := replace(shards[0].copyTo(ctx, on.standard, stored, have.layout.Shape)); err != nil {
+			if err := replace(shards[0].copyTo(ctx, on.standard, stored, have.geometry.Shape)); err != nil {
 				return err
 			}
 		}
 		if !plain {
-			c.transfer(deviceToDevice, shards[0].size)
-			converted, err := runHelper(ctx, transposeProgram(stored, m.DType, m.Shape, order), have, shards, want, true)
+			c.countBytes(deviceToDevice, shards[0].Size)
+			converted, err := runHelper(ctx, helper.Transpose(stored, m.DType, m.Shape, order), have, shards, want)
 			if err != nil {
 				return err
 			}
@@ -157,11 +161,11 @@ func (m DeviceMemory) asHost() *Host {
 func (m DeviceMemory) storedOrder(op string) ([]int64, error) {
 	switch {
 	case m.Address == 0:
-		return nil, refuse(ErrInvalid, "%s: the address is null, and %s is not empty", op, typeString(m.DType, m.Shape))
+		return nil, fault.Invalid("%s: the address is null, and %s is not empty", op, typeString(m.DType, m.Shape))
 	case m.DType.Packed():
-		return nil, refuse(ErrType, "%s: %s is packed on a device; want a type of whole bytes", op, m.DType)
+		return nil, fault.Mistyped("%s: %s is packed on a device; want a type of whole bytes", op, m.DType)
 	case m.Strides != nil && len(m.Strides) != len(m.Shape):
-		return nil, refuse(ErrInvalid, "%s: the shape is %v and the strides %v; want one for each axis", op, m.Shape, m.Strides)
+		return nil, fault.Invalid("%s: the shape is %v and the strides %v; want one for each axis", op, m.Shape, m.Strides)
 	}
 	order := make([]int64, len(m.Shape))
 	var long []int64 // an axis of size 1 has no stride to speak of, and keeps its place
@@ -174,13 +178,13 @@ func (m DeviceMemory) storedOrder(op string) ([]int64, error) {
 		return order, nil
 	}
 	stride := int64(m.DType.Size())
-	for _, place := range slices.Backward(long) {
+	for _, position := range slices.Backward(long) {
 		i := slices.IndexFunc(long, func(axis int64) bool { return m.Strides[axis] == stride })
 		if i < 0 {
-			return nil, refuse(ErrInvalid, "%s: %s has the strides %v; want dense memory, without gaps or broadcasting",
+			return nil, fault.Invalid("%s: %s has the strides %v; want dense memory, without gaps or broadcasting",
 				op, typeString(m.DType, m.Shape), m.Strides)
 		}
-		order[place] = long[i]
+		order[position] = long[i]
 		stride *= m.Shape[long[i]]
 	}
 	return order, nil
@@ -190,11 +194,11 @@ func (m DeviceMemory) storedOrder(op string) ([]int64, error) {
 func (s spec) view(address uintptr, lent *loan) (*storage, error) {
 	memory := s.sharding.memories[0]
 	lent.refs.Add(1)
-	buffer, err := s.client().handle.ViewOfDeviceBuffer(address, pjrt.ElementType(s.dtype), s.layout.Shape, memory.handle, lent.release)
+	buffer, err := s.client().handle.ViewOfDeviceBuffer(address, pjrt.ElementType(s.dtype), s.geometry.Shape, memory.handle, lent.release)
 	if err != nil {
 		return nil, err
 	}
-	shard, err := newShard(buffer, memory, s.dtype, s.layout.Shape, foreign)
+	shard, err := newShard(buffer, memory, s.dtype, s.geometry.Shape, foreign)
 	if err == nil {
 		shard.lender = lent
 	}

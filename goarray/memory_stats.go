@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
+	"sync/atomic"
 
+	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/hostmem"
 	"goarray/pjrt"
 )
 
@@ -19,8 +21,8 @@ import (
 // and each [Allocation]. That leaves out memory that the user lent, and a running
 // program's scratch memory.
 func (d *Device) MemoryStats() (map[string]int64, error) {
-	if d.remote {
-		return nil, d.errRemote("memory_stats")
+	if err := d.checkAddressable("memory_stats"); err != nil {
+		return nil, err
 	}
 	if err := d.client.enter("memory_stats"); err != nil {
 		return nil, err
@@ -30,39 +32,32 @@ func (d *Device) MemoryStats() (map[string]int64, error) {
 	if err != nil && !errors.Is(err, pjrt.Unimplemented) {
 		return nil, fmt.Errorf("memory_stats: %w", err)
 	}
-	l := &d.standard.ledger
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	stats := map[string]int64{"bytes_in_use": l.inUse, "peak_bytes_in_use": l.peak, "num_allocs": l.added, "largest_alloc_size": l.largest}
+	t := d.standard.ledger.Totals()
+	stats := map[string]int64{"bytes_in_use": t.InUse, "peak_bytes_in_use": t.Peak, "num_allocs": t.Added, "largest_alloc_size": t.Largest}
 	maps.Copy(stats, own)
-	if l.peakWasReset { // no plugin can reset its own
-		stats["peak_bytes_in_use"] = max(l.peak, stats["bytes_in_use"])
+	if t.PeakWasReset { // no plugin can reset its own
+		stats["peak_bytes_in_use"] = max(t.Peak, stats["bytes_in_use"])
 	}
-	if limit := l.limit.Load(); limit != 0 {
+	if limit := d.standard.ledger.Limit.Load(); limit != 0 {
 		stats["bytes_limit"] = min(limit, cmp.Or(own["bytes_limit"], limit))
 	}
 	return stats, nil
 }
 
 // ResetPeakMemory makes the peak of [Device.MemoryStats] start again from what is in use.
-func (d *Device) ResetPeakMemory() {
-	l := &d.standard.ledger
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.peak, l.peakWasReset = l.inUse, true
-}
+func (d *Device) ResetPeakMemory() { d.standard.ledger.ResetPeak() }
 
 // SetMemoryLimit bounds the bytes that the runtime counts in the device's default
 // memory; 0 lifts the bound. A call that would exceed it fails with
 // [pjrt.ResourceExhausted], and what is already there stays.
 func (d *Device) SetMemoryLimit(bytes int64) error {
-	if d.remote {
-		return d.errRemote("set_memory_limit")
+	if err := d.checkAddressable("set_memory_limit"); err != nil {
+		return err
 	}
 	if bytes < 0 {
-		return refuse(ErrInvalid, "set_memory_limit: the limit is %d; want a number of bytes", bytes)
+		return fault.Invalid("set_memory_limit: the limit is %d; want a number of bytes", bytes)
 	}
-	d.standard.ledger.limit.Store(bytes)
+	d.standard.ledger.Limit.Store(bytes)
 	return nil
 }
 
@@ -88,71 +83,94 @@ func (c *Client) LiveExecutables() []*Executable {
 	return slices.Collect(maps.Keys(c.executables))
 }
 
-func errOutOfMemory(why string) error {
-	return status(pjrt.ResourceExhausted, "out of memory: %s", why)
+// direction is the way that a transfer goes.
+type direction int
+
+const (
+	hostToDevice direction = iota
+	deviceToHost
+	deviceToDevice
+)
+
+type counters struct {
+	arrays, views atomic.Int64
+	moved         [3]atomic.Int64
 }
 
-// explained is a lack of memory, with what was holding it at the time.
-type explained struct {
-	error
-	holders string
+// countBytes counts a copy of an array's bytes. Sharing memory is not one.
+func (c *Client) countBytes(way direction, bytes int64) { c.counters.moved[way].Add(bytes) }
+
+// Stats counts what a client holds and what it has copied.
+type Stats struct {
+	Arrays, Executables, Views int64
+	// Buffers counts shards, each once however many arrays and views share it,
+	// and Bytes adds up their sizes.
+	Buffers, Bytes int64
+	// The bytes copied each way since the client started.
+	HostToDevice, DeviceToHost, DeviceToDevice int64
 }
 
-func (e *explained) Error() string { return e.error.Error() + e.holders }
-func (e *explained) Unwrap() error { return e.error }
-
-// maxExplained is the number of arrays that an error lists.
-const maxExplained = 8
-
-// explain adds the largest live arrays to an error for lack of memory. The caller
-// holds no array's lock.
-func (c *Client) explain(err error) error {
-	if err == nil || !errors.Is(err, pjrt.ResourceExhausted) {
-		return err
+// Stats returns the current counts. It works after Close too.
+func (c *Client) Stats() Stats {
+	c.mu.Lock()
+	executables := len(c.executables)
+	c.mu.Unlock()
+	n := &c.counters
+	stats := Stats{
+		Arrays: n.arrays.Load(), Executables: int64(executables), Views: n.views.Load(),
+		HostToDevice:   n.moved[hostToDevice].Load(),
+		DeviceToHost:   n.moved[deviceToHost].Load(),
+		DeviceToDevice: n.moved[deviceToDevice].Load(),
 	}
-	if _, already := errors.AsType[*explained](err); already {
-		return err
-	}
-	type holder struct {
-		*Array
-		bytes int64
-	}
-	var holders []holder
-	seen := map[*storage]bool{}
-	for _, a := range c.LiveArrays() {
-		h := holder{Array: a}
-		a.mu.Lock()
-		for _, s := range a.shards {
-			if failed := s.launched.isDone() && !s.hasBuffer(); !seen[s] && s.ownership != foreign && !failed {
-				seen[s], h.bytes = true, h.bytes+s.size
-			}
-		}
-		a.mu.Unlock()
-		if h.bytes > 0 {
-			holders = append(holders, h)
+	for _, d := range c.devices {
+		for _, m := range d.memories {
+			t := m.ledger.Totals()
+			stats.Buffers, stats.Bytes = stats.Buffers+t.Shards, stats.Bytes+t.ShardBytes
 		}
 	}
-	slices.SortStableFunc(holders, func(a, b holder) int { return cmp.Compare(b.bytes, a.bytes) })
-	var text strings.Builder
-	for i, h := range holders[:min(len(holders), maxExplained)] {
-		if i == 0 {
-			fmt.Fprintf(&text, "\nThe largest of %d live arrays:", len(holders))
-		}
-		fmt.Fprintf(&text, "\n%12s  %s on %s", byteString(h.bytes), h.typeString(), h.sharding)
-		if h.origin != nil {
-			fmt.Fprintf(&text, ", made at %s", h.origin)
-		}
-	}
-	return &explained{err, text.String() + c.largestShared()}
+	return stats
 }
 
-func byteString(n int64) string {
-	if n < 1<<10 {
-		return fmt.Sprintf("%d B", n)
-	}
-	size, unit := float64(n)/(1<<10), 0
-	for ; size >= 1<<10; unit++ {
-		size /= 1 << 10
-	}
-	return fmt.Sprintf("%.1f %ciB", size, "KMGTPE"[unit])
+// PoolStats describes the host memory that all clients of the process share. It
+// backs large CPU arrays, host copies of arrays, and transfers.
+type PoolStats struct {
+	InUseBytes  int64
+	CachedBytes int64 // free, and kept a few seconds for reuse
+	CacheLimit  int64
 }
+
+// HostPool returns the pool's current size.
+func HostPool() PoolStats {
+	s := hostmem.ReadStats()
+	return PoolStats{InUseBytes: s.InUseBytes, CachedBytes: s.CachedBytes, CacheLimit: s.CacheLimit}
+}
+
+// TrimHostPool returns the pool's free memory to the system now.
+func TrimHostPool() { hostmem.Trim() }
+
+// Allocation is memory that is no array's shard, and counts in a device's
+// statistics, limit and heap profile all the same.
+type Allocation struct {
+	entry  entry
+	memory *Memory
+}
+
+// Account counts that many bytes as lying in m until the result is released. Kind
+// labels them in the heap profile. It works after the client is closed too.
+func (m *Memory) Account(kind string, bytes int64) (*Allocation, error) {
+	if kind == "" || bytes < 0 {
+		return nil, fault.Invalid("account: got %d bytes of the kind %q; want a size and a name", bytes, kind)
+	}
+	if err := m.device.checkAddressable("account"); err != nil {
+		return nil, err
+	}
+	a := &Allocation{entry: entry{Size: bytes, Kind: kind}, memory: m}
+	a.entry.MadeAt.Store(m.device.client.caller())
+	if !m.ledger.Add(&a.entry) {
+		return nil, m.device.client.explain(m.errOverLimit(bytes))
+	}
+	return a, nil
+}
+
+// Release stops counting the bytes. Releasing twice is harmless.
+func (a *Allocation) Release() { a.memory.ledger.Remove(&a.entry) }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+
+	"goarray/goarray/internal/fault"
 )
 
 // ReadRaw waits for an array that lies on one device, and fills data with its bytes
@@ -14,7 +16,7 @@ func (a *Array) ReadRaw(ctx context.Context, offset int64, data []byte) error {
 		return err
 	}
 	defer s.release()
-	a.client().transfer(deviceToHost, int64(len(data)))
+	a.client().countBytes(deviceToHost, int64(len(data)))
 	return s.readRaw(offset, data)
 }
 
@@ -36,19 +38,19 @@ func (a *Array) WriteRaw(ctx context.Context, offset int64, data []byte) error {
 			return a.client().explain(fmt.Errorf("write_raw: %w", err))
 		}
 	}
-	a.client().transfer(hostToDevice, int64(len(data)))
+	a.client().countBytes(hostToDevice, int64(len(data)))
 	return nil
 }
 
 // rawShard checks a raw copy, and returns a reference to the ready shard.
 func (a *Array) rawShard(ctx context.Context, op string, way direction, offset int64, data []byte) (*storage, error) {
-	if a.sharding.local != nil {
-		return nil, a.sharding.errNotAddressable(op)
+	if err := a.sharding.checkAddressable(op); err != nil {
+		return nil, err
 	}
 	if err := a.checkRaw(ctx, way, offset, data); err != nil {
 		return nil, fmt.Errorf("%s: %w", op, err)
 	}
-	shards, err := a.acquireStored(op, nil)
+	shards, err := a.acquire(op, storedShards, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -61,10 +63,10 @@ func (a *Array) rawShard(ctx context.Context, op string, way direction, offset i
 
 func (s spec) checkRaw(ctx context.Context, way direction, offset int64, data []byte) error {
 	if n := len(s.sharding.memories); n != 1 {
-		return refuse(ErrInvalid, "the array lies on %d devices; want one, such as a shard", n)
+		return fault.Invalid("the array lies on %d devices; want one, such as a shard", n)
 	}
-	if size := deviceBytes(s.dtype, s.layout.Shape); offset < 0 || offset > size-int64(len(data)) {
-		return refuse(ErrInvalid, "%d bytes at offset %d are not within the %d bytes of %s", len(data), offset, size, s.typeString())
+	if size := deviceBytes(s.dtype, s.geometry.Shape); offset < 0 || offset > size-int64(len(data)) {
+		return fault.Invalid("%d bytes at offset %d are not within the %d bytes of %s", len(data), offset, size, s.typeString())
 	}
 	return guardTransfer(ctx, way, true, s)
 }
@@ -86,38 +88,38 @@ func (s *storage) readRaw(offset int64, data []byte) error {
 
 // writeInPlace reports whether it could. A running program holds no reference to its
 // arguments, so it takes an idle device to be sure that none reads the shard.
-func (a *Array) writeInPlace(s *storage, offset int64, data []byte) bool {
-	places := s.memory.device.places
-	if !a.client().hostAddressable || !places.TryAcquire(maxLaunches) {
+func (a *Array) writeInPlace(s *storage, offset int64, data []byte) (written bool) {
+	c := a.client()
+	if !c.hostAddressable {
 		return false
 	}
-	defer places.Release(maxLaunches)
-	memory, err := s.bytes()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if err != nil || a.state != stateLive || a.shards[0] != s || !s.onlyUsers(2) || cmp.Or(s.backing, s).copies.Load() != 0 {
-		return false
-	}
-	copy(memory[offset:], data)
-	a.host.release()
-	a.host = nil
-	return true
+	c.scheduler.TryIdle(s.memory.device.index, func() {
+		memory, err := s.bytes()
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if err == nil && a.state == stateLive && a.shards[0] == s && s.onlyUsers(2) && cmp.Or(s.backing, s).copies.Load() == 0 {
+			copy(memory[offset:], data)
+			a.host.release()
+			a.host, written = nil, true
+		}
+	})
+	return written
 }
 
 // writeToCopy reports whether the array still had the shard, and now has the copy.
 func (a *Array) writeToCopy(ctx context.Context, s *storage, offset int64, data []byte) (bool, error) {
-	block, err := a.client().allocateMapped(s.size)
+	block, err := a.client().allocateMapped(s.Size)
 	if err != nil {
 		return false, err
 	}
 	defer block.Release()
-	if int64(len(data)) < s.size {
+	if int64(len(data)) < s.Size {
 		if err := s.readRaw(0, block.Bytes()); err != nil {
 			return false, err
 		}
 	}
 	copy(block.Bytes()[offset:], data)
-	changed, err := uploadRaw(s.memory, a.dtype, a.order.stored(a.layout.Shape), block.Bytes())
+	changed, err := uploadRaw(s.memory, a.dtype, a.order.stored(a.geometry.Shape), block.Bytes())
 	if err != nil {
 		return false, err
 	}
@@ -125,7 +127,7 @@ func (a *Array) writeToCopy(ctx context.Context, s *storage, offset int64, data 
 	if err := changed.wait(ctx); err != nil {
 		return false, err
 	}
-	changed.origin.Store(s.origin.Load())
+	changed.MadeAt.Store(s.MadeAt.Load())
 	return a.swapShard(s, changed, true), nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/sharding"
 )
 
@@ -41,10 +42,10 @@ func (c *Client) place() (*Sharding, bool) {
 // Sharding is a tiling of arrays over a list of devices, in one kind of memory.
 // It is immutable, and not tied to one shape: sizes need not divide.
 type Sharding struct {
-	memories []*Memory
-	local    *localPart // nil unless some are other processes'
-	hlo      *sharding.HLO
-	layouts  [32]atomic.Pointer[sharding.Layout] // recent ones, by a hash of the shape
+	memories   []*Memory
+	local      *localPart // nil unless some are other processes'
+	hlo        *sharding.HLO
+	geometries [32]atomic.Pointer[sharding.Layout] // recent ones, by a hash of the shape
 }
 
 // NewSharding tiles arrays over devices, which tiling numbers by their position
@@ -54,7 +55,7 @@ func NewSharding(devices []*Device, tiling *sharding.HLO, memoryKind string) (*S
 		return nil, err
 	}
 	if tiling == nil {
-		return nil, refuse(ErrInvalid, "sharding: the tiling is nil; want one such as sharding.Replicated()")
+		return nil, fault.Invalid("sharding: the tiling is nil; want one such as sharding.Replicated()")
 	}
 	s := &Sharding{hlo: tiling, memories: make([]*Memory, len(devices))}
 	for i, d := range devices {
@@ -64,7 +65,7 @@ func NewSharding(devices []*Device, tiling *sharding.HLO, memoryKind string) (*S
 		}
 	}
 	s.local = localPartOf(s.memories)
-	_, err := s.layout(make([]int64, max(tiling.Rank(), 0)))
+	_, err := s.geometryOf(make([]int64, max(tiling.Rank(), 0)))
 	if err != nil {
 		return nil, err
 	}
@@ -73,15 +74,15 @@ func NewSharding(devices []*Device, tiling *sharding.HLO, memoryKind string) (*S
 
 func checkDevices(op string, devices []*Device) error {
 	if len(devices) == 0 || slices.Contains(devices, nil) {
-		return refuse(ErrInvalid, "%s: the devices are %v; want at least one, and none nil", op, devices)
+		return fault.Invalid("%s: the devices are %v; want at least one, and none nil", op, devices)
 	}
 	seen := make(map[*Device]bool, len(devices))
 	for _, d := range devices {
 		if d.client != devices[0].client {
-			return refuse(ErrInvalid, "%s: %s and %s belong to different clients; want devices of one", op, devices[0], d)
+			return fault.Invalid("%s: %s and %s belong to different clients; want devices of one", op, devices[0], d)
 		}
 		if seen[d] {
-			return refuse(ErrInvalid, "%s: device %s appears twice; want distinct devices", op, d)
+			return fault.Invalid("%s: device %s appears twice; want distinct devices", op, d)
 		}
 		seen[d] = true
 	}
@@ -116,25 +117,25 @@ func (s *Sharding) String() string {
 
 func (s *Sharding) client() *Client { return s.memories[0].device.client }
 
-// layout returns where an array of the given shape lies. It does not keep shape.
-func (s *Sharding) layout(shape []int64) (*sharding.Layout, error) {
+// geometryOf returns where an array of the given shape lies. It does not keep shape.
+func (s *Sharding) geometryOf(shape []int64) (*sharding.Layout, error) {
 	hash := uint64(len(shape))
 	for _, n := range shape {
 		hash = (hash + uint64(n)) * 0x9E3779B97F4A7C15
 	}
-	recent := &s.layouts[hash>>32%uint64(len(s.layouts))]
+	recent := &s.geometries[hash>>32%uint64(len(s.geometries))]
 	if l := recent.Load(); l != nil && slices.Equal(l.Shape, shape) {
 		return l, nil
 	}
 	l, err := s.hlo.Place(slices.Clone(shape), len(s.memories))
 	if err != nil {
-		return nil, refuse(ErrInvalid, "%w", err)
+		return nil, fault.Invalid("%w", err)
 	}
 	recent.Store(l)
 	return l, nil
 }
 
-// positions maps each memory to its place in the device list.
+// positions maps each memory to its position in the device list.
 func (s *Sharding) positions() map[*Memory]int {
 	at := make(map[*Memory]int, len(s.memories))
 	for i, m := range s.memories {

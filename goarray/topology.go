@@ -7,7 +7,10 @@ import (
 	"maps"
 	"slices"
 
+	"goarray/goarray/internal/async"
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/hlo"
+	"goarray/goarray/internal/quirks"
 	"goarray/pjrt"
 )
 
@@ -27,16 +30,16 @@ func ask[T any](c *Client, op string, question func() (T, error)) (answer T, err
 // Description returns the plugin's names for the device, and its attributes, such
 // as a GPU's "compute_capability".
 func (d *Device) Description() (DeviceDescription, error) {
-	if d.remote {
-		return DeviceDescription{}, d.errRemote("device description")
+	if err := d.checkAddressable("device description"); err != nil {
+		return DeviceDescription{}, err
 	}
 	return ask(d.client, "device description", d.handle.Description)
 }
 
 // ID returns a number that is unique among the client's memories.
 func (m *Memory) ID() (int, error) {
-	if m.device.remote {
-		return 0, m.device.errRemote("memory id")
+	if err := m.device.checkAddressable("memory id"); err != nil {
+		return 0, err
 	}
 	return ask(m.device.client, "memory id", m.handle.ID)
 }
@@ -58,7 +61,7 @@ func lookup(devices []*Device, what string, want int, of func(*Device) int) (*De
 			return d, nil
 		}
 	}
-	return nil, refuse(ErrInvalid, "lookup: the client has no device with the %s %d; want one of %v", what, want, have)
+	return nil, fault.Invalid("lookup: the client has no device with the %s %d; want one of %v", what, want, have)
 }
 
 // DefaultDeviceAssignment returns the devices that the plugin would choose for a
@@ -67,7 +70,7 @@ func (c *Client) DefaultDeviceAssignment(replicas, partitions int) ([][]*Device,
 	return ask(c, "default device assignment", func() ([][]*Device, error) {
 		// XLA's plugins abort on a count of zero, and name devices that do not exist.
 		if replicas < 1 || partitions < 1 || replicas > len(c.pluginDevices())/partitions {
-			return nil, refuse(ErrInvalid, "asked for %d replicas of %d partitions; want positive counts that fit the client's %d devices",
+			return nil, fault.Invalid("asked for %d replicas of %d partitions; want positive counts that fit the client's %d devices",
 				replicas, partitions, len(c.pluginDevices()))
 		}
 		ids, err := c.handle.DefaultAssignment(replicas, partitions)
@@ -109,7 +112,7 @@ func (c *Client) lendTopology(done func() error) (lent lentTopology, err error) 
 		done()
 		return lent, err
 	}
-	if lent.close = done; c.hasOnlyOwnTopology() {
+	if lent.close = done; c.quirks.HasOnlyOwnTopology {
 		lent.compiler = c
 	}
 	return lent, nil
@@ -121,16 +124,16 @@ func (c *Client) lendTopology(done func() error) (lent lentTopology, err error) 
 func (c *Client) NewTopology(ctx context.Context, name string, options pjrt.NamedValues) (*Topology, error) {
 	options = maps.Clone(options)
 	return c.newTopology(ctx, "create topology", func() (lentTopology, error) {
-		if err := checkCreateOptions(options); err != nil {
+		if err := quirks.CheckCreateOptions(options); err != nil {
 			return lentTopology{}, err
 		}
 		made, err := c.plugin.NewTopology(name, options)
-		if !c.hasOnlyOwnTopology() || !errors.Is(err, pjrt.Unimplemented) {
+		if !c.quirks.HasOnlyOwnTopology || !errors.Is(err, pjrt.Unimplemented) {
 			return lentTopology{Topology: made, close: made.Destroy}, err
 		}
 		count, _ := options["cpu_device_count"].(int64)
 		if name != "" || len(options) != 1 || count == 0 {
-			return lentTopology{}, refuse(ErrInvalid, "got the name %q and the options %v; the CPU takes only the option cpu_device_count", name, options)
+			return lentTopology{}, fault.Invalid("got the name %q and the options %v; the CPU takes only the option cpu_device_count", name, options)
 		}
 		return c.standIn(int(count))
 	})
@@ -151,10 +154,10 @@ func (c *Client) DeserializeTopology(ctx context.Context, data []byte) (*Topolog
 	data = bytes.Clone(data)
 	return c.newTopology(ctx, "deserialize topology", func() (lentTopology, error) {
 		made, err := c.plugin.DeserializeTopology(data)
-		if err == nil || !c.hasOnlyOwnTopology() {
+		if err == nil || !c.quirks.HasOnlyOwnTopology {
 			return lentTopology{Topology: made, close: made.Destroy}, err
 		}
-		if count := hlo.CPUDeviceCount(data); checkCPUDevices(count) == nil {
+		if count := hlo.CPUDeviceCount(data); quirks.CheckCPUDevices(count) == nil {
 			lent, err := c.standIn(count)
 			if err != nil {
 				return lent, err
@@ -164,7 +167,7 @@ func (c *Client) DeserializeTopology(ctx context.Context, data []byte) (*Topolog
 			}
 			lent.close()
 		}
-		return lentTopology{}, refuse(ErrInvalid, "the data is not a topology of this kind of processor, the only one that the CPU plugin compiles for")
+		return lentTopology{}, fault.Invalid("the data is not a topology of this kind of processor, the only one that the CPU plugin compiles for")
 	})
 }
 
@@ -180,7 +183,7 @@ func (c *Client) newTopology(ctx context.Context, op string, open func() (lentTo
 
 // withTopology runs use off the caller's goroutine, since it may take long.
 func withTopology[T any](ctx context.Context, t *Topology, op string, use func(lentTopology) (T, error)) (T, error) {
-	return abandonable(ctx, func() (T, error) {
+	return async.Abandonable(ctx, func() (T, error) {
 		return ask(t.client, op, func() (answer T, err error) {
 			lent, err := t.open()
 			if err != nil {
@@ -204,7 +207,7 @@ func (t *Topology) Compile(ctx context.Context, code []byte, o CompileOptions) (
 	code, o = bytes.Clone(code), c.settle(o)
 	return withTopology(ctx, t, "compile for a topology", func(lent lentTopology) ([]byte, error) {
 		if o.Devices != nil {
-			return nil, refuse(ErrInvalid, "got the devices %v; want none, and the counts of replicas and partitions", o.Devices)
+			return nil, fault.Invalid("got the devices %v; want none, and the counts of replicas and partitions", o.Devices)
 		}
 		r, err := c.newRequest(code, o)
 		if err != nil {
@@ -212,7 +215,7 @@ func (t *Topology) Compile(ctx context.Context, code []byte, o CompileOptions) (
 		}
 		need := r.signature.Replicas * r.signature.Partitions
 		if need < 1 || need > len(described) {
-			return nil, refuse(ErrInvalid, "the program needs %d devices (%d replicas of %d partitions), but the topology has %d",
+			return nil, fault.Invalid("the program needs %d devices (%d replicas of %d partitions), but the topology has %d",
 				need, r.signature.Replicas, r.signature.Partitions, len(described))
 		}
 		if lent.compiler != nil {
@@ -246,6 +249,6 @@ func (c *Client) compileAhead(t pjrt.Topology, r *request, source []byte) ([]byt
 	}
 	// The header has no summary, so loading asks the plugin, which then has devices.
 	return executableHeader{
-		Signature: r.signature, Plugin: c.pluginBuild(), DeviceIDs: r.options.DeviceIDs, origin: origin{Source: source, Flags: r.flags},
+		Signature: r.signature, Plugin: c.quirks.Build, DeviceIDs: r.options.DeviceIDs, provenance: provenance{Source: source, Flags: r.flags},
 	}.seal(code)
 }

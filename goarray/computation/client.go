@@ -11,6 +11,7 @@ import (
 
 	"goarray/goarray"
 	"goarray/goarray/internal/cenv"
+	"goarray/goarray/internal/fault"
 	"goarray/pjrt"
 )
 
@@ -80,11 +81,11 @@ func Open(ctx context.Context, runtime goarray.ClientOptions, o Options) (*Clien
 func New(runtime *goarray.Client, o Options) (*Client, error) {
 	switch {
 	case runtime == nil:
-		return nil, invalid("computation client: the runtime client is nil; want one from goarray.NewClient")
+		return nil, fault.Invalid("computation client: the runtime client is nil; want one from goarray.NewClient")
 	case runtime.IsClosed():
-		return nil, refuse(goarray.ErrClosed, "computation client: the runtime client has been closed")
+		return nil, fault.Refuse(goarray.ErrClosed, "computation client: the runtime client has been closed")
 	case o.ReplicaTimeout < 0:
-		return nil, invalid("computation client: the replica timeout is %v; want a positive one", o.ReplicaTimeout)
+		return nil, fault.Invalid("computation client: the replica timeout is %v; want a positive one", o.ReplicaTimeout)
 	}
 	o.ReplicaTimeout = cmp.Or(o.ReplicaTimeout, DefaultReplicaTimeout)
 	c := &Client{runtime: runtime, options: o, names: map[*goarray.Device]string{}, byName: map[string]*goarray.Device{}}
@@ -158,16 +159,16 @@ func (c *Client) Device(name string) (*goarray.Device, error) {
 		want += " to " + c.names[c.all[n-1]]
 	}
 	if name == SPMDDevice {
-		return nil, invalid("%s is the virtual device; want a real one: %s", name, want)
+		return nil, fault.Invalid("%s is the virtual device; want a real one: %s", name, want)
 	}
-	return nil, invalid("there is no device %q; want %s", name, want)
+	return nil, fault.Invalid("there is no device %q; want %s", name, want)
 }
 
 // localDevice is Device for one that this process can use. "" is the default device.
 func (c *Client) localDevice(name string) (*goarray.Device, error) {
 	d, err := c.Device(cmp.Or(name, c.DefaultDevice()))
 	if err == nil && !d.IsAddressable() {
-		return nil, invalid("%s belongs to process %d; want one of this process's: %v", name, d.ProcessIndex(), c.LocalDevices())
+		return nil, fault.Invalid("%s belongs to process %d; want one of this process's: %v", name, d.ProcessIndex(), c.LocalDevices())
 	}
 	return d, err
 }
@@ -180,7 +181,7 @@ func (c *Client) distinct(names []string) (devices []*goarray.Device, err error)
 			return nil, err
 		}
 		if slices.Contains(names[:i], name) {
-			return nil, invalid("%s is listed twice; want distinct devices", name)
+			return nil, fault.Invalid("%s is listed twice; want distinct devices", name)
 		}
 		devices = append(devices, d)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"goarray/goarray"
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/program"
 )
 
@@ -92,7 +93,7 @@ func (p *Computation) Delete() {
 	p.executable.Delete()
 }
 
-var errDeletedComputation = refuse(goarray.ErrDeleted, "the computation has been deleted")
+var errDeletedComputation = fault.Refuse(goarray.ErrDeleted, "the computation has been deleted")
 
 // on returns a program for one device, loaded on d. It does not compile it again.
 func (p *Computation) on(ctx context.Context, d *goarray.Device) (*goarray.Executable, error) {
@@ -162,7 +163,7 @@ func (c *Client) compile(ctx context.Context, in Instance) (*Computation, error)
 	sharded, guessed := in.Sharded || virtual, false
 	switch {
 	case !sharded && in.AutoSPMD != nil:
-		return nil, invalid("automatic partitioning is set for a replicated program; want a sharded one")
+		return nil, fault.Invalid("automatic partitioning is set for a replicated program; want a sharded one")
 	case !sharded:
 		names := in.Devices
 		if len(names) == 0 {
@@ -178,7 +179,7 @@ func (c *Client) compile(ctx context.Context, in Instance) (*Computation, error)
 		}
 		o.Replicas, o.Partitions = len(names), 1
 	case !virtual && len(in.Devices) > 0 && !slices.Equal(in.Devices, c.AllDevices()):
-		return nil, invalid("a sharded program is given %v; want no devices, or all in their order", in.Devices)
+		return nil, fault.Invalid("a sharded program is given %v; want no devices, or all in their order", in.Devices)
 	default:
 		o.Devices, o.Replicas, o.Partitions = c.all, 1, len(c.all)
 		if in.ReplicateResults {
@@ -239,7 +240,7 @@ func (c *Client) Deserialize(ctx context.Context, data []byte, devices ...string
 	replicas, partitions := e.Counts()
 	if (virtual || partitions > 1) && (replicas > 1 || !slices.Equal(e.Devices(), c.all)) {
 		e.Delete()
-		return nil, invalid("the program has %d replicas of %d partitions, on %v; want a sharded one to have one replica, on all devices in their order",
+		return nil, fault.Invalid("the program has %d replicas of %d partitions, on %v; want a sharded one to have one replica, on all devices in their order",
 			replicas, partitions, c.namesOf(e.Devices()))
 	}
 	return c.newComputation(e, virtual, false), nil

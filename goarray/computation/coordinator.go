@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"goarray/goarray/group"
+	"goarray/goarray/internal/fault"
 )
 
 // Coordinator is a process's part in a job, as distributed.Join returns it. It is an
@@ -36,9 +37,9 @@ func (c *Client) InitializeCoordinator(job Coordinator) error {
 	defer c.mu.Unlock()
 	switch {
 	case job == nil:
-		return invalid("initialize coordinator: the job is nil; want one from distributed.Join")
+		return fault.Invalid("initialize coordinator: the job is nil; want one from distributed.Join")
 	case inherited || c.coordinator != nil:
-		return invalid("initialize coordinator: the client has a coordinator already; want it initialized once")
+		return fault.Invalid("initialize coordinator: the client has a coordinator already; want it initialized once")
 	}
 	c.coordinator = job
 	return nil

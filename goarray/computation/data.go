@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"goarray/goarray"
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/sharding"
 )
 
@@ -53,17 +54,17 @@ func (c *Client) own(a *goarray.Array, tiling *sharding.HLO) *Data {
 func (c *Client) placement(device string, tiling *sharding.HLO) (goarray.Placement, error) {
 	switch {
 	case tiling == nil && device == SPMDDevice:
-		return nil, invalid("data on %s has no sharding; want one, or a real device", SPMDDevice)
+		return nil, fault.Invalid("data on %s has no sharding; want one, or a real device", SPMDDevice)
 	case tiling == nil:
 		return c.localDevice(device)
 	case device != "" && device != SPMDDevice:
-		return nil, invalid("data on %s has the sharding %s; want sharded data on %s", device, tiling, SPMDDevice)
+		return nil, fault.Invalid("data on %s has the sharding %s; want sharded data on %s", device, tiling, SPMDDevice)
 	}
 	switch tiling.Kind() {
 	case sharding.KindMaximal:
 		ordinal := tiling.TileDevices()[0]
 		if ordinal >= len(c.all) {
-			return nil, invalid("the sharding is %s; want a device below %d", tiling, len(c.all))
+			return nil, fault.Invalid("the sharding is %s; want a device below %d", tiling, len(c.all))
 		}
 		return c.localDevice(c.names[c.all[ordinal]])
 	case sharding.KindManual, sharding.KindUnknown:
@@ -80,14 +81,14 @@ func (c *Client) Placeholder(device string, d goarray.DType, shape []int64, tili
 		return nil, err
 	}
 	if !d.Valid() {
-		return nil, refuse(goarray.ErrType, "the dtype is %s; want one of package dtype's", d)
+		return nil, fault.Mistyped("the dtype is %s; want one of package dtype's", d)
 	}
 	tiles, devices := sharding.Replicated(), 1
 	if s, ok := to.(*goarray.Sharding); ok {
 		tiles, devices = s.Tiling(), s.NumDevices()
 	}
 	if _, err := tiles.Place(shape, devices); err != nil {
-		return nil, invalid("%v", err)
+		return nil, fault.Invalid("%v", err)
 	}
 	if device = cmp.Or(device, c.DefaultDevice()); tiling != nil {
 		device = SPMDDevice
@@ -101,14 +102,14 @@ func (c *Client) Placeholder(device string, d goarray.DType, shape []int64, tili
 func (c *Client) FromArray(a *goarray.Array) (_ *Data, err error) {
 	defer within("data from array", &err)
 	if a == nil || a.Client() != c.runtime {
-		return nil, invalid("got %v; want an array of this client's runtime", a)
+		return nil, fault.Invalid("got %v; want an array of this client's runtime", a)
 	}
 	devices, tiling := a.Sharding().Devices(), a.Sharding().Tiling()
 	switch {
 	case len(devices) == 1:
 		tiling = nil
 	case len(devices) != len(c.all):
-		return nil, invalid("the array lies on %v; want one device, or all %d", c.namesOf(devices), len(c.all))
+		return nil, fault.Invalid("the array lies on %v; want one device, or all %d", c.namesOf(devices), len(c.all))
 	case tiling.Kind() != sharding.KindTiled:
 		tiling = sharding.Replicated()
 	case !slices.Equal(devices, c.all):
@@ -168,16 +169,16 @@ func (d *Data) String() string {
 // value returns the array of c's data, which stays the data's own, and its tiling.
 func (c *Client) value(d *Data) (*goarray.Array, *sharding.HLO, error) {
 	if d == nil || d.client != c {
-		return nil, nil, invalid("got %v; want data of this computation client", d)
+		return nil, nil, fault.Invalid("got %v; want data of this computation client", d)
 	}
 	d.mu.Lock()
 	a, tiling, deleted := d.array, d.tiling, d.deleted
 	d.mu.Unlock()
 	switch {
 	case deleted:
-		return nil, nil, refuse(goarray.ErrDeleted, "the data %s has been deleted", d)
+		return nil, nil, fault.Refuse(goarray.ErrDeleted, "the data %s has been deleted", d)
 	case a == nil:
-		return nil, nil, invalid("the data %s is a placeholder; assign it a value first", d)
+		return nil, nil, fault.Invalid("the data %s is a placeholder; assign it a value first", d)
 	}
 	return a, tiling, nil
 }
@@ -191,16 +192,16 @@ func (d *Data) Assign(other *Data) (err error) {
 		return err
 	}
 	if d.dtype != other.dtype || !slices.Equal(d.shape, other.shape) {
-		return refuse(goarray.ErrType, "got %s for %s; want the same dtype and shape", other, d)
+		return fault.Mistyped("got %s for %s; want the same dtype and shape", other, d)
 	}
 	if d.device != other.device || tiling != nil && !d.accepts(tiling) {
-		return invalid("got %s for %s; want the same device and sharding", other, d)
+		return fault.Invalid("got %s for %s; want the same device and sharding", other, d)
 	}
 	if a, err = a.Clone(); err != nil {
 		return err
 	}
 	if !d.replace(a, tiling) {
-		return refuse(goarray.ErrDeleted, "the data %s has been deleted", d)
+		return fault.Refuse(goarray.ErrDeleted, "the data %s has been deleted", d)
 	}
 	return nil
 }
@@ -253,7 +254,7 @@ func (d *Data) Array() (_ *goarray.Array, err error) {
 func (c *Client) whole(d *Data) (*goarray.Array, error) {
 	a, tiling, err := c.value(d)
 	if err == nil && isKind(tiling, sharding.KindManual) {
-		return nil, invalid("the data %s has a value for each replica; want one value, such as a shard of it", d)
+		return nil, fault.Invalid("the data %s has a value for each replica; want one value, such as a shard of it", d)
 	}
 	return a, err
 }
@@ -274,7 +275,7 @@ func (d *Data) UnsafePointer(ctx context.Context) (_ uintptr, err error) {
 func (d *Data) OnReady(callback func(error)) (err error) {
 	defer within("on ready", &err)
 	if callback == nil {
-		return invalid("the callback is nil; want a function")
+		return fault.Invalid("the callback is nil; want a function")
 	}
 	a, _, err := d.client.value(d)
 	if err != nil {

@@ -2,24 +2,7 @@ package computation
 
 import (
 	"fmt"
-
-	"goarray/goarray"
 )
-
-// refusal matches one of the runtime's kinds of error, and has a text of its own.
-type refusal struct {
-	kind error
-	text string
-}
-
-func (r *refusal) Error() string { return r.text }
-func (r *refusal) Unwrap() error { return r.kind }
-
-func refuse(kind error, format string, args ...any) error {
-	return &refusal{kind, fmt.Sprintf(format, args...)}
-}
-
-func invalid(format string, args ...any) error { return refuse(goarray.ErrInvalid, format, args...) }
 
 // within puts the name of an operation before an error, if there is one.
 func within(op string, err *error) {

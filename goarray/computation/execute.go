@@ -8,17 +8,18 @@ import (
 
 	"goarray/goarray"
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/sharding"
 )
 
 func (c *Client) checkCall(p *Computation, args []*Data) error {
 	switch {
 	case p == nil || p.client != c:
-		return invalid("the computation is not one of this computation client's; want one from its Compile or Deserialize")
+		return fault.Invalid("the computation is not one of this computation client's; want one from its Compile or Deserialize")
 	case p.executable.IsDeleted():
 		return errDeletedComputation
 	case len(args) != len(p.parameters):
-		return refuse(goarray.ErrType, "got %d arguments; the program takes %d", len(args), len(p.parameters))
+		return fault.Mistyped("got %d arguments; the program takes %d", len(args), len(p.parameters))
 	}
 	return nil
 }
@@ -36,7 +37,7 @@ func (c *Client) Execute(ctx context.Context, p *Computation, args []*Data, devi
 		return nil, err
 	}
 	if !p.replicated && len(p.devices) > 1 {
-		return nil, invalid("the program is partitioned over %d devices; execute it replicated", len(p.devices))
+		return nil, fault.Invalid("the program is partitioned over %d devices; execute it replicated", len(p.devices))
 	}
 	arrays := make([]*goarray.Array, len(args))
 	for i, arg := range args {
@@ -52,7 +53,7 @@ func (c *Client) Execute(ctx context.Context, p *Computation, args []*Data, devi
 		return nil, err
 	}
 	if i := slices.IndexFunc(args, func(arg *Data) bool { return arg.device != device }); i >= 0 {
-		return nil, invalid("argument %d is on %s; want it on %s, where the program runs", i, args[i].device, device)
+		return nil, fault.Invalid("argument %d is on %s; want it on %s, where the program runs", i, args[i].device, device)
 	}
 	op := &operation{name: "ExecuteComputation", metric: MetricExecute, begin: begin, devices: []*goarray.Device{d}}
 	if p.eager {
@@ -110,9 +111,9 @@ func (c *Client) ExecuteReplicated(ctx context.Context, p *Computation, args []*
 		case err != nil:
 			return nil, fmt.Errorf("argument %d: %w", i, err)
 		case tiling == nil:
-			return nil, invalid("argument %d is %s; want sharded data, on %s", i, arg, SPMDDevice)
+			return nil, fault.Invalid("argument %d is %s; want sharded data, on %s", i, arg, SPMDDevice)
 		case !p.sharded && !p.runsOn(a.Sharding().Devices()):
-			return nil, invalid("argument %d has shards on %v; want them on %v, where the replicas run, wrapped under %s",
+			return nil, fault.Invalid("argument %d has shards on %v; want them on %v, where the replicas run, wrapped under %s",
 				i, c.namesOf(a.Sharding().Devices()), p.Devices(), manual)
 		}
 	}
@@ -217,7 +218,7 @@ func stack(a *goarray.Array, port goarray.Port) (*goarray.Array, error) {
 		return nil, err
 	}
 	if !layout.Even() {
-		return nil, invalid("the shards of %s differ in shape; want %v for each replica", a, replicaShape(port))
+		return nil, fault.Invalid("the shards of %s differ in shape; want %v for each replica", a, replicaShape(port))
 	}
 	if err := checkReplica(a.DType(), layout.Padded, port); err != nil {
 		return nil, err
@@ -227,7 +228,7 @@ func stack(a *goarray.Array, port goarray.Port) (*goarray.Array, error) {
 
 func checkReplica(d goarray.DType, shape []int64, port goarray.Port) error {
 	if d != port.DType && (d != dtype.Bool || port.DType != dtype.Token) || !slices.Equal(shape, replicaShape(port)) {
-		return refuse(goarray.ErrType, "a replica gets %s%v; the program takes %s%v", d, shape, port.DType, replicaShape(port))
+		return fault.Mistyped("a replica gets %s%v; the program takes %s%v", d, shape, port.DType, replicaShape(port))
 	}
 	return nil
 }
@@ -248,7 +249,7 @@ func (p *Computation) checkDonors(arrays []*goarray.Array) (err error) {
 	}
 	p.eachDonor(func(i int) {
 		if uses[arrays[i]] > 1 {
-			err = invalid("argument %d is donated and also passed as another; want other data for one of them", i)
+			err = fault.Invalid("argument %d is donated and also passed as another; want other data for one of them", i)
 		}
 	})
 	return err

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"text/tabwriter"
 	"time"
+
+	"goarray/goarray/internal/fault"
 )
 
 // The counters that a client keeps.
@@ -90,16 +92,16 @@ func (m *Metrics) Add(name string, n int64) {
 func (m *Metrics) AddSample(name string, unit Unit, value float64) error {
 	switch {
 	case unit != Number && unit != Seconds && unit != Bytes:
-		return invalid("add sample: the unit is %q; want %q, %q or none", unit, Seconds, Bytes)
+		return fault.Invalid("add sample: the unit is %q; want %q, %q or none", unit, Seconds, Bytes)
 	case math.IsNaN(value) || math.IsInf(value, 0):
-		return invalid("add sample: the value for %s is %v; want a finite number", name, value)
+		return fault.Invalid("add sample: the value for %s is %v; want a finite number", name, value)
 	}
 	have, own := ownUnits[name]
 	if !own || have == unit {
 		have = m.sample(name, unit, value)
 	}
 	if have != unit {
-		return invalid("add sample: the unit is %q; want %q, which %s has", unit, have, name)
+		return fault.Invalid("add sample: the unit is %q; want %q, which %s has", unit, have, name)
 	}
 	return nil
 }

@@ -6,12 +6,12 @@ package computation
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	"goarray/goarray"
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/fault"
 	"goarray/pjrt"
 )
 
@@ -34,7 +34,7 @@ type seat struct {
 func (p *Computation) join(ctx context.Context, op *operation, arrays []*goarray.Array) ([]*goarray.Array, error) {
 	d := op.devices[0]
 	if !slices.Contains(p.devices, d) {
-		return nil, invalid("the program has no replica on %s; want one of %v", p.client.names[d], p.Devices())
+		return nil, fault.Invalid("the program has no replica on %s; want one of %v", p.client.names[d], p.Devices())
 	}
 	s, results, err := p.newSeat(d, arrays)
 	if err != nil {
@@ -120,9 +120,9 @@ func (p *Computation) expire(r *round) {
 	}
 	p.mu.Unlock()
 	if at >= 0 {
-		r.end(&pjrt.Error{Code: pjrt.DeadlineExceeded, Message: fmt.Sprintf(
+		r.end(fault.Status(pjrt.DeadlineExceeded,
 			"execute: the replicas on %v were not started within %v; start each, or compile the program for one device",
-			p.client.namesOf(p.missing(r)), p.client.options.ReplicaTimeout)})
+			p.client.namesOf(p.missing(r)), p.client.options.ReplicaTimeout))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"goarray/goarray"
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/sharding"
 )
 
@@ -48,7 +49,7 @@ func (c *Client) Shard(d *Data, index int) (_ *Data, err error) {
 	}
 	positions := localPositions(a)
 	if index < 0 || index >= len(positions) {
-		return nil, invalid("the index is %d; want 0 to %d", index, len(positions)-1)
+		return nil, fault.Invalid("the index is %d; want 0 to %d", index, len(positions)-1)
 	}
 	return c.shardAt(a, positions[index])
 }
@@ -62,7 +63,7 @@ func (c *Client) WrapShards(shards []*Data, shape []int64, tiling *sharding.HLO)
 
 func (c *Client) wrap(shards []*Data, shape []int64, tiling *sharding.HLO) (*Data, error) {
 	if len(shards) == 0 {
-		return nil, invalid("got no shards; want one for each of %v", c.LocalDevices())
+		return nil, fault.Invalid("got no shards; want one for each of %v", c.LocalDevices())
 	}
 	to, err := c.placement(SPMDDevice, tiling)
 	if err != nil {
@@ -91,7 +92,7 @@ func (c *Client) wrap(shards []*Data, shape []int64, tiling *sharding.HLO) (*Dat
 func (c *Client) onRealDevice(d *Data) (*goarray.Array, error) {
 	a, tiling, err := c.value(d)
 	if err == nil && tiling != nil {
-		return nil, invalid("the data %s is sharded; want data on a real device, such as a shard of it", d)
+		return nil, fault.Invalid("the data %s is sharded; want data on a real device, such as a shard of it", d)
 	}
 	return a, err
 }
@@ -139,7 +140,7 @@ func (c *Client) gather(ctx context.Context, a *goarray.Array) (*goarray.Array, 
 func (c *Client) Reshard(ctx context.Context, data []*Data, tilings []*sharding.HLO) (_ []*Data, err error) {
 	defer c.call("ReshardData", "reshard", &err)()
 	if len(data) != len(tilings) {
-		return nil, invalid("got %d values and %d shardings; want one for each", len(data), len(tilings))
+		return nil, fault.Invalid("got %d values and %d shardings; want one for each", len(data), len(tilings))
 	}
 	transfers := make([]goarray.Transfer, len(data))
 	for i, d := range data {
@@ -159,10 +160,10 @@ func (c *Client) resharding(d *Data, tiling *sharding.HLO) (t goarray.Transfer, 
 		return t, err
 	}
 	if d.device != SPMDDevice {
-		return t, invalid("the data %s is not sharded; want data on %s", d, SPMDDevice)
+		return t, fault.Invalid("the data %s is not sharded; want data on %s", d, SPMDDevice)
 	}
 	if tiling == nil || isKind(tiling, sharding.KindUnknown) || isKind(tiling, sharding.KindManual) {
-		return t, invalid("the new sharding is %v; want a replicated, maximal or tiled one", tiling)
+		return t, fault.Invalid("the new sharding is %v; want a replicated, maximal or tiled one", tiling)
 	}
 	t.To, err = c.placement(SPMDDevice, tiling)
 	return t, err

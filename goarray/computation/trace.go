@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/tensorfile"
 )
 
@@ -101,7 +102,7 @@ func (c *Client) StartTrace() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.on.Swap(true) {
-		return invalid("start trace: a trace is being recorded; stop it first")
+		return fault.Invalid("start trace: a trace is being recorded; stop it first")
 	}
 	return nil
 }
@@ -116,7 +117,7 @@ func (c *Client) StopTrace(path string) (err error) {
 	on, spans, dropped := t.on.Load(), slices.Clone(t.spans), t.dropped
 	t.mu.Unlock()
 	if !on {
-		return invalid("no trace is being recorded; start one first")
+		return fault.Invalid("no trace is being recorded; start one first")
 	}
 	if path != "" {
 		text, err := json.Marshal(map[string]any{

@@ -13,7 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"goarray/goarray/group"
-	"goarray/goarray/internal/mailbox"
+	"goarray/goarray/internal/fault"
 	"goarray/pjrt"
 )
 
@@ -54,9 +54,9 @@ func (j *Job) Barrier(ctx context.Context, name string, among ...int) error {
 	j.mu.Unlock()
 	if number, message, failed := strings.Cut(outcome, " "); failed {
 		code, _ := strconv.Atoi(number)
-		err = mailbox.Errorf(pjrt.Code(code), "%s", message)
+		err = fault.Status(pjrt.Code(code), "%s", message)
 	}
-	return mailbox.Explain(err, "barrier %q", name)
+	return fault.Explain(err, "barrier %q", name)
 }
 
 // barrier is one use of a barrier.

@@ -16,8 +16,8 @@ import (
 
 	"goarray/goarray/group"
 	"goarray/goarray/internal/cenv"
-	"goarray/goarray/internal/guard"
-	"goarray/goarray/internal/mailbox"
+	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/handshake"
 	"goarray/pjrt"
 )
 
@@ -32,7 +32,7 @@ type embedded struct {
 }
 
 // startEmbedded calls died when the child has ended, for whatever reason.
-func startEmbedded(ctx context.Context, executable, address string, g guard.Guard, died func(error)) (*embedded, error) {
+func startEmbedded(ctx context.Context, executable, address string, g handshake.Gate, died func(error)) (*embedded, error) {
 	temporary := cenv.Get("TMPDIR")
 	if strings.Contains(temporary, "\n") { // the child names its folder in one line, and we remove what it names
 		return nil, group.Invalid("TMPDIR is %q; want a path without a line break", temporary)
@@ -53,7 +53,7 @@ func startEmbedded(ctx context.Context, executable, address string, g guard.Guar
 	}
 	if err != nil {
 		listener.Close()
-		return nil, mailbox.Errorf(pjrt.FailedPrecondition, "cannot start etcd: %v; build it from goarray/distributed/etcd "+
+		return nil, fault.Status(pjrt.FailedPrecondition, "cannot start etcd: %v; build it from goarray/distributed/etcd "+
 			"and set GOARRAY_ETCD to its path, or give an etcd:// address", err)
 	}
 	e.input = input
@@ -68,14 +68,14 @@ func startEmbedded(ctx context.Context, executable, address string, g guard.Guar
 		if listener.Close(); ours {
 			os.RemoveAll(folder) // a child that was killed could not
 		}
-		died(mailbox.Errorf(pjrt.Unavailable, "the etcd of process 0 has ended (%v) %s", outcome, bytes.TrimSpace(complaints.Bytes())))
+		died(fault.Status(pjrt.Unavailable, "the etcd of process 0 has ended (%v) %s", outcome, bytes.TrimSpace(complaints.Bytes())))
 		close(e.ended)
 	}()
 	select {
 	case folder := <-ready:
 		e.folder, err = os.Open(folder)
 	case <-ctx.Done():
-		err = mailbox.Explain(context.Cause(ctx), "starting %s", executable)
+		err = fault.Explain(context.Cause(ctx), "starting %s", executable)
 	}
 	if err != nil {
 		e.stop()
@@ -85,7 +85,7 @@ func startEmbedded(ctx context.Context, executable, address string, g guard.Guar
 	return e, nil
 }
 
-func (e *embedded) serve(g guard.Guard) {
+func (e *embedded) serve(g handshake.Gate) {
 	// A socket's path has at most 107 bytes, whatever the length of TMPDIR.
 	socket := fmt.Sprintf("/proc/self/fd/%d/client:0", e.folder.Fd())
 	for {

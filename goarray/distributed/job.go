@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 
 	"goarray/goarray/group"
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/mailbox"
 	"goarray/pjrt"
 )
@@ -113,9 +114,9 @@ func (j *Job) etcdError(ctx context.Context, err error) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case errors.Is(err, rpctypes.ErrAuthFailed), errors.Is(err, rpctypes.ErrUserEmpty), errors.Is(err, rpctypes.ErrPermissionDenied):
-		return mailbox.Errorf(pjrt.Unauthenticated, "%v; give a user who may write under goarray/, as in etcd://user:password@host:port", err)
+		return fault.Status(pjrt.Unauthenticated, "%v; give a user who may write under goarray/, as in etcd://user:password@host:port", err)
 	}
-	return mailbox.Errorf(pjrt.Unavailable, "%s: %v", j.coordinator, err)
+	return fault.Status(pjrt.Unavailable, "%s: %v", j.coordinator, err)
 }
 
 // Close leaves the job, once what this process has sent has been received. A
@@ -127,7 +128,7 @@ func (j *Job) Close(ctx context.Context) (err error) {
 		defer j.dismantle()
 		ctx, cancel := j.Bound(ctx)
 		defer cancel()
-		if err = mailbox.Explain(j.depart(ctx), "shutdown"); j.Err() != nil {
+		if err = fault.Explain(j.depart(ctx), "shutdown"); j.Err() != nil {
 			err = nil // those who waited have been told
 		} else if err != nil {
 			j.announce(describe(err))
@@ -137,9 +138,9 @@ func (j *Job) Close(ctx context.Context) (err error) {
 }
 
 func (j *Job) depart(ctx context.Context) error {
-	j.close(mailbox.Errorf(pjrt.Unavailable, "process %d has left the job", j.ProcessIndex()))
+	j.close(fault.Status(pjrt.Unavailable, "process %d has left the job", j.ProcessIndex()))
 	if err := j.await(ctx, func() bool { return j.sends == 0 }); err != nil {
-		return mailbox.Explain(err, "waiting for sends to be received")
+		return fault.Explain(err, "waiting for sends to be received")
 	}
 	j.drain()
 	if _, err := j.create(ctx, j.ownKey(stateLeft), ""); err != nil || j.embedded == nil {
@@ -148,7 +149,7 @@ func (j *Job) depart(ctx context.Context) error {
 	if err := j.await(ctx, func() bool { return len(j.others()) == 0 }); err != nil {
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		return mailbox.Explain(err, "waiting for %s to finish", processes(j.others()))
+		return fault.Explain(err, "waiting for %s to finish", processes(j.others()))
 	}
 	return nil
 }
@@ -166,12 +167,12 @@ func (j *Job) announce(reason string) {
 		defer cancel()
 		j.create(ctx, j.stateKey(stateAborted), text)
 	}
-	j.fail(mailbox.Errorf(pjrt.Aborted, "%s", text))
+	j.fail(fault.Status(pjrt.Aborted, "%s", text))
 }
 
 // dismantle frees whatever joining has made.
 func (j *Job) dismantle() {
-	j.fail(mailbox.Errorf(pjrt.FailedPrecondition, "the job has been shut down"))
+	j.fail(fault.Status(pjrt.FailedPrecondition, "the job has been shut down"))
 	defer time.AfterFunc(linger, j.end).Stop()
 	if j.embedded != nil && j.registered { // so that they learn why, and not only that etcd has gone
 		j.await(j.life, func() bool { return len(j.others()) == 0 })

@@ -19,8 +19,8 @@ import (
 	"google.golang.org/grpc"
 
 	"goarray/goarray/group"
-	"goarray/goarray/internal/guard"
-	"goarray/goarray/internal/mailbox"
+	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/handshake"
 	"goarray/pjrt"
 )
 
@@ -50,11 +50,11 @@ type charter struct {
 // that has left a job can join the next at that address before the others have.
 func Join(ctx context.Context, o Options) (*Job, error) {
 	if err := o.settle(); err != nil {
-		return nil, mailbox.Explain(err, "initialize")
+		return nil, fault.Explain(err, "initialize")
 	}
 	at, err := parseCoordinator(o.Coordinator)
 	if err != nil {
-		return nil, mailbox.Explain(err, "initialize")
+		return nil, fault.Explain(err, "initialize")
 	}
 	if _, bounded := ctx.Deadline(); !bounded {
 		var cancel context.CancelFunc
@@ -76,12 +76,12 @@ func Join(ctx context.Context, o Options) (*Job, error) {
 			}
 		}
 		if earlier != nil && !j.registered && ctx.Err() == context.DeadlineExceeded {
-			err = mailbox.Errorf(pjrt.DeadlineExceeded, "waiting for process 0 to start a job (%s): timed out after %v",
+			err = fault.Status(pjrt.DeadlineExceeded, "waiting for process 0 to start a job (%s): timed out after %v",
 				describe(earlier), time.Since(begin).Round(10*time.Millisecond))
 		} else if early {
 			err = context.Cause(ctx)
 		}
-		return nil, mailbox.Explain(err, "initialize")
+		return nil, fault.Explain(err, "initialize")
 	}
 }
 
@@ -100,7 +100,7 @@ func (j *Job) join(ctx context.Context) (err error) {
 	if o.ProcessIndex == 0 && !j.coordinator.external {
 		host, port, _ := net.SplitHostPort(o.Coordinator)
 		address := net.JoinHostPort(cmp.Or(o.ListenHost, host), port)
-		if j.embedded, err = startEmbedded(ctx, o.EtcdExecutable, address, j.guard("coordinator"), j.loseCoordinator); err != nil {
+		if j.embedded, err = startEmbedded(ctx, o.EtcdExecutable, address, j.gate("coordinator"), j.loseCoordinator); err != nil {
 			return err
 		}
 	}
@@ -117,9 +117,9 @@ func (j *Job) join(ctx context.Context) (err error) {
 		j.lease, err = j.grant(ctx)
 	}
 	if errors.Is(err, pjrt.DeadlineExceeded) && j.coordinator.external {
-		return mailbox.Explain(err, "waiting for an answer from %s (does it take TLS, and is its certificate trusted?)", j.coordinator)
+		return fault.Explain(err, "waiting for an answer from %s (does it take TLS, and is its certificate trusted?)", j.coordinator)
 	} else if err != nil {
-		return mailbox.Explain(err, "connecting to %s", j.coordinator)
+		return fault.Explain(err, "connecting to %s", j.coordinator)
 	}
 	key := "goarray/" + url.PathEscape(j.coordinator.name) + "/"
 	if o.ProcessIndex == 0 {
@@ -139,27 +139,27 @@ func (j *Job) join(ctx context.Context) (err error) {
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		if absent := j.absent(); len(absent) > 0 && j.Err() == nil {
-			return mailbox.Explain(err, "waiting for %s to join", processes(absent))
+			return fault.Explain(err, "waiting for %s to join", processes(absent))
 		}
 		return err
 	}
 	return nil
 }
 
-func (j *Job) guard(service string) guard.Guard {
-	return guard.Guard{Secret: j.options.Secret, Service: service}
+func (j *Job) gate(service string) handshake.Gate {
+	return handshake.Gate{Secret: j.options.Secret, Service: service}
 }
 
 // accessError gives a failure to listen or connect its kind.
 func accessError(err error, format string, args ...any) error {
 	doing := fmt.Sprintf(format, args...)
 	switch {
-	case errors.Is(err, guard.ErrNoSecret):
-		return group.Invalid("%s: %v", doing, guard.ErrNoSecret)
-	case errors.Is(err, guard.ErrWrongSecret):
-		return mailbox.Errorf(pjrt.Unauthenticated, "%s: %v", doing, err)
+	case errors.Is(err, handshake.ErrNoSecret):
+		return group.Invalid("%s: %v", doing, handshake.ErrNoSecret)
+	case errors.Is(err, handshake.ErrWrongSecret):
+		return fault.Status(pjrt.Unauthenticated, "%s: %v", doing, err)
 	}
-	return mailbox.Errorf(pjrt.Unavailable, "%s: %v", doing, err)
+	return fault.Status(pjrt.Unavailable, "%s: %v", doing, err)
 }
 
 // pause waits before another attempt, longer each time, and is false if ctx ends first.
@@ -176,7 +176,7 @@ func (j *Job) dialCoordinator(ctx context.Context, endpoint string) (net.Conn, e
 	if j.coordinator.external {
 		return new(net.Dialer).DialContext(ctx, "tcp", endpoint)
 	}
-	return j.guard("coordinator").Dial(ctx, endpoint)
+	return j.gate("coordinator").Dial(ctx, endpoint)
 }
 
 // reach waits until the coordinator listens, and returns the host that we reach it from.
@@ -191,13 +191,13 @@ func (j *Job) reach(ctx context.Context) (string, error) {
 			defer conn.Close()
 			host, _, err := net.SplitHostPort(conn.LocalAddr().String())
 			return host, err
-		case errors.Is(err, guard.ErrNoSecret), errors.Is(err, guard.ErrWrongSecret), errors.Is(err, guard.ErrStranger):
+		case errors.Is(err, handshake.ErrNoSecret), errors.Is(err, handshake.ErrWrongSecret), errors.Is(err, handshake.ErrStranger):
 			return "", accessError(err, "cannot connect to %s", j.coordinator)
 		case last == nil || ctx.Err() == nil:
 			last = err
 		}
 		if !pause(ctx, attempt) {
-			return "", mailbox.Explain(context.Cause(ctx), "waiting for %s (%v)", j.coordinator, last)
+			return "", fault.Explain(context.Cause(ctx), "waiting for %s (%v)", j.coordinator, last)
 		}
 	}
 }
@@ -205,7 +205,7 @@ func (j *Job) reach(ctx context.Context) (string, error) {
 // listen opens the port for messages, and returns the address that the others dial.
 func (j *Job) listen(ctx context.Context, ownHost string) (net.Listener, string, error) {
 	host := cmp.Or(j.options.ListenHost, ownHost)
-	listener, err := j.guard("").Listen(ctx, net.JoinHostPort(host, "0"))
+	listener, err := j.gate("").Listen(ctx, net.JoinHostPort(host, "0"))
 	if err != nil {
 		return nil, "", accessError(err, "cannot listen on %s", host)
 	}
@@ -229,7 +229,7 @@ func (j *Job) connect(ctx context.Context) (err error) {
 			conn, err := j.dialCoordinator(ctx, endpoint)
 			// It listened before, and an embedded etcd does not come back.
 			if !j.coordinator.external && errors.Is(err, syscall.ECONNREFUSED) {
-				j.loseCoordinator(mailbox.Errorf(pjrt.Unavailable, "%s, has ended", j.coordinator))
+				j.loseCoordinator(fault.Status(pjrt.Unavailable, "%s, has ended", j.coordinator))
 			}
 			return conn, err
 		})},
@@ -255,7 +255,7 @@ func (j *Job) keepAlive(lease clientv3.LeaseID) error {
 		for range answers {
 		}
 		if j.Err() == nil {
-			j.loseCoordinator(mailbox.Errorf(pjrt.Unavailable, "process %d has had no heartbeat for %v with %s",
+			j.loseCoordinator(fault.Status(pjrt.Unavailable, "process %d has had no heartbeat for %v with %s",
 				j.options.ProcessIndex, j.options.HeartbeatTimeout, j.coordinator))
 		}
 	}()
@@ -275,7 +275,7 @@ func (j *Job) found(ctx context.Context, key, address string) error {
 			return err
 		}
 		if time.Since(begin) > 2*j.options.HeartbeatTimeout || !pause(ctx, attempt) {
-			return mailbox.Errorf(pjrt.AlreadyExists, "%s has a running job named %q; name this one in the address, as in etcd://host:port/name",
+			return fault.Status(pjrt.AlreadyExists, "%s has a running job named %q; name this one in the address, as in etcd://host:port/name",
 				j.coordinator, j.coordinator.name)
 		}
 	}
@@ -286,18 +286,18 @@ func (j *Job) find(ctx context.Context, prefix string) error {
 	for attempt := 0; ; attempt++ {
 		record, err := j.awaitKey(ctx, prefix+"current")
 		if err != nil {
-			return mailbox.Explain(err, "waiting for process 0 to join")
+			return fault.Explain(err, "waiting for process 0 to join")
 		}
 		var c charter
 		if json.Unmarshal(record, &c) != nil || c.Version != keysVersion {
-			return mailbox.Errorf(pjrt.FailedPrecondition, "the job's record on %s is not of version %d; run one release of goarray in every process",
+			return fault.Status(pjrt.FailedPrecondition, "the job's record on %s is not of version %d; run one release of goarray in every process",
 				j.coordinator, keysVersion)
 		}
 		j.charter, j.root = c, prefix+c.Run+"/"
 		if err := j.checkNew(ctx); err != nil {
 			return err
 		}
-		conn, err := j.guard(c.Run).Dial(ctx, c.Address)
+		conn, err := j.gate(c.Run).Dial(ctx, c.Address)
 		switch {
 		case err == nil && c.Count != j.options.ProcessCount:
 			conn.Close()
@@ -305,10 +305,10 @@ func (j *Job) find(ctx context.Context, prefix string) error {
 		case err == nil:
 			conn.Close()
 			return j.keepAlive(c.Lease)
-		case errors.Is(err, guard.ErrNoSecret), errors.Is(err, guard.ErrWrongSecret):
+		case errors.Is(err, handshake.ErrNoSecret), errors.Is(err, handshake.ErrWrongSecret):
 			return accessError(err, "cannot connect to process 0 at %s", c.Address)
 		case !pause(ctx, attempt):
-			return mailbox.Explain(context.Cause(ctx), "waiting for process 0 at %s (%v)", c.Address, err)
+			return fault.Explain(context.Cause(ctx), "waiting for process 0 at %s (%v)", c.Address, err)
 		}
 	}
 }
@@ -317,7 +317,7 @@ func (j *Job) find(ctx context.Context, prefix string) error {
 func (j *Job) checkNew(ctx context.Context) error {
 	reply, err := j.etcd.Txn(ctx).If(unset(j.ownKey(stateAlive))).Then(clientv3.OpGet(j.ownKey(stateJoined))).Commit()
 	if err == nil && reply.Succeeded && reply.Responses[0].GetResponseRange().Count > 0 {
-		return mailbox.Errorf(pjrt.Unavailable, "process %d has left the job that is still running", j.ProcessIndex())
+		return fault.Status(pjrt.Unavailable, "process %d has left the job that is still running", j.ProcessIndex())
 	}
 	return j.etcdError(ctx, err)
 }
@@ -335,7 +335,7 @@ func (j *Job) register(ctx context.Context, address string) error {
 		return j.etcdError(ctx, err)
 	}
 	if !reply.Succeeded {
-		return mailbox.Errorf(pjrt.AlreadyExists, "another process has joined as process %d; give each its own id", j.options.ProcessIndex)
+		return fault.Status(pjrt.AlreadyExists, "another process has joined as process %d; give each its own id", j.options.ProcessIndex)
 	}
 	j.registered = true
 	return j.follow(ctx)

@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"goarray/goarray/group"
-	"goarray/goarray/internal/mailbox"
+	"goarray/goarray/internal/fault"
 )
 
 // NotifyPreemption tells every process that this one will be stopped soon. It
@@ -40,7 +40,7 @@ func (j *Job) ReachedSyncPoint(ctx context.Context, step int64) (bool, error) {
 	j.lastStep = max(j.lastStep, step)
 	j.mu.Unlock()
 	if !noticed {
-		return false, mailbox.Explain(j.Err(), op)
+		return false, fault.Explain(j.Err(), op)
 	}
 	ctx, cancel := j.Bound(ctx)
 	defer cancel()
@@ -58,7 +58,7 @@ func (j *Job) ReachedSyncPoint(ctx context.Context, step int64) (bool, error) {
 		return silent == nil
 	})
 	if err != nil {
-		return false, mailbox.Explain(err, "%s: waiting for %s", op, processes(silent))
+		return false, fault.Explain(err, "%s: waiting for %s", op, processes(silent))
 	}
 	return step > furthest, nil
 }

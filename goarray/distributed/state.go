@@ -11,7 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 
-	"goarray/goarray/internal/mailbox"
+	"goarray/goarray/internal/fault"
 	"goarray/pjrt"
 )
 
@@ -128,7 +128,7 @@ func (j *Job) follow(ctx context.Context) error {
 				}
 			})
 		}
-		j.loseCoordinator(mailbox.Errorf(pjrt.Unavailable, "lost track of the job on %s", j.coordinator))
+		j.loseCoordinator(fault.Status(pjrt.Unavailable, "lost track of the job on %s", j.coordinator))
 	}()
 	// A process that is slow to close a failed job does not keep process 0 waiting.
 	if j.embedded == nil {
@@ -152,14 +152,14 @@ func (j *Job) note(entry *mvccpb.KeyValue, deleted bool) {
 			j.checkAlive(i)
 		}
 	case name == stateAborted:
-		j.fail(mailbox.Errorf(pjrt.Aborted, "%s", entry.Value))
+		j.fail(fault.Status(pjrt.Aborted, "%s", entry.Value))
 	case name == stateNotice:
 		j.proposeStep()
 	case isPeer && kind == stateLeft:
-		j.peers[i].leave(mailbox.Errorf(pjrt.Unavailable, "process %d has left the job", i))
+		j.peers[i].leave(fault.Status(pjrt.Unavailable, "process %d has left the job", i))
 	case isPeer && kind == stateJoined:
 		if json.Unmarshal(entry.Value, &j.peers[i].identity) != nil {
-			j.fail(mailbox.Errorf(pjrt.DataLoss, "the record of process %d on %s is malformed", i, j.coordinator))
+			j.fail(fault.Status(pjrt.DataLoss, "the record of process %d on %s is malformed", i, j.coordinator))
 		}
 	}
 }
@@ -167,7 +167,7 @@ func (j *Job) note(entry *mvccpb.KeyValue, deleted bool) {
 // checkAlive fails the job if a process has lost its lease. The caller holds mu.
 func (j *Job) checkAlive(i int) {
 	if j.has(stateJoined, i) && !j.has(stateAlive, i) && !j.has(stateLeft, i) {
-		j.fail(mailbox.Errorf(pjrt.Unavailable, "%s has stopped sending heartbeats: it was killed, is stuck, or is cut off", j.peers[i]))
+		j.fail(fault.Status(pjrt.Unavailable, "%s has stopped sending heartbeats: it was killed, is stuck, or is cut off", j.peers[i]))
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"goarray/goarray/group"
-	"goarray/goarray/internal/mailbox"
+	"goarray/goarray/internal/fault"
 	"goarray/pjrt"
 )
 
@@ -67,7 +67,7 @@ func (s store) do(ctx context.Context, op, key string, value []byte, request fun
 	}
 	ctx, cancel := s.job.Bound(ctx)
 	defer cancel()
-	return mailbox.Explain(request(ctx), "%s %q", op, key)
+	return fault.Explain(request(ctx), "%s %q", op, key)
 }
 
 func (s store) Set(ctx context.Context, key string, value []byte, overwrite bool) error {
@@ -81,7 +81,7 @@ func (s store) Set(ctx context.Context, key string, value []byte, overwrite bool
 		case errors.Is(err, rpctypes.ErrRequestTooLarge), status.Code(err) == codes.ResourceExhausted:
 			return group.Invalid("the value has %d bytes, more than %s takes; raise its max-request-bytes", len(value), s.job.coordinator)
 		case err == nil && !reply.Succeeded:
-			return mailbox.Errorf(pjrt.AlreadyExists, "the key has a value; allow overwriting, or delete it first")
+			return fault.Status(pjrt.AlreadyExists, "the key has a value; allow overwriting, or delete it first")
 		}
 		return s.job.etcdError(ctx, err)
 	})
@@ -106,7 +106,7 @@ func (s store) Get(ctx context.Context, key string) (value []byte, err error) {
 		if value, found, err = j.lookUp(ctx, s.prefix+key); found || err != nil {
 			return err
 		}
-		return mailbox.Errorf(pjrt.Unavailable, "%s left the job without setting it", processes(j.everyOther()))
+		return fault.Status(pjrt.Unavailable, "%s left the job without setting it", processes(j.everyOther()))
 	})
 	return value, err
 }
@@ -134,7 +134,7 @@ func (s store) TryGet(ctx context.Context, key string) (value []byte, err error)
 	err = s.do(ctx, "get", key, nil, func(ctx context.Context) (err error) {
 		var found bool
 		if value, found, err = s.job.lookUp(ctx, s.prefix+key); !found && err == nil {
-			return mailbox.Errorf(pjrt.NotFound, "the key has no value")
+			return fault.Status(pjrt.NotFound, "the key has no value")
 		}
 		return err
 	})
@@ -146,7 +146,7 @@ func (s store) List(ctx context.Context, prefix string) (map[string][]byte, erro
 	defer cancel()
 	reply, err := s.job.etcd.Get(ctx, s.prefix+prefix, clientv3.WithPrefix())
 	if err != nil {
-		return nil, mailbox.Explain(s.job.etcdError(ctx, err), "list %q", prefix)
+		return nil, fault.Explain(s.job.etcdError(ctx, err), "list %q", prefix)
 	}
 	entries := make(map[string][]byte, len(reply.Kvs))
 	for _, entry := range reply.Kvs {

@@ -13,12 +13,13 @@ import (
 	"google.golang.org/grpc/status"
 
 	"goarray/goarray/group"
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/mailbox"
 	"goarray/pjrt"
 )
 
 func (j *Job) serve() {
-	j.server = newServer(j.guard(j.charter.Run), func(stream grpc.ServerStream) error {
+	j.server = newServer(j.gate(j.charter.Run), func(stream grpc.ServerStream) error {
 		err := j.take(stream)
 		if e, ok := errors.AsType[*pjrt.Error](err); ok {
 			return status.Error(codes.Code(e.Code), e.Message) // the two lists of codes are one
@@ -60,7 +61,7 @@ func (j *Job) take(stream grpc.ServerStream) error {
 		err = stream.RecvMsg(fill)
 	}
 	if err != nil {
-		refusal = mailbox.Errorf(pjrt.Unavailable, "process %d broke off after %d of %d bytes (%s)",
+		refusal = fault.Status(pjrt.Unavailable, "process %d broke off after %d of %d bytes (%s)",
 			e.From, e.Size-left, e.Size, status.Convert(err).Message())
 	}
 	return slot.End(refusal)
@@ -81,7 +82,7 @@ func (j *Job) Expect(m group.Message) func(context.Context) error {
 		}
 		ctx, cancel := j.bound(ctx, present)
 		defer cancel()
-		return mailbox.Explain(slot.Wait(ctx), "receiving from %s", from)
+		return fault.Explain(slot.Wait(ctx), "receiving from %s", from)
 	}
 }
 
@@ -116,9 +117,9 @@ func (j *Job) Send(ctx context.Context, m group.Message, done func()) error {
 	case p.present.Err() != nil:
 		err = context.Cause(p.present)
 	case isStatus:
-		err = mailbox.Errorf(pjrt.Code(s.Code()), "%s", s.Message())
+		err = fault.Status(pjrt.Code(s.Code()), "%s", s.Message())
 	}
-	return mailbox.Explain(err, "sending to process %d", m.Peer)
+	return fault.Explain(err, "sending to process %d", m.Peer)
 }
 
 // Hold implements [group.Member].
@@ -177,7 +178,7 @@ func (j *Job) connection(p *peer) (conn *grpc.ClientConn, err error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if err = context.Cause(p.present); err == nil && p.conn == nil {
-		p.conn, err = newConn(j.guard(j.charter.Run), p.Address)
+		p.conn, err = newConn(j.gate(j.charter.Run), p.Address)
 	}
 	return p.conn, err
 }

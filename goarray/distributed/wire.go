@@ -15,7 +15,8 @@ import (
 	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/mem"
 
-	"goarray/goarray/internal/guard"
+	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/handshake"
 	"goarray/goarray/internal/mailbox"
 	"goarray/pjrt"
 )
@@ -99,21 +100,21 @@ func (p *frames) Put(data *[]byte) {
 	}
 }
 
-// admission puts a guard where gRPC does its handshakes.
+// admission puts a gate where gRPC does its handshakes.
 type admission struct {
 	credentials.TransportCredentials
-	guard guard.Guard
+	gate handshake.Gate
 }
 
 func (a admission) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	conn, err := a.guard.Admit(conn)
+	conn, err := a.gate.Admit(conn)
 	if err != nil {
 		return nil, nil, err
 	}
 	return a.TransportCredentials.ServerHandshake(conn)
 }
 
-func newServer(g guard.Guard, handle func(grpc.ServerStream) error) *grpc.Server {
+func newServer(g handshake.Gate, handle func(grpc.ServerStream) error) *grpc.Server {
 	server := grpc.NewServer(
 		grpc.Creds(admission{insecure.NewCredentials(), g}), grpc.ForceServerCodecV2(codec{}),
 		grpc.MaxRecvMsgSize(chunkSize), grpc.MaxHeaderListSize(maxEnvelope),
@@ -128,7 +129,7 @@ func newServer(g guard.Guard, handle func(grpc.ServerStream) error) *grpc.Server
 }
 
 // newConn connects at its first use.
-func newConn(g guard.Guard, address string) (*grpc.ClientConn, error) {
+func newConn(g handshake.Gate, address string) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///peer",
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return g.Dial(ctx, address) }),
 		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDisableRetry(), grpc.WithWriteBufferSize(socketChunk),
@@ -146,7 +147,7 @@ func readEnvelope(stream grpc.ServerStream, processes int) (e mailbox.Envelope, 
 		e, valid = mailbox.ParseEnvelope(data.Materialize(), processes)
 	})
 	if err == nil && !valid {
-		err = mailbox.Errorf(pjrt.InvalidArgument, "the message's envelope is malformed, or has over %d bytes", maxEnvelope)
+		err = fault.Status(pjrt.InvalidArgument, "the message's envelope is malformed, or has over %d bytes", maxEnvelope)
 	}
 	return e, err
 }

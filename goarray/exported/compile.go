@@ -9,6 +9,7 @@ import (
 
 	"goarray/goarray"
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/passes"
 	"goarray/goarray/internal/program"
 	"goarray/pjrt"
@@ -47,7 +48,7 @@ func (e *Export) Compile(ctx context.Context, c *goarray.Client, o Options) (*Fu
 		code, err = program.KeepPlatform(code, passes.NoIndex)
 	}
 	if err != nil {
-		return nil, invalid("%s: %v", e.Name, err)
+		return nil, fault.Invalid("%s: %v", e.Name, err)
 	}
 	if f.executable, err = c.Compile(ctx, code, goarray.CompileOptions{Devices: o.Devices, Overrides: o.Overrides}); err != nil {
 		if e.failedOnInnerSizes(code, err) {
@@ -66,22 +67,22 @@ func (e *Export) Compile(ctx context.Context, c *goarray.Client, o Options) (*Fu
 func (e *Export) checkFor(c *goarray.Client, o Options) (int, error) {
 	if names := e.Variables(); names != nil {
 		in := e.Inputs[slices.IndexFunc(e.Inputs, func(l Leaf) bool { return l.Symbols != nil })]
-		return 0, invalid("%s has symbolic shapes (%s is %s), and plugins compile only fixed ones; "+
+		return 0, fault.Invalid("%s has symbolic shapes (%s is %s), and plugins compile only fixed ones; "+
 			"where JAX is installed, run: python -m goarray convert FILE NEW_FILE --size %s=N",
 			e.Name, in.Path, in, strings.Join(names, "=N --size "))
 	}
 	platform := c.Platform()
 	index, ok := e.PlatformIndex(platform)
 	if !ok {
-		return 0, invalid("%s was exported for %s, and the client's platform is %s; use a client of that platform, "+
+		return 0, fault.Invalid("%s was exported for %s, and the client's platform is %s; use a client of that platform, "+
 			"or export it again with platforms=[%q]", e.Name, strings.Join(e.Platforms, " and "), platform, platform)
 	}
 	switch have := len(c.Devices()); {
 	case o.Devices != nil && len(o.Devices) != e.Devices:
-		return 0, invalid("%s was exported for %s, and got %d; pass that many, or export it again for %[3]d",
+		return 0, fault.Invalid("%s was exported for %s, and got %d; pass that many, or export it again for %[3]d",
 			e.Name, devices(e.Devices), len(o.Devices))
 	case o.Devices == nil && have < e.Devices:
-		return 0, invalid("%s was exported for %s, and the client has %d; on the CPU, set the client's device count or "+
+		return 0, fault.Invalid("%s was exported for %s, and the client has %d; on the CPU, set the client's device count or "+
 			"GOARRAY_CPU_DEVICES=%d, or export it again for fewer", e.Name, devices(e.Devices), have, e.Devices)
 	}
 	return index, nil
@@ -177,11 +178,11 @@ func (f *Function) bind(ctx context.Context, platformIndex int) error {
 
 func agree(role string, leaves []Leaf, ports []goarray.Port) error {
 	if len(leaves) != len(ports) {
-		return invalid("the export is damaged: it describes %d %ss, and its program has %d; export it again", len(leaves), role, len(ports))
+		return fault.Invalid("the export is damaged: it describes %d %ss, and its program has %d; export it again", len(leaves), role, len(ports))
 	}
 	for i, l := range leaves {
 		if p := ports[i]; p.DType != l.DType || p.DType != dtype.Token && !slices.Equal(p.Shape, l.Shape) {
-			return invalid("the export is damaged: %s is %s, and its program has %s; export it again", l.Path, l, Leaf{DType: p.DType, Shape: p.Shape})
+			return fault.Invalid("the export is damaged: %s is %s, and its program has %s; export it again", l.Path, l, Leaf{DType: p.DType, Shape: p.Shape})
 		}
 	}
 	return nil

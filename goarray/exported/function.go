@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"goarray/goarray"
+	"goarray/goarray/internal/fault"
 )
 
 // Function is a compiled export. It is safe for concurrent use.
@@ -69,7 +70,7 @@ func (f *Function) Call(ctx context.Context, args ...any) (any, error) {
 		}
 	}
 	if len(args) != len(e.Arguments.Children) {
-		return nil, mistyped("%s: got %d positional arguments; it was exported with %d", e.Name, len(args), len(e.Arguments.Children))
+		return nil, fault.Mistyped("%s: got %d positional arguments; it was exported with %d", e.Name, len(args), len(e.Arguments.Children))
 	}
 	root := "args"
 	leaves, wrong := e.Arguments.flatten(args, make([]goarray.Value, 0, len(e.Inputs)))
@@ -78,7 +79,7 @@ func (f *Function) Call(ctx context.Context, args ...any) (any, error) {
 		leaves, wrong = e.Keywords.flatten(keywords, leaves)
 	}
 	if wrong != nil {
-		return nil, mistyped("%s: %s%s is %s; want %s", e.Name, root, wrong.path, wrong.got, wrong.want)
+		return nil, fault.Mistyped("%s: %s%s is %s; want %s", e.Name, root, wrong.path, wrong.got, wrong.want)
 	}
 	results, err := f.Run(ctx, leaves...)
 	if err != nil {
@@ -134,7 +135,7 @@ func (f *Function) Start(ctx context.Context, inputs ...goarray.Value) ([]*goarr
 func (f *Function) arguments(inputs []goarray.Value) ([]goarray.Value, error) {
 	e := f.export
 	if len(inputs) != len(e.Inputs) {
-		return nil, mistyped("%s: got %d arrays; it was exported with %d", e.Name, len(inputs), len(e.Inputs))
+		return nil, fault.Mistyped("%s: got %d arrays; it was exported with %d", e.Name, len(inputs), len(e.Inputs))
 	}
 	if len(f.prefix) == 0 && len(inputs) == len(f.leaves) {
 		return inputs, nil
@@ -153,7 +154,7 @@ func (f *Function) arguments(inputs []goarray.Value) ([]goarray.Value, error) {
 			got.DType, got.Shape = h.DType, h.Shape
 		}
 		if got.DType != in.DType || !slices.Equal(got.Shape, in.Shape) {
-			return nil, mistyped("%s: %s: got %s; the program takes %s%s", e.Name, in.Path, got, in, in.hint())
+			return nil, fault.Mistyped("%s: %s: got %s; the program takes %s%s", e.Name, in.Path, got, in, in.hint())
 		}
 	}
 	return args, nil
@@ -202,7 +203,7 @@ func (f *Function) locate(err error) error {
 	} else if rest, ok := strings.CutPrefix(text, "run:"); ok {
 		text = f.export.Name + ":" + rest
 	}
-	return &retold{text, err}
+	return &fault.Refusal{Kind: err, Cause: errors.New(text)}
 }
 
 // hint ends a message about the type that an input must have.

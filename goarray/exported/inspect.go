@@ -2,6 +2,7 @@ package exported
 
 import (
 	"goarray/goarray"
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/program"
 )
 
@@ -28,7 +29,7 @@ type Summary struct {
 func Summarize(code []byte) (*Summary, error) {
 	p, err := program.Peek(code)
 	if err != nil {
-		return nil, invalid("%v", err)
+		return nil, fault.Invalid("%v", err)
 	}
 	s := &Summary{
 		Format: p.Format.String(), Name: p.Name, StableHLOVersion: p.Version,

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/program"
 )
 
@@ -30,7 +31,7 @@ func ReadFile(path string) (*Export, error) {
 // gradients that a file may also hold are left unread.
 func Read(data []byte) (*Export, error) {
 	if len(data) > math.MaxInt32 {
-		return nil, invalid("it has %d bytes, and an export has less than 2 GiB; %s", len(data), wanted)
+		return nil, fault.Invalid("it has %d bytes, and an export has less than 2 GiB; %s", len(data), wanted)
 	}
 	b := newBuffer(data)
 	root := b.tableVia(0)
@@ -58,11 +59,11 @@ func Read(data []byte) (*Export, error) {
 func foreign(data []byte) error {
 	switch name, isProgram := program.Identify(data); {
 	case isProgram:
-		return invalid("this is %s, not an export; pass it to compile", name)
+		return fault.Invalid("this is %s, not an export; pass it to compile", name)
 	case name != "":
-		return invalid("this is %s; %s", name, wanted)
+		return fault.Invalid("this is %s; %s", name, wanted)
 	}
-	return invalid("this is not an export, or only the start of one: it has %d bytes, from % x; %s", len(data), data[:min(len(data), 8)], wanted)
+	return fault.Invalid("this is not an export, or only the start of one: it has %d bytes, from % x; %s", len(data), data[:min(len(data), 8)], wanted)
 }
 
 func readVersions(root table) *Export {
@@ -75,11 +76,11 @@ func readVersions(root table) *Export {
 		if have <= newest {
 			what, have, newest = "calling convention", e.CallingConvention, newestConvention
 		}
-		root.stop(invalid("the export has %s %d, and this release of goarray reads up to %d; upgrade goarray, or export with JAX %s or older",
+		root.stop(fault.Invalid("the export has %s %d, and this release of goarray reads up to %d; upgrade goarray, or export with JAX %s or older",
 			what, have, newest, newestJAX))
 	}
 	if e.CallingConvention < oldestConvention {
-		root.stop(invalid("the export has calling convention %d, and goarray reads %d and later; export it again with a current JAX",
+		root.stop(fault.Invalid("the export has calling convention %d, and goarray reads %d and later; export it again with a current JAX",
 			e.CallingConvention, oldestConvention))
 	}
 	if e.FormatVersion == 3 { // what JAX stored for versions 3 to 11
@@ -142,7 +143,7 @@ func (e *Export) readLeaves(root table) {
 func readType(t table) Leaf {
 	code := t.number(typeDType, 1)
 	if kind := t.number(typeKind, 1); kind != 0 || code >= int64(len(elementTypes)) {
-		t.stop(invalid("the export has a value of kind %d and dtype %d, which this release of goarray does not know; upgrade goarray", kind, code))
+		t.stop(fault.Invalid("the export has a value of kind %d and dtype %d, which this release of goarray does not know; upgrade goarray", kind, code))
 		return Leaf{}
 	}
 	element, sizes := elementTypes[code], t.texts(typeShape)

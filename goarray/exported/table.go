@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	flatbuffers "github.com/google/flatbuffers/go"
+
+	"goarray/goarray/internal/fault"
 )
 
 // buffer guards the FlatBuffers library, whose accessors trust every offset. Its
@@ -28,7 +30,7 @@ func (b *buffer) stop(err error) {
 
 func (b *buffer) fail(format string, args ...any) {
 	if b.err == nil {
-		b.err = invalid("the export is damaged: %s; copy or export it again", fmt.Sprintf(format, args...))
+		b.err = fault.Invalid("the export is damaged: %s; copy or export it again", fmt.Sprintf(format, args...))
 	}
 }
 
@@ -41,7 +43,7 @@ func (b *buffer) spend(bytes int) {
 // has reports whether size bytes lie at the offset, and fails if not.
 func (b *buffer) has(at, size int64) bool {
 	if b.err == nil && (at < 0 || at+size > int64(len(b.data))) {
-		b.err = invalid("the export is cut short or damaged: it has %d bytes, and refers to %d at offset %d; copy or export it again",
+		b.err = fault.Invalid("the export is cut short or damaged: it has %d bytes, and refers to %d at offset %d; copy or export it again",
 			len(b.data), size, at)
 	}
 	return b.err == nil

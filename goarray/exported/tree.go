@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"goarray/goarray"
+	"goarray/goarray/internal/fault"
 )
 
 // Kind is the type of a node in a Tree.
@@ -61,7 +62,7 @@ func readTree(t table, depth int) *Tree {
 			tree.Keys = nil
 		}
 	default:
-		t.stop(invalid("the export has a container of kind %d, which this release of goarray does not know; upgrade goarray", tree.Kind))
+		t.stop(fault.Invalid("the export has a container of kind %d, which this release of goarray does not know; upgrade goarray", tree.Kind))
 	}
 	return tree
 }

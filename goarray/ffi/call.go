@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/fault"
 	"goarray/pjrt"
 )
 
@@ -138,5 +139,5 @@ func (c *Call) Context() context.Context {
 
 // Errorf makes an error with a status code.
 func Errorf(code pjrt.Code, format string, args ...any) error {
-	return &pjrt.Error{Code: code, Message: fmt.Sprintf(format, args...)}
+	return fault.Status(code, format, args...)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/mailbox"
 	"goarray/pjrt"
 )
@@ -67,7 +68,7 @@ func (m memoryMember) Send(ctx context.Context, message Message, done func()) er
 	if err == nil {
 		err = slot.End(slot.Fill(len(message.Data), func(to []byte) { copy(to, message.Data) }))
 	}
-	return mailbox.Explain(err, "sending to process %d", message.Peer)
+	return fault.Explain(err, "sending to process %d", message.Peer)
 }
 
 func (m memoryMember) Expect(message Message) func(context.Context) error {
@@ -81,9 +82,9 @@ func (m memoryMember) Expect(message Message) func(context.Context) error {
 		ctx, cancel := m.Bound(ctx)
 		defer cancel()
 		if message.Peer == AnyProcess {
-			return mailbox.Explain(slot.Wait(ctx), "receiving from any process")
+			return fault.Explain(slot.Wait(ctx), "receiving from any process")
 		}
-		return mailbox.Explain(slot.Wait(ctx), "receiving from process %d", message.Peer)
+		return fault.Explain(slot.Wait(ctx), "receiving from process %d", message.Peer)
 	}
 }
 
@@ -100,7 +101,7 @@ func (s *memoryStore) Set(_ context.Context, key string, value []byte, overwrite
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, taken := s.values[key]; taken && !overwrite {
-		return mailbox.Errorf(pjrt.AlreadyExists, "set %q: the key has a value; allow overwriting, or delete it first", key)
+		return fault.Status(pjrt.AlreadyExists, "set %q: the key has a value; allow overwriting, or delete it first", key)
 	}
 	s.values[key] = bytes.Clone(value)
 	close(s.changed)
@@ -129,7 +130,7 @@ func (s *memoryStore) Get(ctx context.Context, key string) ([]byte, error) {
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return nil, mailbox.Explain(context.Cause(ctx), "get %q", key)
+			return nil, fault.Explain(context.Cause(ctx), "get %q", key)
 		}
 	}
 }
@@ -141,7 +142,7 @@ func (s *memoryStore) TryGet(_ context.Context, key string) ([]byte, error) {
 	if value, found, _ := s.look(key); found {
 		return value, nil
 	}
-	return nil, mailbox.Errorf(pjrt.NotFound, "get %q: the key has no value", key)
+	return nil, fault.Status(pjrt.NotFound, "get %q: the key has no value", key)
 }
 
 func (s *memoryStore) List(_ context.Context, prefix string) (map[string][]byte, error) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/fault"
 )
 
 // The kinds of refusal, for [errors.Is].
@@ -19,14 +20,6 @@ var (
 	// ErrInvalid is any other fault: a shape, an attribute, or a value out of scope.
 	ErrInvalid = errors.New("stablehlo: invalid operation")
 )
-
-type refusal struct {
-	kind error
-	text string
-}
-
-func (r refusal) Error() string { return r.text }
-func (r refusal) Unwrap() error { return r.kind }
 
 // Here returns the location of its caller.
 func Here() Location { return callerAt(2) }
@@ -52,8 +45,8 @@ func (r *Region) Build(op Op) (results []Value, err error) {
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
-		case refusal:
-			err = refusal{cause.kind, fmt.Sprintf("%s: %s (at %s:%d)", op.Name, cause.text, at.File, at.Line)}
+		case *fault.Refusal:
+			err = fmt.Errorf("%s: %w (at %s:%d)", op.Name, cause, at.File, at.Line)
 		default:
 			panic(cause)
 		}
@@ -95,13 +88,13 @@ type checker struct {
 
 func (c *checker) want(ok bool, format string, args ...any) {
 	if !ok {
-		panic(refusal{ErrInvalid, fmt.Sprintf(format, args...)})
+		panic(fault.Refuse(ErrInvalid, format, args...))
 	}
 }
 
 func (c *checker) wantType(ok bool, format string, args ...any) {
 	if !ok {
-		panic(refusal{ErrType, fmt.Sprintf(format, args...)})
+		panic(fault.Refuse(ErrType, format, args...))
 	}
 }
 
@@ -225,12 +218,12 @@ func (c *checker) field(name, member string) []int64 {
 // Check refuses a type that XLA would abort on: it counts bytes in 64 bits.
 func (t Type) Check() error {
 	if !t.DType.Valid() {
-		return refusal{ErrType, fmt.Sprintf("%s is not an element type", t.DType)}
+		return fault.Refuse(ErrType, "%s is not an element type", t.DType)
 	}
 	room := int64(math.MaxInt64) / 16
 	for _, n := range t.Shape {
 		if n < 0 || n > room {
-			return refusal{ErrInvalid, fmt.Sprintf("the shape %v has a negative size, or too many elements", t.Shape)}
+			return fault.Refuse(ErrInvalid, "the shape %v has a negative size, or too many elements", t.Shape)
 		}
 		room /= max(n, 1)
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/ir"
 	"goarray/goarray/internal/ir/text"
 	"goarray/goarray/sharding"
@@ -149,11 +150,11 @@ type Main struct {
 // Program is [Region.Module] with checks and more options. r can still be added to.
 func (r *Region) Program(m Main) (string, error) {
 	if r.parent != nil || r.ended {
-		return "", refusal{ErrInvalid, "module: the region is nested or has returned; want the body of a function"}
+		return "", fault.Refuse(ErrInvalid, "module: the region is nested or has returned; want the body of a function")
 	}
 	for i, result := range m.Results {
 		if !r.Sees(result.Value) {
-			return "", refusal{ErrInvalid, fmt.Sprintf("module: result %d belongs to a nested region or another function", i)}
+			return "", fault.Refuse(ErrInvalid, "module: result %d belongs to a nested region or another function", i)
 		}
 	}
 	return r.program(m), nil

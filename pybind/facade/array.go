@@ -13,12 +13,12 @@ func Clone(array int64) int64 { return handle(func() (any, error) { return array
 
 // OnDeviceSize returns the bytes that an array's shards take.
 func OnDeviceSize(array int64) int64 {
-	return bridge.Guard(func() (int64, error) { return arrayOf(array).OnDeviceSize(bridge.Context) })
+	return bridge.Protect(func() (int64, error) { return arrayOf(array).OnDeviceSize(bridge.Context) })
 }
 
 // UnsafePointer returns the device address of an array.
 func UnsafePointer(array int64) uint64 {
-	return uint64(bridge.Guard(func() (uintptr, error) { return arrayOf(array).UnsafePointer(bridge.Context) }))
+	return uint64(bridge.Protect(func() (uintptr, error) { return arrayOf(array).UnsafePointer(bridge.Context) }))
 }
 
 // ReadRegion returns a blob with the values of one region of an array.

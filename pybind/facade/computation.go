@@ -49,7 +49,7 @@ func ComputationDevices(client int64) string {
 
 // ComputationDeviceID returns the runtime's id for a named device.
 func ComputationDeviceID(client int64, device string) int64 {
-	return bridge.Guard(func() (int64, error) {
+	return bridge.Protect(func() (int64, error) {
 		d, err := computationClientOf(client).Device(decode[string](device))
 		if err != nil {
 			return 0, err

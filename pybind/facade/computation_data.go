@@ -113,7 +113,7 @@ func DeleteData(data int64) bool {
 
 // DataPointer returns the device address of data.
 func DataPointer(data int64) uint64 {
-	return uint64(bridge.Guard(func() (uintptr, error) { return dataOf(data).UnsafePointer(bridge.Context) }))
+	return uint64(bridge.Protect(func() (uintptr, error) { return dataOf(data).UnsafePointer(bridge.Context) }))
 }
 
 // DataReadySignal returns an empty array on the runtime client's default device that is

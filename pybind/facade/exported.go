@@ -11,7 +11,7 @@ func exportOf(export int64) *exported.Export { return bridge.Get[*exported.Expor
 
 // IsExport tells an export in a blob from a bare program.
 func IsExport(blob int64) bool {
-	return bridge.Guard(func() (bool, error) { return exported.Is(blobOf(blob)), nil })
+	return bridge.Protect(func() (bool, error) { return exported.Is(blobOf(blob)), nil })
 }
 
 // ReadExport reads the export in a blob, or in the file whose path that is.

@@ -159,7 +159,7 @@ func pythonReceive(receiver int64, index int) goarray.ReceiveFunc {
 
 // AddChunk adds the bytes of a blob to a stream, and returns how many that has.
 func AddChunk(stream, blob int64) int64 {
-	return bridge.Guard(func() (int64, error) {
+	return bridge.Protect(func() (int64, error) {
 		s := bridge.Get[*goarray.Stream](stream)
 		err := s.AddChunk(blobOf(blob))
 		return s.CurrentBytes(), err

@@ -23,7 +23,7 @@ func DescribeFile(file int64) string {
 
 // BytesLoaded returns the progress of the loads from a file.
 func BytesLoaded(file int64) int64 {
-	return bridge.Guard(func() (int64, error) { return bridge.Get[*goarray.File](file).BytesLoaded(), nil })
+	return bridge.Protect(func() (int64, error) { return bridge.Get[*goarray.File](file).BytesLoaded(), nil })
 }
 
 // LoadEntry reads the array of a file whose name is given in JSON.

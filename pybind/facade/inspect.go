@@ -16,7 +16,7 @@ func Fingerprint(executable int64) string {
 
 // CodeSize returns the size of an executable's machine code.
 func CodeSize(executable int64) int64 {
-	return bridge.Guard(func() (int64, error) { return executableOf(executable).CodeSize() })
+	return bridge.Protect(func() (int64, error) { return executableOf(executable).CodeSize() })
 }
 
 // MemoryAnalysis returns the memory that a run needs.
@@ -54,5 +54,5 @@ func WaitForDevices(executable int64) bool {
 
 // ExecutableIsDeleted reports whether an executable was deleted or its client closed.
 func ExecutableIsDeleted(executable int64) bool {
-	return bridge.Guard(func() (bool, error) { return executableOf(executable).IsDeleted(), nil })
+	return bridge.Protect(func() (bool, error) { return executableOf(executable).IsDeleted(), nil })
 }

@@ -14,7 +14,7 @@ func Pin(array int64) int64 {
 
 // PinAddress returns where a pin's values are.
 func PinAddress(pin int64) uint64 {
-	return bridge.Guard(func() (uint64, error) { return uint64(bridge.Get[*goarray.Pin](pin).Address()), nil })
+	return bridge.Protect(func() (uint64, error) { return uint64(bridge.Get[*goarray.Pin](pin).Address()), nil })
 }
 
 // Import makes an array of foreign device memory. owner is a reference to a

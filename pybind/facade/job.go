@@ -96,7 +96,7 @@ func NotifyPreemption(job int64) bool {
 
 // ReachedSyncPoint reports whether the processes have agreed to stop at a step.
 func ReachedSyncPoint(job, step int64) bool {
-	return bridge.Guard(func() (reached bool, err error) {
+	return bridge.Protect(func() (reached bool, err error) {
 		err = inGroup(0, func(ctx context.Context) (err error) {
 			reached, err = jobOf(job).ReachedSyncPoint(ctx, step)
 			return err

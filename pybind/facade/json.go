@@ -8,7 +8,7 @@ import (
 
 // reply returns what body does, as JSON.
 func reply(body func() (any, error)) string {
-	return bridge.Guard(func() (string, error) {
+	return bridge.Protect(func() (string, error) {
 		value, err := body()
 		if err != nil {
 			return "", err
@@ -20,7 +20,7 @@ func reply(body func() (any, error)) string {
 
 // handle returns a new handle for what body makes.
 func handle(body func() (any, error)) int64 {
-	return bridge.Guard(func() (int64, error) {
+	return bridge.Protect(func() (int64, error) {
 		object, err := body()
 		if err != nil {
 			return 0, err
@@ -38,7 +38,7 @@ func blobOf(blob int64) []byte { return bridge.Get[[]byte](blob) }
 // act runs body for its effect. gopy adds an argument to a function with no
 // result, so it has one.
 func act(body func() error) bool {
-	return bridge.Guard(func() (bool, error) { return true, body() })
+	return bridge.Protect(func() (bool, error) { return true, body() })
 }
 
 // decode reads JSON that the Python package wrote, so a failure is a panic.

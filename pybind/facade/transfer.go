@@ -122,7 +122,7 @@ func DMAMap(client int64, address uint64, size int64, owner uint64) int64 {
 
 // IsDMAMapped reports whether memory lies within one mapping.
 func IsDMAMapped(client int64, address uint64, size int64) bool {
-	return bridge.Guard(func() (bool, error) {
+	return bridge.Protect(func() (bool, error) {
 		return clientOf(client).IsDMAMapped(bytesAt(address, size)), nil
 	})
 }

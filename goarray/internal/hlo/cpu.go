@@ -5,12 +5,14 @@ package hlo
 import (
 	"bytes"
 	"debug/elf"
+
+	"goarray/goarray/internal/hlo/field"
 )
 
 // CPUCodeSize adds up the machine code and its data in a serialized executable.
 func CPUCodeSize(executable []byte) (size int64) {
-	for object := range message(executable).Child(1).Children(8) { // serialized_executable.object_files
-		file, err := elf.NewFile(bytes.NewReader(object.Child(1)))
+	for object := range message(executable).Child(field.StoredCode).Children(field.CodeObjects) {
+		file, err := elf.NewFile(bytes.NewReader(object.Child(field.ObjectContents)))
 		if err != nil {
 			continue
 		}
@@ -25,7 +27,7 @@ func CPUCodeSize(executable []byte) (size int64) {
 
 // CPUDeviceCount counts the devices of a serialized topology.
 func CPUDeviceCount(topology []byte) (count int) {
-	for range message(topology).Children(1) {
+	for range message(topology).Children(field.TopologyDevices) {
 		count++
 	}
 	return count

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"goarray/goarray/internal/hlo/field"
 	"goarray/goarray/sharding"
 )
 
@@ -28,7 +29,7 @@ func addModules(f *testing.F) {
 	}
 	halves, err := sharding.Tiled([]int64{2}, []int{1, 0}, false)
 	require.NoError(f, err)
-	vector := arrayShape(minorToMajor(0).AddInts(8, hostMemorySpace), 4)
+	vector := arrayShape(minorToMajor(0).AddInts(8, field.HostMemorySpace), 4)
 	body := message{}.
 		AddBytes(2, testInstruction(1, "while").AddBytes(43, []byte(`{"known_trip_count":{"n":"7"}}`))).
 		AddBytes(2, testInstruction(2, "custom-call").AddBytes(28, []byte("lapack_sgetrf_ffi")).AddInts(36, 1))

@@ -3,6 +3,7 @@ package hlo
 import (
 	"slices"
 
+	"goarray/goarray/internal/hlo/field"
 	"goarray/goarray/internal/protobuf"
 )
 
@@ -24,13 +25,12 @@ const (
 // is a compiled kernel, which a thunk names. So each body becomes its parameters and
 // a constant of its shape. The plugin's analyses of the result are meaningless.
 func Hollow(executable []byte) []byte {
-	// serialized_executable.hlo_module.hlo_module
-	path := []protobuf.Number{1, 1, 1}
+	path := []protobuf.Number{field.StoredCode, field.CodeModule, field.WrappedModule}
 	module := message(executable).Child(path[0]).Child(path[1]).Child(path[2])
 	loops := loopFusions(module)
 	var flops, dropped int64
-	hollowed := module.Rewrite(3, func(computation message) []message {
-		if !loops[computation.Int(5)] {
+	hollowed := module.Rewrite(field.ModuleComputations, func(computation message) []message {
+		if !loops[computation.Int(field.ComputationID)] {
 			return nil
 		}
 		shell, arithmetic, saved := hollowComputation(computation)
@@ -51,13 +51,13 @@ func Hollow(executable []byte) []byte {
 func loopFusions(module message) map[int64]bool {
 	loops := map[int64]bool{}
 	// A caller comes after what it calls, so going backwards skips the bodies.
-	for _, computation := range slices.Backward(slices.Collect(module.Children(3))) {
-		if loops[computation.Int(5)] {
+	for _, computation := range slices.Backward(slices.Collect(module.Children(field.ModuleComputations))) {
+		if loops[computation.Int(field.ComputationID)] {
 			continue
 		}
-		for instruction := range computation.Children(2) {
-			if string(instruction.Child(2)) == "fusion" && string(instruction.Child(11)) == "kLoop" {
-				loops[instruction.Int(38)] = true
+		for instruction := range computation.Children(field.ComputationInstructions) {
+			if instruction.Text(field.InstructionOpcode) == "fusion" && instruction.Text(field.InstructionFusionKind) == "kLoop" {
+				loops[instruction.Int(field.InstructionCalls)] = true
 			}
 		}
 	}
@@ -68,15 +68,15 @@ func loopFusions(module message) map[int64]bool {
 // number of instructions that the shell lacks. That is 0 if the body has to stay:
 // it decides which buffers alias, or calls other computations.
 func hollowComputation(computation message) (shell message, flops, dropped int64) {
-	root, stays := int32(computation.Int(6)), false
-	shell = computation.Rewrite(2, func(instruction message) []message {
-		shape, calls, id := instruction.Child(3), false, int64(0)
+	root, stays := int32(computation.Int(field.ComputationRoot)), false
+	shell = computation.Rewrite(field.ComputationInstructions, func(instruction message) []message {
+		shape, calls, id := instruction.Child(field.InstructionShape), false, int64(0)
 		for f := range instruction.Fields() { // once, since there are many
-			if calls = calls || f.Number == 38; f.Number == 35 {
+			if calls = calls || f.Number == field.InstructionCalls; f.Number == field.InstructionID {
 				id = int64(f.Integer)
 			}
 		}
-		switch string(instruction.Child(2)) {
+		switch instruction.Text(field.InstructionOpcode) {
 		case "parameter":
 			stays = stays || int32(id) == root
 			return nil
@@ -84,7 +84,7 @@ func hollowComputation(computation message) (shell message, flops, dropped int64
 			stays = true
 		case "add", "subtract", "multiply", "divide", "maximum", "minimum":
 			size := int64(1)
-			for _, n := range shape.Ints(3) {
+			for _, n := range shape.Ints(field.ShapeDimensions) {
 				size = min(size*min(n, inlineFlops), inlineFlops)
 			}
 			flops += size
@@ -93,7 +93,8 @@ func hollowComputation(computation message) (shell message, flops, dropped int64
 			dropped++
 			return []message{}
 		}
-		return []message{message{}.AddBytes(1, instruction.Child(1)).AddBytes(2, []byte("constant")).AddBytes(3, shape).AddInts(35, id)}
+		return []message{message{}.AddBytes(field.InstructionName, instruction.Child(field.InstructionName)).
+			AddBytes(field.InstructionOpcode, []byte("constant")).AddBytes(field.InstructionShape, shape).AddInts(field.InstructionID, id)}
 	})
 	if stays {
 		return nil, flops, 0

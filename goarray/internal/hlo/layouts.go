@@ -1,6 +1,10 @@
 package hlo
 
-import "slices"
+import (
+	"slices"
+
+	"goarray/goarray/internal/hlo/field"
+)
 
 // Shape is an array's type with the layout wanted for it.
 type Shape struct {
@@ -16,24 +20,24 @@ type Shape struct {
 type Layouts struct{ Parameters, Results []Shape }
 
 func (s Shape) encode() message {
-	shape := message{}.AddInts(2, int64(s.Primitive))
+	shape := message{}.AddInts(field.ShapeElementType, int64(s.Primitive))
 	for _, size := range s.Sizes {
-		shape = shape.AddInts(3, size).AddBool(6, false) // is_dynamic_dimension
+		shape = shape.AddInts(field.ShapeDimensions, size).AddBool(field.ShapeIsDynamic, false)
 	}
 	if s.MajorToMinor == nil {
 		return shape
 	}
 	var layout message
 	for _, axis := range slices.Backward(s.MajorToMinor) {
-		layout = layout.AddInts(1, axis)
+		layout = layout.AddInts(field.LayoutMinorToMajor, axis)
 	}
-	return shape.AddBytes(5, layout.AddInts(7, int64(s.ElementBits)))
+	return shape.AddBytes(field.ShapeLayout, layout.AddInts(field.LayoutElementBits, int64(s.ElementBits)))
 }
 
 func encodeTuple(shapes []Shape) message {
-	tuple := message{}.AddInts(2, tupleType)
+	tuple := message{}.AddInts(field.ShapeElementType, field.TupleType)
 	for _, s := range shapes {
-		tuple = tuple.AddBytes(4, s.encode())
+		tuple = tuple.AddBytes(field.ShapeElements, s.encode())
 	}
 	return tuple
 }
@@ -44,14 +48,14 @@ func (l *Layouts) encode(tupled bool) (options message) {
 		return nil
 	}
 	if tupled {
-		options = options.AddBytes(1, encodeTuple(l.Parameters))
+		options = options.AddBytes(field.OptionsParameterLayouts, encodeTuple(l.Parameters))
 	}
 	for i := 0; i < len(l.Parameters) && !tupled; i++ {
-		options = options.AddBytes(1, l.Parameters[i].encode())
+		options = options.AddBytes(field.OptionsParameterLayouts, l.Parameters[i].encode())
 	}
 	result := encodeTuple(l.Results)
 	if len(l.Results) == 1 {
 		result = l.Results[0].encode()
 	}
-	return options.AddBytes(3, message{}.AddBytes(2, result))
+	return options.AddBytes(field.OptionsBuild, message{}.AddBytes(field.BuildResultLayout, result))
 }

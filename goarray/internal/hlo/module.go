@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"goarray/goarray/internal/hlo/field"
 	"goarray/goarray/sharding"
 )
 
@@ -65,15 +66,10 @@ func (v Value) MemoryKind() string {
 	return ""
 }
 
-const (
-	tupleType       = 13
-	hostMemorySpace = 5
-)
-
 // Unwrap returns the HloModuleProto in code.
 func Unwrap(code []byte, withConfig bool) []byte {
 	if withConfig {
-		return message(code).Child(1)
+		return message(code).Child(field.WrappedModule)
 	}
 	return code
 }
@@ -83,15 +79,15 @@ func Unwrap(code []byte, withConfig bool) []byte {
 func Summarize(code []byte, withConfig bool) Summary {
 	module := message(Unwrap(code, withConfig))
 	var outline message
-	for _, field := range []protowire.Number{4, 8, 12, 14} {
-		for child := range module.Children(field) {
-			outline = outline.AddBytes(field, child)
+	for _, part := range []protowire.Number{field.ModuleShape, field.ModuleAliases, field.ModuleResultSharding, field.ModuleParameterShardings} {
+		for child := range module.Children(part) {
+			outline = outline.AddBytes(part, child)
 		}
 	}
 	s, customCall := Summary{Outline: outline, Work: min(work(module), math.MaxFloat64)}, false
-	for computation := range module.Children(3) {
-		for instruction := range computation.Children(2) {
-			opcode := instruction.Child(2)
+	for computation := range module.Children(field.ModuleComputations) {
+		for instruction := range computation.Children(field.ComputationInstructions) {
+			opcode := instruction.Child(field.InstructionOpcode)
 			s.Collective, s.Sorts = s.Collective || communicates.Match(opcode), s.Sorts || string(opcode) == "sort"
 			s.Loops = s.Loops || string(opcode) == "while"
 			if string(opcode) == "send" || string(opcode) == "recv" {
@@ -105,44 +101,43 @@ func Summarize(code []byte, withConfig bool) Summary {
 }
 
 func (s *Summary) noteTransfer(instruction message) {
-	const channelID, shardingField, isHostTransfer = 26, 40, 47
-	if instruction.Int(isHostTransfer) == 0 || instruction.Child(shardingField) == nil {
+	if instruction.Int(field.InstructionWithHost) == 0 || instruction.Child(field.InstructionSharding) == nil {
 		return
 	}
-	leaves, err := sharding.FromTupleProto(instruction.Child(shardingField))
+	leaves, err := sharding.FromTupleProto(instruction.Child(field.InstructionSharding))
 	if err != nil || len(leaves) == 0 || leaves[0].Kind() != sharding.KindMaximal {
 		return
 	}
 	if s.SolePartitions == nil {
 		s.SolePartitions = map[int64]int{}
 	}
-	s.SolePartitions[instruction.Int(channelID)] = leaves[0].TileDevices()[0]
+	s.SolePartitions[instruction.Int(field.InstructionChannel)] = leaves[0].TileDevices()[0]
 }
 
 // Module reads the outline. With tupled, the parameters are the elements of the
 // only one.
 func (s Summary) Module(tupled bool) (*Module, error) {
 	module := message(s.Outline)
-	signature := module.Child(4) // host_program_shape
+	signature := module.Child(field.ModuleShape)
 	if signature == nil {
 		return nil, errors.New("the optimized program has no signature")
 	}
 	m := &Module{Summary: s}
-	parameters, aliased := signature.Children(1), protowire.Number(2) // parameter_number
+	parameters, aliased := signature.Children(field.SignatureParameters), protowire.Number(field.AliasParameter)
 	if tupled {
-		parameters, aliased = signature.Child(1).Children(4), 3 // parameter_shape_index
+		parameters, aliased = signature.Child(field.SignatureParameters).Children(field.ShapeElements), field.AliasElement
 	}
 	for shape := range parameters {
 		m.Parameters = append(m.Parameters, readValue(shape))
 	}
-	if result := signature.Child(2); result.Int(2) == tupleType {
-		for shape := range result.Children(4) {
+	if result := signature.Child(field.SignatureResult); result.Int(field.ShapeElementType) == field.TupleType {
+		for shape := range result.Children(field.ShapeElements) {
 			m.Results = append(m.Results, readValue(shape))
 		}
 	} else {
 		m.Results = []Value{readValue(result)}
 	}
-	for entry := range module.Child(8).Children(1) { // input_output_alias
+	for entry := range module.Child(field.ModuleAliases).Children(field.ListItems) {
 		if i := entry.Int(aliased); i >= 0 && i < int64(len(m.Parameters)) {
 			m.Parameters[i].Aliased = true
 		}
@@ -151,26 +146,26 @@ func (s Summary) Module(tupled bool) (*Module, error) {
 }
 
 func readValue(shape message) Value {
-	layout := shape.Child(5)
-	order := layout.Ints(1) // minor_to_major
+	layout := shape.Child(field.ShapeLayout)
+	order := layout.Ints(field.LayoutMinorToMajor)
 	if slices.Reverse(order); slices.IsSorted(order) {
 		order = nil
 	}
 	return Value{
-		Shape:    shape.Ints(3),
+		Shape:    shape.Ints(field.ShapeDimensions),
 		Sharding: sharding.Replicated(),
-		Plain:    shape.Int(2) != tupleType && layout.Child(6) == nil,
+		Plain:    shape.Int(field.ShapeElementType) != field.TupleType && layout.Child(field.LayoutTiles) == nil,
 		Order:    order,
-		Dynamic:  slices.Contains(shape.Ints(6), 1),
-		OnHost:   layout.Int(8) == hostMemorySpace,
+		Dynamic:  slices.Contains(shape.Ints(field.ShapeIsDynamic), 1),
+		OnHost:   layout.Int(field.LayoutMemorySpace) == field.HostMemorySpace,
 	}
 }
 
 func (m *Module) readShardings(module message) error {
-	if err := readShardings(module.Children(14), m.Parameters); err != nil { // spmd_parameters_shardings
+	if err := readShardings(module.Children(field.ModuleParameterShardings), m.Parameters); err != nil {
 		return err
 	}
-	return readShardings(module.Children(12), m.Results) // spmd_output_sharding
+	return readShardings(module.Children(field.ModuleResultSharding), m.Results)
 }
 
 // readShardings gives each value its leaf of the shardings, which may be tuples.
@@ -200,20 +195,20 @@ var communicates = regexp.MustCompile(`^(all-|collective-|reduce-scatter|ragged-
 // work counts every instruction as if it lay inside all the module's loops.
 func work(module message) float64 {
 	elements, trips := 1.0, 1.0
-	for computation := range module.Children(3) {
-		for instruction := range computation.Children(2) {
+	for computation := range module.Children(field.ModuleComputations) {
+		for instruction := range computation.Children(field.ComputationInstructions) {
 			size := 1.0
-			for _, n := range instruction.Child(3).Ints(3) {
+			for _, n := range instruction.Child(field.InstructionShape).Ints(field.ShapeDimensions) {
 				size *= float64(n)
 			}
 			elements += size
-			if bytes.HasPrefix(instruction.Child(28), []byte("lapack_")) { // custom_call_target
-				elements += factoringWork(instruction.Child(3))
+			if bytes.HasPrefix(instruction.Child(field.InstructionTarget), []byte("lapack_")) {
+				elements += factoringWork(instruction.Child(field.InstructionShape))
 			}
-			if string(instruction.Child(2)) != "while" {
+			if instruction.Text(field.InstructionOpcode) != "while" {
 				continue
 			}
-			known := tripCount.FindSubmatch(instruction.Child(43)) // backend_config
+			known := tripCount.FindSubmatch(instruction.Child(field.InstructionConfig))
 			if known == nil {
 				return math.Inf(1)
 			}
@@ -226,13 +221,13 @@ func work(module message) float64 {
 
 // factoringWork counts each element of a LAPACK call's results once for each row or column.
 func factoringWork(shape message) (total float64) {
-	size, side, dims := 1.0, 1.0, shape.Ints(3)
+	size, side, dims := 1.0, 1.0, shape.Ints(field.ShapeDimensions)
 	for i, n := range dims {
 		if size *= float64(n); i >= len(dims)-2 {
 			side = max(side, float64(n))
 		}
 	}
-	for part := range shape.Children(4) { // of a tuple
+	for part := range shape.Children(field.ShapeElements) { // of a tuple
 		total = max(total, factoringWork(part))
 	}
 	return max(total, size*side)

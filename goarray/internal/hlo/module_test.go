@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"goarray/goarray/internal/hlo/field"
 	"goarray/goarray/sharding"
 )
 
@@ -20,7 +21,7 @@ func arrayShape(layout message, dims ...byte) message {
 func minorToMajor(axes ...byte) message { return message{}.AddBytes(1, axes) }
 
 func tupleShape(elements ...message) message {
-	m := message{}.AddInts(2, tupleType)
+	m := message{}.AddInts(2, field.TupleType)
 	for _, e := range elements {
 		m = m.AddBytes(4, e)
 	}
@@ -52,7 +53,7 @@ func TestModuleValues(t *testing.T) {
 		want  Value
 	}{
 		"row-major":    {plain, Value{Plain: true}},
-		"pinned":       {arrayShape(minorToMajor(1, 0).AddInts(8, hostMemorySpace), 2, 3), Value{Plain: true, OnHost: true}},
+		"pinned":       {arrayShape(minorToMajor(1, 0).AddInts(8, field.HostMemorySpace), 2, 3), Value{Plain: true, OnHost: true}},
 		"column-major": {arrayShape(minorToMajor(0, 1), 2, 3), Value{Plain: true, Order: []int64{1, 0}}},
 		"tiled":        {arrayShape(minorToMajor(1, 0).AddBytes(6, message{}.AddInts(1, 8)), 2, 3), Value{}},
 		"dynamic":      {slices.Clone(plain).AddBytes(6, []byte{0, 1}), Value{Plain: true, Dynamic: true}},

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"goarray/goarray/internal/hlo/field"
 	"goarray/goarray/internal/protobuf"
 )
 
@@ -35,38 +36,38 @@ type message = protobuf.Message
 // Encode returns the serialized CompileOptionsProto. It always holds the counts
 // and never debug_options: a plugin aborts on the one missing or the other empty.
 func (o Options) Encode() ([]byte, error) {
-	assignment := message{}.AddInts(1, int64(o.Replicas)).AddInts(2, int64(o.Partitions))
+	assignment := message{}.AddInts(field.AssignmentReplicas, int64(o.Replicas)).AddInts(field.AssignmentPartitions, int64(o.Partitions))
 	for partition := range o.Partitions {
 		var ids message
 		for replica := range o.Replicas {
-			ids = ids.AddInts(1, int64(o.DeviceIDs[replica*o.Partitions+partition]))
+			ids = ids.AddInts(field.ListItems, int64(o.DeviceIDs[replica*o.Partitions+partition]))
 		}
-		assignment = assignment.AddBytes(3, ids)
+		assignment = assignment.AddBytes(field.AssignmentDevices, ids)
 	}
 	build := message{}.
-		AddInts(1, -1). // device_ordinal: the assignment decides
-		AddInts(4, int64(o.Replicas)).
-		AddInts(5, int64(o.Partitions)).
-		AddBool(6, o.Partitions > 1). // use_spmd_partitioning
-		AddBytes(9, assignment).
-		AddBool(19, o.Shardy)
+		AddInts(field.BuildOrdinal, -1). // the assignment decides
+		AddInts(field.BuildReplicas, int64(o.Replicas)).
+		AddInts(field.BuildPartitions, int64(o.Partitions)).
+		AddBool(field.BuildSPMD, o.Partitions > 1).
+		AddBytes(field.BuildAssignment, assignment).
+		AddBool(field.BuildShardy, o.Shardy)
 	for _, open := range o.OpenResults {
-		build = build.AddBool(12, open)
+		build = build.AddBool(field.BuildOpenResults, open)
 	}
 	for _, open := range o.OpenParameters {
-		build = build.AddBool(18, open)
+		build = build.AddBool(field.BuildOpenParameters, open)
 	}
 	if o.AutoSPMD {
-		build = build.AddBool(7, true)
+		build = build.AddBool(field.BuildAutoSPMD, true)
 		for _, size := range o.AutoMeshShape {
-			build = build.AddInts(16, size)
+			build = build.AddInts(field.BuildMeshShape, size)
 		}
 		for _, id := range o.AutoMeshIDs {
-			build = build.AddInts(17, id)
+			build = build.AddInts(field.BuildMeshIDs, id)
 		}
 	}
 	flags, err := o.EncodeFlags()
-	return slices.Concat(message{}.AddBytes(3, build), o.Layouts.encode(o.Tupled), flags), err
+	return slices.Concat(message{}.AddBytes(field.OptionsBuild, build), o.Layouts.encode(o.Tupled), flags), err
 }
 
 // EncodeFlags returns the part of Encode that holds on any devices. Appending it to
@@ -74,25 +75,25 @@ func (o Options) Encode() ([]byte, error) {
 func (o Options) EncodeFlags() ([]byte, error) {
 	var all message
 	if o.Tupled {
-		all = all.AddBool(2, true)
+		all = all.AddBool(field.OptionsTupled, true)
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Overrides)) {
 		var value message
 		switch v := o.Overrides[name].(type) {
 		case string:
-			value = value.AddBytes(1, []byte(v))
+			value = value.AddBytes(field.OverrideString, []byte(v))
 		case bool:
-			value = value.AddBool(2, v)
+			value = value.AddBool(field.OverrideBool, v)
 		case int:
-			value = value.AddInts(3, int64(v))
+			value = value.AddInts(field.OverrideInt, int64(v))
 		case int64:
-			value = value.AddInts(3, v)
+			value = value.AddInts(field.OverrideInt, v)
 		case float64:
-			value = protowire.AppendFixed64(protowire.AppendTag(value, 4, protowire.Fixed64Type), math.Float64bits(v))
+			value = protowire.AppendFixed64(protowire.AppendTag(value, field.OverrideDouble, protowire.Fixed64Type), math.Float64bits(v))
 		default:
 			return nil, fmt.Errorf("compiler option %q is %#v; want a string, bool, integer or float", name, v)
 		}
-		all = all.AddBytes(7, message{}.AddBytes(1, []byte(name)).AddBytes(2, value))
+		all = all.AddBytes(field.OptionsOverrides, message{}.AddBytes(field.EntryKey, []byte(name)).AddBytes(field.EntryValue, value))
 	}
 	return all, nil
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"goarray/goarray/internal/hlo/field"
 )
 
 // typeNames is indexed by XLA's PrimitiveType.
@@ -18,28 +20,28 @@ var typeNames = strings.Fields(`invalid pred s8 s16 s32 s64 u8 u16 u32 u64 f16 f
 // with its shape, layout and operands, and the commoner attributes.
 func Text(code []byte) string {
 	module, computations := message(code), map[int64]string{}
-	for computation := range module.Children(3) {
-		computations[computation.Int(5)] = "%" + string(computation.Child(1))
+	for computation := range module.Children(field.ModuleComputations) {
+		computations[computation.Int(field.ComputationID)] = "%" + computation.Text(field.ComputationName)
 	}
 	var out strings.Builder
-	fmt.Fprintf(&out, "HloModule %s\n", string(module.Child(1)))
-	for computation := range module.Children(3) {
+	fmt.Fprintf(&out, "HloModule %s\n", module.Text(field.ModuleName))
+	for computation := range module.Children(field.ModuleComputations) {
 		out.WriteString("\n")
-		if computation.Int(5) == module.Int(6) {
+		if computation.Int(field.ComputationID) == module.Int(field.ModuleEntryID) {
 			out.WriteString("ENTRY ")
 		}
-		fmt.Fprintf(&out, "%s {\n", computations[computation.Int(5)])
+		fmt.Fprintf(&out, "%s {\n", computations[computation.Int(field.ComputationID)])
 		// An id may have its computation's in its high half, and its uses may not.
 		names := map[int32]string{}
-		for instruction := range computation.Children(2) {
-			id := int32(instruction.Int(35))
-			names[id] = "%" + string(instruction.Child(1))
+		for instruction := range computation.Children(field.ComputationInstructions) {
+			id := int32(instruction.Int(field.InstructionID))
+			names[id] = "%" + instruction.Text(field.InstructionName)
 			out.WriteString("  ")
-			if id == int32(computation.Int(6)) {
+			if id == int32(computation.Int(field.ComputationRoot)) {
 				out.WriteString("ROOT ")
 			}
-			fmt.Fprintf(&out, "%s = %s %s(%s)", names[id], shapeText(instruction.Child(3)),
-				string(instruction.Child(2)), operandsText(instruction, names))
+			fmt.Fprintf(&out, "%s = %s %s(%s)", names[id], shapeText(instruction.Child(field.InstructionShape)),
+				instruction.Text(field.InstructionOpcode), operandsText(instruction, names))
 			writeAttributes(&out, instruction, computations)
 			out.WriteString("\n")
 		}
@@ -61,49 +63,49 @@ func numbersText(numbers []int64) string {
 }
 
 func shapeText(shape message) string {
-	code := shape.Int(2)
-	if code == tupleType {
-		return "(" + join(slices.Collect(shape.Children(4)), ", ", shapeText) + ")"
+	code := shape.Int(field.ShapeElementType)
+	if code == field.TupleType {
+		return "(" + join(slices.Collect(shape.Children(field.ShapeElements)), ", ", shapeText) + ")"
 	}
 	name := fmt.Sprint("type", code)
 	if code >= 0 && code < int64(len(typeNames)) {
 		name = typeNames[code]
 	}
-	order := numbersText(shape.Child(5).Ints(1))
-	if space := shape.Child(5).Int(8); space != 0 {
+	order := numbersText(shape.Child(field.ShapeLayout).Ints(field.LayoutMinorToMajor))
+	if space := shape.Child(field.ShapeLayout).Int(field.LayoutMemorySpace); space != 0 {
 		order += fmt.Sprintf(":S(%d)", space)
 	}
 	if order != "" {
 		order = "{" + order + "}"
 	}
-	return name + "[" + numbersText(shape.Ints(3)) + "]" + order
+	return name + "[" + numbersText(shape.Ints(field.ShapeDimensions)) + "]" + order
 }
 
 func operandsText(instruction message, names map[int32]string) string {
-	switch string(instruction.Child(2)) {
+	switch instruction.Text(field.InstructionOpcode) {
 	case "parameter":
-		return strconv.FormatInt(instruction.Int(9), 10)
+		return strconv.FormatInt(instruction.Int(field.InstructionParameter), 10)
 	case "constant":
-		return literalText(instruction.Child(8))
+		return literalText(instruction.Child(field.InstructionLiteral))
 	}
-	return join(instruction.Ints(36), ", ", func(id int64) string { return names[int32(id)] })
+	return join(instruction.Ints(field.InstructionOperands), ", ", func(id int64) string { return names[int32(id)] })
 }
 
 // literalText gives the value of a scalar of a common type.
 func literalText(literal message) string {
-	if shape := literal.Child(1); len(shape.Ints(3)) == 0 {
-		switch shape.Int(2) {
-		case 1:
-			return strconv.FormatBool(literal.Int(2) != 0)
-		case 4, 5: // s32s and s64s have the numbers of their types
-			return strconv.FormatInt(literal.Int(protowire.Number(shape.Int(2))), 10)
-		case 8, 9:
-			return strconv.FormatUint(uint64(literal.Int(protowire.Number(shape.Int(2)-2))), 10)
-		case 11:
-			bits, _ := protowire.ConsumeFixed32(literal.Child(8))
+	if shape := literal.Child(field.LiteralShape); len(shape.Ints(field.ShapeDimensions)) == 0 {
+		switch strings.TrimSuffix(shapeText(shape), "[]") {
+		case "pred":
+			return strconv.FormatBool(literal.Int(field.LiteralPreds) != 0)
+		case "s32", "s64":
+			return strconv.FormatInt(literal.Int(field.LiteralS32s)|literal.Int(field.LiteralS64s), 10)
+		case "u32", "u64":
+			return strconv.FormatUint(uint64(literal.Int(field.LiteralU32s)|literal.Int(field.LiteralU64s)), 10)
+		case "f32":
+			bits, _ := protowire.ConsumeFixed32(literal.Child(field.LiteralF32s))
 			return fmt.Sprint(math.Float32frombits(bits))
-		case 12:
-			bits, _ := protowire.ConsumeFixed64(literal.Child(9))
+		case "f64":
+			bits, _ := protowire.ConsumeFixed64(literal.Child(field.LiteralF64s))
 			return fmt.Sprint(math.Float64frombits(bits))
 		}
 	}
@@ -116,21 +118,21 @@ func writeAttributes(out *strings.Builder, instruction message, computations map
 			fmt.Fprintf(out, ", "+format, value)
 		}
 	}
-	if string(instruction.Child(2)) == "get-tuple-element" {
-		write("index=%s", strconv.FormatInt(instruction.Int(13), 10))
+	if instruction.Text(field.InstructionOpcode) == "get-tuple-element" {
+		write("index=%s", strconv.FormatInt(instruction.Int(field.InstructionTupleIndex), 10))
 	}
-	dot := instruction.Child(30)
-	write("dimensions={%s}", numbersText(instruction.Ints(14)))
-	write("lhs_batch_dims={%s}", numbersText(dot.Ints(3)))
-	write("lhs_contracting_dims={%s}", numbersText(dot.Ints(1)))
-	write("rhs_batch_dims={%s}", numbersText(dot.Ints(4)))
-	write("rhs_contracting_dims={%s}", numbersText(dot.Ints(2)))
-	write("slice={%s}", join(slices.Collect(instruction.Children(17)), ", ", func(axis message) string {
-		return fmt.Sprintf("[%d:%d:%d]", axis.Int(1), axis.Int(2), axis.Int(3))
+	dot := instruction.Child(field.InstructionDot)
+	write("dimensions={%s}", numbersText(instruction.Ints(field.InstructionDimensions)))
+	write("lhs_batch_dims={%s}", numbersText(dot.Ints(field.DotLeftBatch)))
+	write("lhs_contracting_dims={%s}", numbersText(dot.Ints(field.DotLeftContracting)))
+	write("rhs_batch_dims={%s}", numbersText(dot.Ints(field.DotRightBatch)))
+	write("rhs_contracting_dims={%s}", numbersText(dot.Ints(field.DotRightContracting)))
+	write("slice={%s}", join(slices.Collect(instruction.Children(field.InstructionSlices)), ", ", func(axis message) string {
+		return fmt.Sprintf("[%d:%d:%d]", axis.Int(field.SliceStart), axis.Int(field.SliceLimit), axis.Int(field.SliceStride))
 	}))
-	write("direction=%s", string(instruction.Child(63)))
-	write("kind=%s", string(instruction.Child(11)))
-	write("custom_call_target=%q", string(instruction.Child(28)))
-	write("calls=%s", join(instruction.Ints(38), " ", func(id int64) string { return computations[id] }))
-	write("metadata={op_name=%q}", string(instruction.Child(7).Child(2)))
+	write("direction=%s", instruction.Text(field.InstructionDirection))
+	write("kind=%s", instruction.Text(field.InstructionFusionKind))
+	write("custom_call_target=%q", instruction.Text(field.InstructionTarget))
+	write("calls=%s", join(instruction.Ints(field.InstructionCalls), " ", func(id int64) string { return computations[id] }))
+	write("metadata={op_name=%q}", instruction.Child(field.InstructionMetadata).Text(field.MetadataName))
 }

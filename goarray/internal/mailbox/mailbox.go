@@ -3,10 +3,10 @@ package mailbox
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
+	"goarray/goarray/internal/fault"
 	"goarray/pjrt"
 )
 
@@ -53,7 +53,7 @@ func (b *Box) Expect(want Envelope, data []byte) *Slot {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.slots[at] != nil {
-		s.End(Errorf(pjrt.AlreadyExists, "another receive with the tag %q is pending", want.Tag))
+		s.End(fault.Status(pjrt.AlreadyExists, "another receive with the tag %q is pending", want.Tag))
 		return s
 	}
 	if b.slots == nil {
@@ -77,7 +77,7 @@ func (b *Box) Claim(ctx context.Context, e Envelope) (*Slot, error) {
 		case s != nil:
 			return s, nil
 		case posted == nil:
-			return nil, Errorf(pjrt.NotFound, "nothing waits for it: it was sent already, or its receiver gave up")
+			return nil, fault.Status(pjrt.NotFound, "nothing waits for it: it was sent already, or its receiver gave up")
 		}
 		select {
 		case <-posted:
@@ -94,9 +94,9 @@ func (b *Box) Claim(ctx context.Context, e Envelope) (*Slot, error) {
 
 func mismatch(sent, want Envelope) error {
 	if sent.Kind == want.Kind {
-		return Errorf(pjrt.InvalidArgument, "process %d sends %d bytes, and its receiver expects %d", sent.From, sent.Size, want.Size)
+		return fault.Status(pjrt.InvalidArgument, "process %d sends %d bytes, and its receiver expects %d", sent.From, sent.Size, want.Size)
 	}
-	return Errorf(pjrt.InvalidArgument, "process %d has %s, and its peer has %s; want the same in both", sent.From, sent.Kind, want.Kind)
+	return fault.Status(pjrt.InvalidArgument, "process %d has %s, and its peer has %s; want the same in both", sent.From, sent.Kind, want.Kind)
 }
 
 // take returns the slot, or else a channel that is closed when there may be one.
@@ -128,10 +128,10 @@ func (s *Slot) Fill(n int, write func(to []byte)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended {
-		return Errorf(pjrt.Aborted, "its receiver gave up")
+		return fault.Status(pjrt.Aborted, "its receiver gave up")
 	}
 	if n > len(s.rest) {
-		return Errorf(pjrt.InvalidArgument, "the message is longer than the %d bytes that it announced", s.want.Size)
+		return fault.Status(pjrt.InvalidArgument, "the message is longer than the %d bytes that it announced", s.want.Size)
 	}
 	write(s.rest[:n])
 	s.rest = s.rest[n:]
@@ -164,29 +164,13 @@ func (s *Slot) Wait(ctx context.Context) error {
 	return s.End(context.Cause(ctx))
 }
 
-// Errorf makes an error with a code.
-func Errorf(code pjrt.Code, format string, args ...any) error {
-	return &pjrt.Error{Code: code, Message: fmt.Sprintf(format, args...)}
-}
-
-// Explain puts what was being done before an error's message, behind its code.
-func Explain(err error, format string, args ...any) error {
-	doing := fmt.Sprintf(format, args...)
-	if e, ok := err.(*pjrt.Error); ok {
-		return Errorf(e.Code, "%s: %s", doing, e.Message)
-	} else if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", doing, err)
-}
-
 // WithTimeout gives ctx a timeout unless it has a deadline. Either ends it with
 // a cause that has the code DeadlineExceeded and says how long the wait was.
 func WithTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelCauseFunc) {
 	if deadline, ok := ctx.Deadline(); ok {
 		timeout = time.Until(deadline)
 	}
-	late := Errorf(pjrt.DeadlineExceeded, "timed out after %v", max(timeout, 0).Round(10*time.Millisecond))
+	late := fault.Status(pjrt.DeadlineExceeded, "timed out after %v", max(timeout, 0).Round(10*time.Millisecond))
 	bounded, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	timer := time.AfterFunc(timeout, func() { cancel(late) })
 	follow := func() {

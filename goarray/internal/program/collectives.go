@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"goarray/goarray/internal/hlo/field"
 	"goarray/goarray/internal/ir"
 )
 
@@ -61,25 +62,25 @@ func (c *Collectives) readHLO(module message) {
 	const pairSource, pairTarget = 1, 2
 	const listGroups, listIota = 1, 2
 	const iotaGroups, iotaGroupSize = 1, 2
-	for computation := range module.Children(moduleComputations) {
-		for in := range computation.Children(computationInstructions) {
-			if !collectiveOpcode.Match(in.Child(instructionOpcode)) {
+	for computation := range module.Children(field.ModuleComputations) {
+		for in := range computation.Children(field.ComputationInstructions) {
+			if !collectiveOpcode.Match(in.Child(field.InstructionOpcode)) {
 				continue
 			}
 			var ids []int64
-			list := in.Child(instructionDeviceList)
-			for _, group := range slices.AppendSeq(slices.Collect(in.Children(instructionGroups)), list.Children(listGroups)) {
-				ids = append(ids, group.Ints(listItems)...)
+			list := in.Child(field.InstructionDeviceList)
+			for _, group := range slices.AppendSeq(slices.Collect(in.Children(field.InstructionGroups)), list.Children(listGroups)) {
+				ids = append(ids, group.Ints(field.ListItems)...)
 			}
-			for _, counted := range []message{in.Child(instructionIotaGroups), list.Child(listIota)} {
+			for _, counted := range []message{in.Child(field.InstructionIotaGroups), list.Child(listIota)} {
 				if counted != nil {
 					ids = append(ids, counted.Int(iotaGroups)*counted.Int(iotaGroupSize)-1)
 				}
 			}
-			for pair := range in.Children(instructionPairs) {
+			for pair := range in.Children(field.InstructionPairs) {
 				ids = append(ids, pair.Int(pairSource), pair.Int(pairTarget))
 			}
-			c.add(in.Int(instructionChannel), ids)
+			c.add(in.Int(field.InstructionChannel), ids)
 		}
 	}
 }

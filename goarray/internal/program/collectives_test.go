@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"goarray/goarray/internal/hlo/field"
 )
 
 func TestCollectivesInEveryFormat(t *testing.T) {
@@ -17,9 +19,9 @@ func TestCollectivesInEveryFormat(t *testing.T) {
 	for _, name := range []string{"ring.mlirbc", "ring.vhlo"} {
 		assert.Equal(t, three, read(t, fixture(t, newerJAX+name)).Collectives(), name)
 	}
-	reduce := message{}.AddBytes(instructionOpcode, []byte("all-reduce"))
+	reduce := message{}.AddBytes(field.InstructionOpcode, []byte("all-reduce"))
 	assert.Equal(t, Collectives{Present: true, AllReplicas: true}, read(t, moduleOf(reduce)).Collectives())
-	assert.Equal(t, three, read(t, moduleOf(reduce.AddBytes(instructionGroups, message{}.AddInts(listItems, 2, 0, 1)))).Collectives())
+	assert.Equal(t, three, read(t, moduleOf(reduce.AddBytes(field.InstructionGroups, message{}.AddInts(field.ListItems, 2, 0, 1)))).Collectives())
 }
 
 func TestCollectivesInText(t *testing.T) {

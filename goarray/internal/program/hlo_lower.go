@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/hlo/field"
 	"goarray/goarray/internal/ir"
 	"goarray/goarray/internal/passes"
 	"goarray/goarray/internal/protobuf"
@@ -40,17 +41,17 @@ func lowerHLO(code []byte, target Version) ([]byte, error) {
 	}
 	module := message(code)
 	l := &hloLowerer{
-		failure: &failure{}, target: target, payloads: slices.Collect(module.Children(modulePayloads)),
+		failure: &failure{}, target: target, payloads: slices.Collect(module.Children(field.ModulePayloads)),
 		types: map[int64]dtype.DType{}, lastID: map[int64]int64{},
 	}
-	for computation := range module.Children(moduleComputations) {
-		for instruction := range computation.Children(computationInstructions) {
-			id := instruction.Int(instructionID)
+	for computation := range module.Children(field.ModuleComputations) {
+		for instruction := range computation.Children(field.ComputationInstructions) {
+			id := instruction.Int(field.InstructionID)
 			l.lastID[id>>32] = max(l.lastID[id>>32], id)
 		}
 	}
-	lowered := module.Rewrite(moduleComputations, func(computation message) []message {
-		return protobuf.Changed(computation.Rewrite(computationInstructions, l.lowerInstruction))
+	lowered := module.Rewrite(field.ModuleComputations, func(computation message) []message {
+		return protobuf.Changed(computation.Rewrite(field.ComputationInstructions, l.lowerInstruction))
 	})
 	if l.err != nil {
 		return nil, l.err
@@ -62,13 +63,13 @@ func lowerHLO(code []byte, target Version) ([]byte, error) {
 }
 
 func (l *hloLowerer) refuse(in message, form, detail string) {
-	l.stop(ir.Unsupported("instruction %q: %s", ir.Abridge(in.Text(instructionName)), l.target.TooNew(form, detail)))
+	l.stop(ir.Unsupported("instruction %q: %s", ir.Abridge(in.Text(field.InstructionName)), l.target.TooNew(form, detail)))
 }
 
 // lowerInstruction relies on operands coming before their users, as XLA does.
 func (l *hloLowerer) lowerInstruction(in message) []message {
-	l.types[in.Int(instructionID)] = elementType(in.Child(instructionShape))
-	if op := hloOpcodes[in.Text(instructionOpcode)]; l.target.Lacks(op) {
+	l.types[in.Int(field.InstructionID)] = elementType(in.Child(field.InstructionShape))
+	if op := hloOpcodes[in.Text(field.InstructionOpcode)]; l.target.Lacks(op) {
 		return l.expand(in, op)
 	}
 	var dropped []protowire.Number
@@ -90,43 +91,43 @@ func (l *hloLowerer) lowerInstruction(in message) []message {
 // lowerField returns the encoded fields that replace f, or nil to keep it.
 func (l *hloLowerer) lowerField(in message, f protobuf.Field) []byte {
 	switch f.Number {
-	case instructionMeshGroups, instructionIotaGroups:
+	case field.InstructionMeshGroups, field.InstructionIotaGroups:
 		list := l.meshGroups
-		if f.Number == instructionIotaGroups {
+		if f.Number == field.InstructionIotaGroups {
 			list = l.iotaGroups
 		}
 		groups, err := list(f.Content)
 		if err != nil {
-			l.stop(ir.Invalid("instruction %q: %v", ir.Abridge(in.Text(instructionName)), err))
+			l.stop(ir.Invalid("instruction %q: %v", ir.Abridge(in.Text(field.InstructionName)), err))
 		}
 		out := message{}
 		for _, group := range groups {
-			out = out.AddBytes(instructionGroups, message{}.AddInts(listItems, group...))
+			out = out.AddBytes(field.InstructionGroups, message{}.AddInts(field.ListItems, group...))
 		}
 		return out
 
-	case instructionOrder:
+	case field.InstructionOrder:
 		// Only floats have a choice: they are ordered partially unless told otherwise.
 		if string(f.Content) == "TOTAL" && l.comparesFloats(in) {
-			return message{}.AddBytes(instructionComparisonType, []byte("TOTALORDER"))
+			return message{}.AddBytes(field.InstructionComparisonType, []byte("TOTALORDER"))
 		}
 		if order := string(f.Content); order != "TOTAL" && order != "PARTIAL" {
 			l.refuse(in, ir.NewHLO, fmt.Sprintf("with the comparison order %q", ir.Abridge(order)))
 		}
 
-	case instructionFrontend:
+	case field.InstructionFrontend:
 		// Shardy needs the body of a shard_map to stay a call until it has run.
-		attributes := f.Content.Rewrite(listItems, func(entry message) []message {
-			if entry.Text(entryKey) != "inlineable" || entry.Text(entryValue) != "xla_late" {
+		attributes := f.Content.Rewrite(field.ListItems, func(entry message) []message {
+			if entry.Text(field.EntryKey) != "inlineable" || entry.Text(field.EntryValue) != "xla_late" {
 				return nil
 			}
-			return protobuf.Changed(entry.Without(entryValue).AddBytes(entryValue, []byte("false")))
+			return protobuf.Changed(entry.Without(field.EntryValue).AddBytes(field.EntryValue, []byte("false")))
 		})
 		if attributes != nil {
 			return message{}.AddBytes(f.Number, attributes)
 		}
 
-	case instructionConfigPayload:
+	case field.InstructionConfigPayload:
 		const inline, index = 1, 2
 		config := f.Content.Child(inline)
 		for _, i := range f.Content.Ints(index) {
@@ -136,9 +137,9 @@ func (l *hloLowerer) lowerField(in message, f protobuf.Field) []byte {
 			}
 			config = l.payloads[i]
 		}
-		return message{}.AddBytes(instructionConfig, config)
+		return message{}.AddBytes(field.InstructionConfig, config)
 
-	case instructionSparsity, instructionBlockScaling, instructionDynamicRoot:
+	case field.InstructionSparsity, field.InstructionBlockScaling, field.InstructionDynamicRoot:
 		if len(f.Content) > 0 || f.Integer != 0 {
 			l.refuse(in, ir.NewHLO, "with sparsity, block scaling or a dynamic root")
 		}
@@ -147,7 +148,7 @@ func (l *hloLowerer) lowerField(in message, f protobuf.Field) []byte {
 }
 
 func (l *hloLowerer) comparesFloats(in message) bool {
-	operands := in.Ints(instructionOperands)
+	operands := in.Ints(field.InstructionOperands)
 	return len(operands) > 0 && strings.Contains(l.types[operands[0]].String(), "float")
 }
 
@@ -196,51 +197,51 @@ func (l *hloLowerer) iotaGroups(list message) ([][]int64, error) {
 // expand returns the instructions of an expansion. The last keeps the identity
 // of the one that it replaces, so users need no change.
 func (l *hloLowerer) expand(in message, op string) (out []message) {
-	shape, values := in.Child(instructionShape), in.Ints(instructionOperands)
+	shape, values := in.Child(field.InstructionShape), in.Ints(field.InstructionOperands)
 	e := passes.Expand(op, elementType(shape))
 	switch {
 	case len(values) != passes.Arity[op]:
 		l.fail("%s has %d operands, want %d", op, len(values), passes.Arity[op])
 		return nil
-	case e == nil || slices.Contains(shape.Ints(shapeIsDynamic), 1):
+	case e == nil || slices.Contains(shape.Ints(field.ShapeIsDynamic), 1):
 		l.refuse(in, op, "on "+ir.Abridge(l.declaredShape(shape, 0).String()))
 		return nil
 	case hasAccuracy(in):
 		l.refuse(in, op, "with a result_accuracy")
 		return nil
 	}
-	computation := in.Int(instructionID) >> 32
+	computation := in.Int(field.InstructionID) >> 32
 	emit := func(opcode string, shape, rest message) int64 {
 		l.lastID[computation]++
 		id := l.lastID[computation]
-		rest = rest.AddBytes(instructionName, fmt.Appendf(nil, "lowered.%d.%d", computation, uint32(id)))
-		rest = rest.AddBytes(instructionOpcode, []byte(opcode)).AddBytes(instructionShape, shape)
-		out = append(out, rest.AddInts(instructionID, id))
+		rest = rest.AddBytes(field.InstructionName, fmt.Appendf(nil, "lowered.%d.%d", computation, uint32(id)))
+		rest = rest.AddBytes(field.InstructionOpcode, []byte(opcode)).AddBytes(field.InstructionShape, shape)
+		out = append(out, rest.AddInts(field.InstructionID, id))
 		return id
 	}
 	for i, s := range e {
 		var operands message
 		for _, v := range s.Operands {
-			operands = operands.AddInts(instructionOperands, values[v])
+			operands = operands.AddInts(field.InstructionOperands, values[v])
 		}
 		opcode, primitive := strings.ReplaceAll(s.Op, "_", "-"), int64(slices.Index(primitiveTypes[:], s.DType))
 		if i == len(e)-1 {
-			last := in.Without(instructionOpcode, instructionOperands, instructionAccuracy)
-			return append(out, append(last.AddBytes(instructionOpcode, []byte(opcode)), operands...))
+			last := in.Without(field.InstructionOpcode, field.InstructionOperands, field.InstructionAccuracy)
+			return append(out, append(last.AddBytes(field.InstructionOpcode, []byte(opcode)), operands...))
 		}
 		if s.Op == "constant" {
-			scalar := message{}.AddInts(shapeElementType, primitive).AddBytes(shapeLayout, nil)
-			constant := emit(opcode, scalar, message{}.AddBytes(instructionLiteral, hloLiteral(s, scalar)))
-			opcode, operands = "broadcast", message{}.AddInts(instructionOperands, constant)
+			scalar := message{}.AddInts(field.ShapeElementType, primitive).AddBytes(field.ShapeLayout, nil)
+			constant := emit(opcode, scalar, message{}.AddBytes(field.InstructionLiteral, hloLiteral(s, scalar)))
+			opcode, operands = "broadcast", message{}.AddInts(field.InstructionOperands, constant)
 		}
-		values = append(values, emit(opcode, shape.Without(shapeElementType).AddInts(shapeElementType, primitive), operands))
+		values = append(values, emit(opcode, shape.Without(field.ShapeElementType).AddInts(field.ShapeElementType, primitive), operands))
 	}
 	return out
 }
 
 // hasAccuracy reports whether a ResultAccuracy asks for more than the default mode.
 func hasAccuracy(in message) bool {
-	for f := range in.Child(instructionAccuracy).Fields() {
+	for f := range in.Child(field.InstructionAccuracy).Fields() {
 		if f.Integer != 0 || len(f.Content) > 0 {
 			return true
 		}

@@ -7,8 +7,12 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/hlo/field"
 	"goarray/goarray/internal/ir"
+	"goarray/goarray/internal/protobuf"
 )
+
+type message = protobuf.Message
 
 // primitiveTypes maps XLA's PrimitiveType, which is not numbered as PJRT's types are.
 var primitiveTypes = [...]dtype.DType{
@@ -28,7 +32,7 @@ const primitiveTuple = 13
 func (t Type) Primitive() int { return slices.Index(primitiveTypes[:], t.DType) }
 
 func elementType(shape message) dtype.DType {
-	if n := uint64(shape.Int(shapeElementType)); n < uint64(len(primitiveTypes)) {
+	if n := uint64(shape.Int(field.ShapeElementType)); n < uint64(len(primitiveTypes)) {
 		return primitiveTypes[n]
 	}
 	return dtype.Invalid
@@ -38,15 +42,15 @@ func elementType(shape message) dtype.DType {
 // names, of which the first may be missing, and then a computation. Text cannot,
 // since the second name's tag is a control character.
 func looksLikeHLO(code []byte) bool {
-	for _, want := range []protowire.Number{moduleName, moduleEntryName, moduleComputations} {
+	for _, want := range []protowire.Number{field.ModuleName, field.ModuleEntryName, field.ModuleComputations} {
 		number, wire, tag := protowire.ConsumeTag(code)
 		if number != want || wire != protowire.BytesType {
-			if want == moduleName {
+			if want == field.ModuleName {
 				continue
 			}
 			return false
 		}
-		if want != moduleComputations {
+		if want != field.ModuleComputations {
 			_, size := protowire.ConsumeBytes(code[tag:])
 			if size < 0 {
 				return false
@@ -78,41 +82,41 @@ func (p *Program) readHLO() error {
 		}
 	}
 	check(module)
-	p.Name = module.Text(moduleName)
-	p.Shardy = hasShardyAttribute(module.Child(moduleFrontend))
-	hasEntry, entry := false, module.Int(moduleEntryID)
-	for computation := range module.Children(moduleComputations) {
+	p.Name = module.Text(field.ModuleName)
+	p.Shardy = hasShardyAttribute(module.Child(field.ModuleFrontend))
+	hasEntry, entry := false, module.Int(field.ModuleEntryID)
+	for computation := range module.Children(field.ModuleComputations) {
 		check(computation)
-		hasEntry = hasEntry || computation.Int(computationID) == entry
-		for instruction := range computation.Children(computationInstructions) {
+		hasEntry = hasEntry || computation.Int(field.ComputationID) == entry
+		for instruction := range computation.Children(field.ComputationInstructions) {
 			check(instruction)
 			for f := range instruction.Fields() {
-				if f.Number == instructionTarget && len(f.Content) > 0 {
+				if f.Number == field.InstructionTarget && len(f.Content) > 0 {
 					p.CustomCalls = append(p.CustomCalls, string(f.Content))
 				}
-				p.Shardy = p.Shardy || f.Number == instructionTarget && isShardyName(string(f.Content)) ||
-					f.Number == instructionFrontend && hasShardyAttribute(f.Content)
-				p.Tiled = p.Tiled || f.Number == instructionSharding && f.Content.Int(shardingType) == shardingTiled
+				p.Shardy = p.Shardy || f.Number == field.InstructionTarget && isShardyName(string(f.Content)) ||
+					f.Number == field.InstructionFrontend && hasShardyAttribute(f.Content)
+				p.Tiled = p.Tiled || f.Number == field.InstructionSharding && f.Content.Int(field.ShardingType) == field.ShardingTiled
 			}
 		}
 	}
-	signature := module.Child(moduleShape)
+	signature := module.Child(field.ModuleShape)
 	if signature == nil || !hasEntry {
 		r.fail("it lacks its signature or its entry computation; it may be cut short")
 	}
 	var parameters []ir.Type
-	for shape := range signature.Children(signatureParameters) {
+	for shape := range signature.Children(field.SignatureParameters) {
 		parameters = append(parameters, r.declaredShape(shape, 0))
 	}
-	result := r.declaredShape(signature.Child(signatureResult), 0)
+	result := r.declaredShape(signature.Child(field.SignatureResult), 0)
 
-	aliased, donor := protowire.Number(aliasParameter), protowire.Number(donorParameter)
+	aliased, donor := protowire.Number(field.AliasParameter), protowire.Number(field.DonorParameter)
 	if p.Tupled = len(parameters) == 1 && isTuple(parameters[0]); p.Tupled {
-		parameters, aliased, donor = parameters[0].Other.Elements, aliasElement, donorElement
+		parameters, aliased, donor = parameters[0].Other.Elements, field.AliasElement, field.DonorElement
 	}
 	p.Donated = make([]bool, len(parameters))
 	donate := func(list, parameter protowire.Number) {
-		for entry := range module.Child(list).Children(listItems) {
+		for entry := range module.Child(list).Children(field.ListItems) {
 			if i := entry.Int(parameter); i >= 0 && i < int64(len(parameters)) {
 				p.Donated[i] = true
 			} else {
@@ -120,8 +124,8 @@ func (p *Program) readHLO() error {
 			}
 		}
 	}
-	donate(moduleAliases, aliased)
-	donate(moduleDonors, donor)
+	donate(field.ModuleAliases, aliased)
+	donate(field.ModuleDonors, donor)
 	if r.err != nil {
 		return r.err
 	}
@@ -130,8 +134,8 @@ func (p *Program) readHLO() error {
 }
 
 func hasShardyAttribute(attributes message) bool {
-	for entry := range attributes.Children(listItems) {
-		if isShardyName(entry.Text(entryKey)) {
+	for entry := range attributes.Children(field.ListItems) {
+		if isShardyName(entry.Text(field.EntryKey)) {
 			return true
 		}
 	}
@@ -143,10 +147,10 @@ func (r *failure) declaredShape(shape message, depth int) ir.Type {
 		r.fail("tuples nest more than %d deep", ir.MaxNesting)
 		return ir.Type{}
 	}
-	code, d := shape.Int(shapeElementType), elementType(shape)
+	code, d := shape.Int(field.ShapeElementType), elementType(shape)
 	if code == primitiveTuple {
 		var elements []ir.Type
-		for element := range shape.Children(shapeElements) {
+		for element := range shape.Children(field.ShapeElements) {
 			elements = append(elements, r.declaredShape(element, depth+1))
 		}
 		return ir.TupleOf(elements)
@@ -154,12 +158,12 @@ func (r *failure) declaredShape(shape message, depth int) ir.Type {
 	if d == dtype.Token {
 		return ir.Tensor(dtype.Token)
 	}
-	dimensions := shape.Ints(shapeDimensions)
+	dimensions := shape.Ints(field.ShapeDimensions)
 	if len(dimensions) > ir.MaxRank {
 		r.fail("a shape has more than %d dimensions", ir.MaxRank)
 		return ir.Type{}
 	}
-	for i, isDynamic := range shape.Ints(shapeIsDynamic) {
+	for i, isDynamic := range shape.Ints(field.ShapeIsDynamic) {
 		if isDynamic != 0 && i < len(dimensions) {
 			dimensions[i] = ir.Dynamic
 		}

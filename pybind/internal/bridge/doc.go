@@ -3,5 +3,5 @@
 // without gopy.
 //
 // Every call arrives on the caller's own thread, without the GIL, and runs under
-// [Guard], so that no panic crosses into C.
+// [Protect], so that no panic crosses into C.
 package bridge

@@ -61,7 +61,7 @@ func GiveBack(owner uintptr) { C.ga_give_back(C.uintptr_t(owner)) }
 
 //export ga_put
 func ga_put(first *C.ga_value, count C.int64_t, results *C.ga_result) {
-	guard(func() error {
+	protect(func() error {
 		values := unsafe.Slice(first, count)
 		transfers, hosts := make([]goarray.Transfer, count), make([]goarray.Host, count)
 		for i := range values {
@@ -85,7 +85,7 @@ func ga_put(first *C.ga_value, count C.int64_t, results *C.ga_result) {
 
 //export ga_run
 func ga_run(program C.ga_handle, first *C.ga_value, count C.int64_t, results *C.ga_result, completion *C.ga_handle) {
-	guard(func() error {
+	protect(func() error {
 		p := Get[*Program](int64(program))
 		args := p.takeArguments(int(count))
 		for i := range args.values {
@@ -120,7 +120,7 @@ func isFinished(a *goarray.Array) bool {
 
 //export ga_wait
 func ga_wait(first *C.ga_handle, count C.int64_t) {
-	guard(func() error {
+	protect(func() error {
 		for _, handle := range unsafe.Slice(first, count) {
 			if err := array(handle).Wait(Context); err != nil {
 				return err
@@ -141,7 +141,7 @@ func prefetch(handles []C.ga_handle) error {
 
 //export ga_prefetch
 func ga_prefetch(first *C.ga_handle, count C.int64_t) {
-	guard(func() error { return prefetch(unsafe.Slice(first, count)) })
+	protect(func() error { return prefetch(unsafe.Slice(first, count)) })
 }
 
 //export ga_read
@@ -155,7 +155,7 @@ func ga_get(first *C.ga_handle, count C.int64_t, firstView *C.ga_view) {
 }
 
 func read(ctx context.Context, first *C.ga_handle, count C.int64_t, firstView *C.ga_view) {
-	guard(func() error {
+	protect(func() error {
 		handles, views := unsafe.Slice(first, count), unsafe.Slice(firstView, count)
 		if count > 1 {
 			if err := prefetch(handles); err != nil {
@@ -178,7 +178,7 @@ func read(ctx context.Context, first *C.ga_handle, count C.int64_t, firstView *C
 
 //export ga_describe
 func ga_describe(handle C.ga_handle, d *C.ga_description) {
-	guard(func() error {
+	protect(func() error {
 		a := array(handle)
 		shape := a.Shape()
 		d.dtype, d.ndim, d.flags = C.int32_t(a.DType()), C.int32_t(len(shape)), flagsOf(a)
@@ -198,17 +198,17 @@ func truth(b bool) C.int32_t {
 
 //export ga_is_ready
 func ga_is_ready(handle C.ga_handle) C.int32_t {
-	return truth(Guard(func() (bool, error) { return array(handle).IsReady() }))
+	return truth(Protect(func() (bool, error) { return array(handle).IsReady() }))
 }
 
 //export ga_is_deleted
 func ga_is_deleted(handle C.ga_handle) C.int32_t {
-	return truth(Guard(func() (bool, error) { return array(handle).IsDeleted(), nil }))
+	return truth(Protect(func() (bool, error) { return array(handle).IsDeleted(), nil }))
 }
 
 //export ga_delete
 func ga_delete(handle C.ga_handle) {
-	guard(func() error {
+	protect(func() error {
 		array(handle).Delete()
 		return nil
 	})
@@ -235,14 +235,14 @@ func ga_idle() C.int32_t {
 
 //export ga_blob_new
 func ga_blob_new(data unsafe.Pointer, size C.int64_t) C.ga_handle {
-	return C.ga_handle(Guard(func() (int64, error) {
+	return C.ga_handle(Protect(func() (int64, error) {
 		return NewHandle(append([]byte{}, unsafe.Slice((*byte)(data), size)...)), nil
 	}))
 }
 
 //export ga_blob_copy
 func ga_blob_copy(handle C.ga_handle, to unsafe.Pointer) C.int64_t {
-	return C.int64_t(Guard(func() (int, error) {
+	return C.int64_t(Protect(func() (int, error) {
 		blob := Get[[]byte](int64(handle))
 		if to != nil {
 			copy(unsafe.Slice((*byte)(to), len(blob)), blob)

@@ -29,9 +29,9 @@ var Context = goarray.WithTransferGuard(goarray.WithPoll(context.Background(), f
 // Implicit is Context for a transfer that the user did not ask for by name.
 var Implicit = goarray.WithImplicitTransfers(Context)
 
-// Guard returns what body does. If body fails or panics, the Python call that is
+// Protect returns what body does. If body fails or panics, the Python call that is
 // in progress raises instead.
-func Guard[T any](body func() (T, error)) (result T) {
+func Protect[T any](body func() (T, error)) (result T) {
 	defer recoverAsError()
 	result, err := body()
 	if err != nil {
@@ -40,7 +40,7 @@ func Guard[T any](body func() (T, error)) (result T) {
 	return result
 }
 
-func guard(body func() error) {
+func protect(body func() error) {
 	defer recoverAsError()
 	if err := body(); err != nil {
 		fail(err)

@@ -40,7 +40,7 @@ func NewHandle(object any) int64 {
 }
 
 // Get returns a handle's object. It takes no lock, since the caller keeps the handle's
-// owner alive. It panics, for [Guard] to report, if the object is not a T: only a fault
+// owner alive. It panics, for [Protect] to report, if the object is not a T: only a fault
 // of the binding's own leads there.
 func Get[T any](handle int64) T { return objects()[handle].(T) }
 

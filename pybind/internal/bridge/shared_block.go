@@ -17,7 +17,7 @@ var SharedDevice atomic.Pointer[goarray.Device]
 
 //export ga_shared_block_new
 func ga_shared_block_new(size C.int64_t, freed *C.ga_handle, count C.int64_t, made *C.ga_shared_block) {
-	guard(func() error {
+	protect(func() error {
 		for _, handle := range unsafe.Slice(freed, count) {
 			release(int64(handle))
 		}

@@ -1,0 +1,205 @@
+package goarray
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+
+	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/hlo"
+	"goarray/pjrt"
+)
+
+// A serialized executable is, with little-endian numbers:
+//
+//	"GOARRAYX" | format version: 4 | CRC-32 of the rest: 4 | header size: 4 | JSON header | the plugin's bytes
+const (
+	executableMagic   = "GOARRAYX"
+	executableVersion = 2
+	executablePrefix  = len(executableMagic) + 12
+)
+
+// executableHeader is the JSON header. Its names, and those of the types in it,
+// are part of the format.
+type executableHeader struct {
+	Signature  signature
+	Plugin     string
+	Features   []string // of the processor that compiled it
+	DeviceIDs  []int
+	Placed     bool
+	provenance // since version 2
+}
+
+// provenance is what an executable keeps of its compilation.
+type provenance struct {
+	Source  []byte       // a digest of the program, its options and the compiler
+	Flags   []byte       // the compile options that loading needs too
+	Summary *hlo.Summary // or nil, to ask the plugin
+}
+
+// Serialize returns the compiled program with its signature. It holds machine
+// code for this plugin and this kind of processor.
+func (e *Executable) Serialize() ([]byte, error) {
+	if err := e.enter("serialize"); err != nil {
+		return nil, err
+	}
+	defer e.release()
+	return e.serialize()
+}
+
+func (e *Executable) serialize() ([]byte, error) {
+	code, err := e.pluginBytes()
+	if err != nil {
+		return nil, fmt.Errorf("serialize: %w", err)
+	}
+	return executableHeader{
+		Signature: e.signature, Plugin: e.client.quirks.Build, Features: e.code.features,
+		DeviceIDs: deviceIDs(e.everywhere), Placed: e.placed, provenance: e.code.provenance,
+	}.seal(code)
+}
+
+// seal returns the serialized executable with that header and the plugin's bytes.
+func (h executableHeader) seal(code []byte) ([]byte, error) {
+	header, err := json.Marshal(h)
+	if err != nil {
+		return nil, err
+	}
+	rest := slices.Concat(binary.LittleEndian.AppendUint32(nil, uint32(len(header))), header, code)
+	data := binary.LittleEndian.AppendUint32([]byte(executableMagic), executableVersion)
+	return append(binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(rest)), rest...), nil
+}
+
+// SerializedPlatform returns the platform, such as "cpu", that a serialized executable is for.
+func SerializedPlatform(data []byte) (string, error) {
+	h, _, err := readExecutable(data)
+	if err != nil {
+		return "", fmt.Errorf("deserialize: %w", err)
+	}
+	platform, _, _ := strings.Cut(h.Plugin, " on ") // see quirks.For
+	return platform, nil
+}
+
+// Deserialize loads what [Executable.Serialize] returned, onto the given devices
+// or those with the ids that it had. It runs the machine code in data, so data
+// must be trusted.
+func (c *Client) Deserialize(ctx context.Context, data []byte, devices ...*Device) (*Executable, error) {
+	const op = "deserialize"
+	data, devices = bytes.Clone(data), slices.Clone(devices)
+	e, err := c.makeExecutable(ctx, op, func() (*Executable, error) { return c.deserialize(data, devices) })
+	if err != nil {
+		return nil, err
+	}
+	return c.register(op, e)
+}
+
+func (c *Client) deserialize(data []byte, devices []*Device) (*Executable, error) {
+	h, code, err := readExecutable(data)
+	if err != nil {
+		return nil, err
+	}
+	if build := c.quirks.Build; h.Plugin != build {
+		return nil, fault.Invalid("it was compiled for %s, and this client is %s; compile the program again", h.Plugin, build)
+	}
+	if err := c.quirks.CheckFeatures(h.Features); err != nil {
+		return nil, err
+	}
+	placed := h.Placed || len(devices) > 0
+	if len(devices) == 0 {
+		if devices, err = c.devicesByID(h.DeviceIDs); err != nil {
+			return nil, err
+		}
+	}
+	s := h.Signature
+	if devices, err = c.assign(s, devices); err != nil {
+		return nil, err
+	}
+	options, err := deserializeOptions(s, h.provenance, deviceIDs(devices))
+	if err != nil {
+		return nil, err
+	}
+	if err := c.installTargets(s.CustomCalls); err != nil {
+		return nil, err
+	}
+	handle, hollow, err := c.deserializeQuickly(code, options, h.Summary != nil)
+	if err != nil {
+		return nil, err
+	}
+	e, err := c.newExecutable(handle, s, h.provenance, devices, placed)
+	if err == nil {
+		e.code.stored, e.code.features, e.code.hollow = code, h.Features, hollow
+	}
+	return e, err
+}
+
+// deserializeQuickly loads the plugin's bytes, hollowed if they allow it. That needs the
+// summary at hand, since the plugin can no longer give one.
+func (c *Client) deserializeQuickly(code, options []byte, summarized bool) (handle pjrt.LoadedExecutable, hollow bool, err error) {
+	if summarized && c.quirks.LoadsHollowCode {
+		if shell := hlo.Hollow(code); shell != nil {
+			if handle, err = c.handle.Deserialize(shell, options); err == nil {
+				return handle, true, nil
+			}
+		}
+	}
+	handle, err = c.handle.Deserialize(code, options)
+	return handle, false, err
+}
+
+// deserializeWhole loads a second copy of a hollow executable, with all of its module. The
+// caller destroys it.
+func (e *Executable) deserializeWhole() (pjrt.LoadedExecutable, error) {
+	options, err := deserializeOptions(e.signature, e.code.provenance, deviceIDs(e.devices))
+	if err != nil {
+		return pjrt.LoadedExecutable{}, err
+	}
+	return e.client.handle.Deserialize(e.code.stored, options)
+}
+
+// deserializeOptions returns the options under which a plugin loads its own bytes.
+func deserializeOptions(s signature, from provenance, ids []int) ([]byte, error) {
+	options, err := hlo.Options{Replicas: s.Replicas, Partitions: s.Partitions, DeviceIDs: ids}.Encode()
+	return append(options, from.Flags...), err
+}
+
+func readExecutable(data []byte) (h executableHeader, code []byte, err error) {
+	if len(data) < executablePrefix || !bytes.HasPrefix(data, []byte(executableMagic)) {
+		return h, nil, fault.Invalid("the data is not a serialized goarray executable")
+	}
+	field := func(i int) uint32 { return binary.LittleEndian.Uint32(data[len(executableMagic)+4*i:]) }
+	if version := field(0); version < 1 || version > executableVersion {
+		return h, nil, fault.Invalid("the executable has format version %d, and this release reads 1 to %d; upgrade goarray",
+			version, executableVersion)
+	}
+	rest, size := data[executablePrefix:], int(field(2))
+	if crc32.ChecksumIEEE(data[executablePrefix-4:]) != field(1) || size > len(rest) ||
+		json.Unmarshal(rest[:size], &h) != nil || len(h.Signature.Donated) != len(h.Signature.Parameters) {
+		return h, nil, fault.Invalid("the executable is truncated or damaged; compile the program again")
+	}
+	return h, rest[size:], nil
+}
+
+func (c *Client) devicesByID(ids []int) ([]*Device, error) {
+	devices, known := make([]*Device, len(ids)), c.pluginDevices()
+	for i, id := range ids {
+		at := slices.IndexFunc(known, func(d *Device) bool { return d.info.ID == id })
+		if at < 0 {
+			return nil, fault.Invalid("it was compiled for the devices %v, and the client has no device %d; name other devices", ids, id)
+		}
+		devices[i] = known[at]
+	}
+	return devices, nil
+}
+
+// pluginBytes serializes the compiled code. The CPU plugin leaves the machine code
+// out of an executable that it has loaded, so that one keeps the bytes it came from.
+func (e *Executable) pluginBytes() ([]byte, error) {
+	if e.code.stored != nil {
+		return e.code.stored, nil
+	}
+	return e.code.handle.Serialize()
+}

@@ -1,0 +1,130 @@
+package goarray
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"syscall"
+
+	"goarray/goarray/internal/async"
+	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/tensorfile"
+)
+
+// File is an open .npy, .npz or .safetensors file.
+type File struct {
+	file   *tensorfile.File
+	byName map[string]int
+	read   atomic.Int64
+}
+
+// Entry describes one array of a file. That of a .npy file has an empty name.
+type Entry struct {
+	Name  string
+	DType DType
+	Shape []int64
+}
+
+// Open reads the headers of a file, whose format it tells from the content, and
+// checks them against its size. The caller closes it.
+func Open(path string) (*File, error) {
+	file, err := tensorfile.Open(path)
+	if err != nil {
+		return nil, fileError(err)
+	}
+	f := &File{file: file, byName: make(map[string]int, len(file.Entries))}
+	for i, e := range file.Entries {
+		f.byName[e.Name] = i
+	}
+	return f, nil
+}
+
+func fileError(err error) error {
+	var system syscall.Errno
+	if !errors.As(err, &system) && (errors.Is(err, tensorfile.ErrCorrupt) || errors.Is(err, tensorfile.ErrUnsupported)) {
+		return fault.Invalid("%w", err)
+	}
+	return err
+}
+
+// Close releases the file. Arrays loaded from it do not depend on it.
+func (f *File) Close() error { return f.file.Close() }
+
+// Format returns "npy", "npz" or "safetensors".
+func (f *File) Format() string { return f.file.Format.String() }
+
+// Entries lists the arrays in the file's order.
+func (f *File) Entries() []Entry {
+	entries := make([]Entry, len(f.file.Entries))
+	for i, e := range f.file.Entries {
+		entries[i] = Entry{Name: e.Name, DType: e.DType, Shape: slices.Clone(e.Shape)}
+	}
+	return entries
+}
+
+// Metadata returns the text that a safetensors file carries beside its arrays.
+func (f *File) Metadata() map[string]string { return maps.Clone(f.file.Metadata) }
+
+// BytesLoaded returns the progress of all calls to Load so far, running ones included.
+func (f *File) BytesLoaded() int64 { return f.read.Load() }
+
+// Load reads one array. Each shard's bytes go straight to the memory that is
+// uploaded, which on the CPU is the shard's own.
+func (f *File) Load(ctx context.Context, name string, to Placement) (*Array, error) {
+	const op = "load"
+	entry, found := f.byName[name]
+	if !found {
+		return nil, fault.Invalid("%s: the file has no array named %q", op, name)
+	}
+	want, committed, err := placedSpec(op, f.file.Entries[entry].DType, f.file.Entries[entry].Shape, to)
+	if err != nil {
+		return nil, err
+	}
+	fill := func(tiles [][]byte) error {
+		var parts []tensorfile.Part
+		for t, data := range tiles {
+			if len(data) > 0 {
+				want.client().countBytes(hostToDevice, int64(len(data)))
+				parts = append(parts, tensorfile.Part{Region: want.geometry.Tiles[t], Data: data})
+			}
+		}
+		err := f.file.Read(entry, parts, func(bytes int64) error {
+			f.read.Add(bytes)
+			return async.Interrupted(ctx)
+		})
+		if err != nil {
+			return fileError(err)
+		}
+		return normalize(ctx, want.dtype, tiles...)
+	}
+	return build(op, want, nil, committed, func(shards shardList) error {
+		// An archive's member is read in one pass, for its checksum and its compression.
+		if want.direct() || f.file.Format == tensorfile.NPZ {
+			return stage(ctx, want, shards, fill)
+		}
+		for t, holders := range want.geometry.Holders { // the host holds one tile at a time
+			if err := stageTiles(ctx, want, shards, t, t+1, fill); err != nil {
+				return err
+			}
+			if err := shards[holders[len(holders)-1]].wait(ctx); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Load reads the array of a .npy file. [Open] reads files of several.
+func Load(ctx context.Context, path string, to Placement) (*Array, error) {
+	f, err := Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if f.file.Format != tensorfile.NPY {
+		return nil, fault.Invalid("load: %s is a .%s file of named arrays; use Open", path, f.Format())
+	}
+	return f.Load(ctx, "", to)
+}

@@ -1,0 +1,96 @@
+// Package helper writes the programs with which the runtime moves data on a device.
+package helper
+
+import (
+	"slices"
+
+	"goarray/goarray/dtype"
+	"goarray/goarray/sharding"
+	"goarray/goarray/stablehlo"
+)
+
+// Reshard returns its argument, sharded as to instead of from.
+func Reshard(d dtype.DType, shape []int64, from, to *sharding.HLO) string {
+	f := stablehlo.NewFunction()
+	x := f.Parameter(stablehlo.Type{DType: d, Shape: shape}, stablehlo.Sharded(from))
+	constrain := func(v stablehlo.Value, s *sharding.HLO) stablehlo.Value {
+		return f.Add(stablehlo.Op{
+			Name: "custom_call", Operands: []stablehlo.Value{v}, Results: []stablehlo.Type{v.Type},
+			Attributes: []stablehlo.Attribute{{Name: "call_target_name", Text: `"Sharding"`}, stablehlo.Sharded(s)},
+		})[0]
+	}
+	y := onBits(f, x, func(bits stablehlo.Value) stablehlo.Value { return constrain(constrain(bits, from), to) })
+	return f.Module("reshard", stablehlo.Result{Value: y, Attributes: []stablehlo.Attribute{stablehlo.Sharded(to)}})
+}
+
+// Resize pads its argument with zeros, or cuts it, at the end of each axis.
+func Resize(d dtype.DType, from, to []int64) string {
+	f := stablehlo.NewFunction()
+	x := f.Parameter(stablehlo.Type{DType: d, Shape: from})
+	none, extra := make([]int64, len(from)), slices.Clone(to)
+	for axis, n := range from {
+		extra[axis] -= n
+	}
+	y := onBits(f, x, func(bits stablehlo.Value) stablehlo.Value {
+		scalar := stablehlo.Type{DType: bits.Type.DType}
+		zero := f.Add(stablehlo.Op{
+			Name: "constant", Results: []stablehlo.Type{scalar},
+			Attributes: []stablehlo.Attribute{{Name: "value", Text: "dense<0> : " + scalar.String()}},
+		})[0]
+		return f.Add(stablehlo.Op{
+			Name: "pad", Operands: []stablehlo.Value{bits, zero}, Results: []stablehlo.Type{{DType: scalar.DType, Shape: to}},
+			Attributes: []stablehlo.Attribute{
+				stablehlo.Ints("edge_padding_low", none...),
+				stablehlo.Ints("edge_padding_high", extra...),
+				stablehlo.Ints("interior_padding", none...),
+			},
+		})[0]
+	})
+	return f.Module("resize", stablehlo.Result{Value: y})
+}
+
+// Transpose copies an array of that shape whose axes are stored in the
+// given order, slowest first, into row-major order and the type to.
+func Transpose(d, to dtype.DType, shape, order []int64) string {
+	stored, permutation := make([]int64, len(order)), make([]int64, len(order))
+	for i, axis := range order {
+		stored[i], permutation[axis] = shape[axis], int64(i)
+	}
+	f := stablehlo.NewFunction()
+	y := onBits(f, f.Parameter(stablehlo.Type{DType: d, Shape: stored}), func(bits stablehlo.Value) stablehlo.Value {
+		return f.Add(stablehlo.Op{
+			Name: "transpose", Operands: []stablehlo.Value{bits}, Results: []stablehlo.Type{{DType: bits.Type.DType, Shape: shape}},
+			Attributes: []stablehlo.Attribute{stablehlo.Ints("permutation", permutation...)},
+		})[0]
+	})
+	if to != d {
+		y = f.Apply("convert", stablehlo.Type{DType: to, Shape: shape}, y)
+	}
+	return f.Module("transpose", stablehlo.Result{Value: y})
+}
+
+var unsignedOfBits = map[int]dtype.DType{
+	2: dtype.Uint2, 4: dtype.Uint4, 8: dtype.Uint8, 16: dtype.Uint16, 32: dtype.Uint32, 64: dtype.Uint64,
+}
+
+// onBits applies move, which only rearranges elements, to x as unsigned integers
+// of at least a byte. On floats XLA may widen them or add zeros, which loses NaN
+// payloads and the sign of zero, and its collectives lack the narrower types.
+func onBits(f *stablehlo.Region, x stablehlo.Value, move func(stablehlo.Value) stablehlo.Value) stablehlo.Value {
+	as := func(op string, d dtype.DType, operands ...stablehlo.Value) stablehlo.Value {
+		return f.Apply(op, stablehlo.Type{DType: d, Shape: operands[0].Type.Shape}, operands...)
+	}
+	switch d := x.Type.DType; {
+	case d.IsComplex():
+		part := dtype.Float32
+		if d == dtype.Complex128 {
+			part = dtype.Float64
+		}
+		return as("complex", d, onBits(f, as("real", part, x), move), onBits(f, as("imag", part, x), move))
+	case d == dtype.Bool || d == dtype.Uint2 || d == dtype.Uint4:
+		return as("convert", d, move(as("convert", dtype.Uint8, x)))
+	case d != unsignedOfBits[d.Bits()]:
+		return as("bitcast_convert", d, onBits(f, as("bitcast_convert", unsignedOfBits[d.Bits()], x), move))
+	}
+	return move(x)
+}

@@ -1,0 +1,132 @@
+package goarray
+
+// Running a program in a lane, which reads the arguments where they lie. Package lanes says why.
+
+import (
+	"context"
+	"slices"
+	"unsafe"
+
+	"goarray/goarray/dtype"
+	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/lanes"
+	"goarray/goarray/internal/quirks"
+	"goarray/pjrt"
+)
+
+// newLaunch makes room for an execution in the user's client.
+func (e *Executable) newLaunch() *pjrt.Launch {
+	launch := e.code.handle.NewLaunch(len(e.devices), len(e.parameters), len(e.results))
+	if id := &e.client.calls.launchID; e.plan.needsIdleDevices && !e.spans() {
+		if id.Load() == 0 {
+			id.CompareAndSwap(0, quirks.NewLaunchID())
+		}
+		launch.SetLaunchID(id.Load())
+	}
+	return launch
+}
+
+func (c *Client) takeLane(ctx context.Context) (*lanes.Lane, error) {
+	return c.calls.lanes.Take(ctx, func() (*lanes.Lane, error) { return lanes.Open(c.plugin, len(c.devices), quirks.NewLaunchID()) })
+}
+
+// laneProgram is an executable's code in one lane.
+type laneProgram struct {
+	handle pjrt.LoadedExecutable
+	launch *pjrt.Launch
+}
+
+// programIn returns e's code in a lane that the caller has taken, or nil.
+func (e *Executable) programIn(l *lanes.Lane) *laneProgram {
+	found, _ := e.calls.inLanes.Load(l)
+	p, _ := found.(*laneProgram)
+	return p
+}
+
+func (e *Executable) deserializeIn(l *lanes.Lane) (*laneProgram, error) {
+	if p := e.programIn(l); p != nil {
+		return p, nil
+	}
+	if e.spans() {
+		return nil, fault.Status(pjrt.Unimplemented, "a CPU program that calls the host cannot span processes")
+	}
+	code, err := e.pluginBytes()
+	if err != nil {
+		return nil, err
+	}
+	options, err := deserializeOptions(e.signature, e.code.provenance, deviceIDs(e.devices))
+	if err != nil {
+		return nil, err
+	}
+	handle, err := l.Client.Deserialize(code, options)
+	if err != nil {
+		return nil, err
+	}
+	p := &laneProgram{handle, handle.NewLaunch(len(e.devices), len(e.parameters), len(e.results))}
+	p.launch.SetLaunchID(l.LaunchID)
+	e.calls.inLanes.Store(l, p)
+	return p, nil
+}
+
+// borrow gives the lane a buffer of an argument's shard. The caller keeps the shard
+// until the run has ended. A program that donates the buffer works on a copy.
+func borrow(l *lanes.Lane, p *port, s *storage) (pjrt.Buffer, error) {
+	host, err := hostBuffer(p, s.buffer)
+	if err != nil {
+		return pjrt.Buffer{}, err
+	}
+	semantics := pjrt.ImmutableZeroCopy
+	if p.dtype.Packed() {
+		semantics = pjrt.ImmutableOnlyDuringCall
+	}
+	d := s.memory.device
+	buffer, done, err := l.Client.BufferFromHost(host, l.Memories[d.index][slices.Index(d.memories, s.memory)], semantics)
+	if err == nil {
+		done.Destroy()
+	}
+	return buffer, err
+}
+
+// adoptResult turns a lane's finished buffer into one of the user's client, in memory
+// m. It takes over the lane's, even when it fails.
+func (c *Client) adoptResult(p *port, made pjrt.Buffer, m *Memory) (pjrt.Buffer, error) {
+	host, err := hostBuffer(p, made)
+	if err != nil {
+		made.Destroy()
+		return pjrt.Buffer{}, err
+	}
+	semantics := pjrt.MutableZeroCopy
+	if p.dtype.Packed() || p.hostBytes(p.geometry.Padded) <= quirks.MaxPluginCopy {
+		semantics = pjrt.ImmutableOnlyDuringCall
+	}
+	buffer, done, err := c.handle.BufferFromHost(host, m.handle, semantics)
+	switch {
+	case err != nil:
+		made.Destroy()
+	case semantics == pjrt.MutableZeroCopy:
+		c.watch(done, func(error) { made.Destroy() })
+	default:
+		done.Destroy()
+		made.Destroy()
+	}
+	return buffer, err
+}
+
+// hostBuffer describes a finished CPU buffer as an upload takes it: in place, unless
+// its elements are packed.
+func hostBuffer(p *port, b pjrt.Buffer) (host pjrt.HostBuffer, err error) {
+	host = pjrt.HostBuffer{Data: unsafe.Pointer(unsafe.SliceData(nothing)), Type: quirks.UploadType(p.dtype), Dims: p.geometry.Padded}
+	switch {
+	case p.dtype == dtype.Token || slices.Contains(host.Dims, 0):
+	case p.dtype.Packed():
+		unpacked := make([]byte, elements(host.Dims))
+		var read pjrt.Event
+		if read, err = b.ToHost(unpacked); err == nil {
+			host.Data, err = unsafe.Pointer(&unpacked[0]), read.Await()
+			read.Destroy()
+		}
+	default:
+		host.Data, err = b.Pointer()
+	}
+	return host, err
+}
