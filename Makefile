@@ -12,8 +12,6 @@ AS_BUILT := GOFLAGS='-buildvcs=false -trimpath -buildmode=pie -tags=grpcnotrace'
 QUICKLY := GOGC=400
 GO_TEST := $(QUICKLY) go test -vet=off -exec 'env -u GOGC'
 WITH_PLUGIN := VIRTUAL_ENV=$(abspath $(VENV))
-# Compiling etcd's client and gRPC again for the race detector takes minutes, so `make stress` does that.
-WITH_ETCD := goarray/goarray/distributed
 
 .PHONY: example test test-go test-py lint lint-py lint-go gpu-check benchmark soak stress sweep fuzz wheels
 
@@ -25,8 +23,7 @@ test: test-go test-py
 # The longest package goes first, so that the others run beside it.
 test-go: $(VENV)/.test-tools
 	$(WITH_PLUGIN) GORACE=atexit_sleep_ms=0 $(GO_TEST) -race ./tests_go \
-		$$(go list ./... | grep -v -x -e $(WITH_ETCD) -e goarray/pybind/facade)
-	$(WITH_PLUGIN) $(AS_BUILT) $(GO_TEST) $(WITH_ETCD)
+		$$(go list ./... | grep -v -x goarray/pybind/facade)
 
 test-py: $(VENV)/.test-tools
 	$(AS_BUILT) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile $(TESTS)
@@ -38,7 +35,7 @@ stress: $(VENV)/.test-tools
 	GOARRAY_STRESS=1 $(BIN)/python -m pytest -q -s -m '' tests_py/test_stress.py
 	$(BIN)/python -m pytest -q -m stress --ignore tests_py/test_stress.py
 	GOARRAY_SWEEP=1 $(BIN)/python -m pytest -q -n auto tests_py/test_array_api_*.py
-	$(WITH_PLUGIN) $(GO_TEST) -race -count 3 ./tests_go $(WITH_ETCD)
+	$(WITH_PLUGIN) $(GO_TEST) -race -count 3 ./tests_go ./goarray/distributed
 
 # SWEEP passes options, such as --first 3000 for other programs.
 sweep: $(VENV)/.test-tools
