@@ -2,6 +2,7 @@ import copy
 import multiprocessing
 import pickle
 
+import named_objects
 import numpy as np
 import pytest
 from support import DTYPES, ROOT, assert_same, counting, named, run_script, sample
@@ -122,3 +123,42 @@ def test_refusals(cpu):
 def test_the_first_format_still_loads(cpu):
     values, others = pickle.loads((ROOT / "tests_py" / "stored" / "pickle_v1.pkl").read_bytes())
     assert (facts_of_all(values), others) == (facts_of_all(stored_objects()[0]), stored_objects()[1])
+
+
+@pytest.fixture(params=sorted((ROOT / "tests_py" / "stored").glob("named_v*.pkl")), ids=lambda path: path.stem)
+def stored_names(request):
+    """Opens one part of a file that named_objects.py wrote."""
+    parts = pickle.loads(request.param.read_bytes())
+    return lambda name: pickle.loads(parts[name])
+
+
+def test_stored_jitted_functions_still_run(cpu, stored_names):
+    stored, x = stored_names("jitted"), named_objects.X
+    assert stored["increment"] is named_objects.increment
+    assert_same(stored["device_put"](x), x)
+    assert_same(stored["Array.sum"](x), x.sum())
+    for name, args in named_objects.OPERATIONS.items():
+        assert stored[name].__wrapped__ is getattr(ga.numpy, name)
+        if args is not None:
+            np.testing.assert_allclose(stored[name](*args), getattr(np, name)(*args), rtol=1e-6)
+
+
+def test_a_stored_jitted_function_keeps_its_options(cpu, stored_names):
+    affine, halves = stored_names("jitted")["affine"], named((2,), "x")
+    x = ga.device_put(counting(4), halves)
+    y = affine(x, counting(4), 2, offset=1)
+    assert (y.tolist(), y.sharding, x.is_deleted()) == ([1, 4, 7, 10], halves, True)
+    assert len(affine.lower(y, y, 2, offset=1).compile().executable.parameters) == 2  # the others are static
+    assert affine._function.compiler_options == {"xla_cpu_enable_fast_math": False}
+
+
+def test_stored_public_names_are_still_found(stored_names):
+    stored, now = stored_names("public_names"), named_objects.public_names()
+    assert [path for path, value in stored.items() if value is not now.get(path)] == []
+
+
+def test_stored_errors_and_other_values_still_open(cpu, stored_names):
+    stored, now = stored_names("values"), named_objects.values()
+    for name, value in stored.items():
+        assert (type(value), repr(value)) == (type(now[name]), repr(now[name]))
+        assert getattr(value, "code", None) is getattr(now[name], "code", None)
