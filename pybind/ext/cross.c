@@ -93,9 +93,7 @@ int ga_cross_ready(unsigned long main_thread) {
   ga_host = (ga_host_functions){poll_signals, give_back};
   pthread_atfork(NULL, NULL, note_fork);
   Py_AtExit(guard_exit);
-  PyObject *atexit = PyImport_ImportModule("atexit");
-  PyObject *done = atexit ? PyObject_CallMethod(atexit, "register", "N", PyCFunction_New(&at_exit, NULL)) : NULL;
-  Py_XDECREF(atexit);
+  PyObject *done = PyObject_CallMethod(ga_hooks, "at_exit", "N", PyCFunction_New(&at_exit, NULL));
   Py_XDECREF(done);
   return done ? 0 : -1;
 }

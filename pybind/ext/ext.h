@@ -28,8 +28,8 @@ enum { GA_COPY, GA_FORCE_COPY, GA_ALIAS, GA_DONATE, GA_SHARE, GA_COPY_LATER };
 enum { GA_EXACT = GA_DTYPE_LIMIT }; // added to a mode, or as what is wanted: an ndarray keeps its dtype whatever enable_x64 says
 
 // module.c
-extern PyObject *ga_hooks; // goarray._hooks: the rules that C leaves to Python
-extern PyObject *ga_defaults, *ga_name_sharding; // _client.defaults, and the string "_sharding"
+extern PyObject *ga_module, *ga_hooks; // this module, and goarray._hooks: the rules that C leaves to Python
+extern PyObject *ga_defaults, *ga_name_sharding; // _hooks.defaults, and the string "_sharding"
 extern int ga_x64, ga_tracebacks, ga_reports_collection;
 
 // error.c

@@ -3,9 +3,9 @@
 // Python code runs only if there is none, or under a trace.
 #include "jit.h"
 
-enum { DIGEST_SIZE = 16 }; // as in _dispatch.py
-enum { MAX_DEPTH = 200 }; // as in _tree.py
-enum { HOST_TO_DEVICE = 0, ALLOW = 1 }; // a place in ga_thread_state.guards, and an entry
+enum { DIGEST_SIZE = 16 }; // as in _trace/dispatch.py
+enum { MAX_DEPTH = 200 }; // as in _base/tree.py
+enum { HOST_TO_DEVICE = 0, ALLOW = 1 }; // an index in ga_thread_state.guards, and an entry
 
 static _Thread_local int tracing;
 static PyObject *digests, *digest_of, *as_leaf;
@@ -15,7 +15,7 @@ typedef struct {
   PyObject_HEAD
   vectorcallfunc vectorcall;
   PyObject *name;
-  PyObject *positions, *other_keywords; // these four are _dispatch.Roles
+  PyObject *positions, *other_keywords; // these four are Roles in _trace/dispatch.py
   int later_positions, keywords;
   PyObject *plans; // a dict, which several dispatchers may share
   PyObject *miss;  // (key, args, kwargs) gives a Plan
@@ -270,18 +270,11 @@ static PyObject *call(PyObject *object, PyObject *const *args, size_t flagged_co
   return results;
 }
 
-static int look_up(PyObject **found, const char *module_name, const char *name) {
-  if (*found) return 1;
-  PyObject *module = PyImport_ImportModule(module_name);
-  if (module) *found = PyObject_GetAttrString(module, name);
-  Py_XDECREF(module);
-  return *found != NULL;
-}
-
 static PyObject *dispatcher_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
   dispatcher d = {.vectorcall = call};
-  if (!look_up(&digests, "goarray._dispatch", "digests") || !look_up(&digest_of, "goarray._dispatch", "digest_of") ||
-      !look_up(&as_leaf, "goarray._tracing", "as_leaf") ||
+  static PyObject *hooks; // kept for good, since its items are borrowed
+  if (!hooks) hooks = PyObject_CallMethod(ga_hooks, "for_dispatchers", NULL);
+  if (!hooks || !PyArg_ParseTuple(hooks, "OOO", &digests, &digest_of, &as_leaf) ||
       !PyArg_ParseTuple(args, "U(SppO!)O!OOpp", &d.name, &d.positions, &d.later_positions, &d.keywords, &PyFrozenSet_Type,
                         &d.other_keywords, &PyDict_Type, &d.plans, &d.miss, &d.join, &d.is_operation, &d.is_placed))
     return NULL;

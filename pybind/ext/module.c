@@ -2,7 +2,7 @@
 #define GA_IMPORTS_NUMPY
 #include "ext.h"
 
-PyObject *ga_hooks, *ga_defaults, *ga_name_sharding;
+PyObject *ga_module, *ga_hooks, *ga_defaults, *ga_name_sharding;
 int ga_x64, ga_tracebacks, ga_reports_collection;
 
 // configure(enable_x64, tracebacks, whether to report collected arrays)
@@ -45,6 +45,7 @@ static PyMethodDef functions[] = {
 };
 
 int ga_module_ready(PyObject *module) {
+  ga_module = Py_NewRef(module);
   if (PyArray_ImportNumPyAPI() < 0 || !(ga_hooks = PyImport_ImportModule("goarray._hooks")) ||
       !(ga_defaults = PyObject_GetAttrString(ga_hooks, "defaults")) || !(ga_name_sharding = PyUnicode_InternFromString("_sharding")))
     return -1;

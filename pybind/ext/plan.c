@@ -9,7 +9,7 @@ typedef struct {
   PyObject *launch;    // a Caller, or a function that wraps one
   PyObject *captured;  // a tuple: the arguments that follow the leaves
   PyObject *structure; // of the results; see _tree.structure
-  PyObject *bounds;    // a tuple of _tracing.Bound
+  PyObject *bounds;    // a tuple of Bound, in _trace/tracing.py
   PyObject *executable;
   long long last_use;
 } plan;

@@ -82,12 +82,10 @@ int ga_shared_follow_client(void) {
   }
   PyObject *fast = PyObject_GetAttrString(client, "host_fast_paths");
   if (fast == Py_False) ga_may_pin = 1;
-  PyObject *module = fast ? PyImport_ImportModule("goarray._native") : NULL;
-  PyObject *done = module ? PyObject_CallMethod(module, "facade_SetSharedDevice", "N", PyObject_GetAttrString(client, "_handle")) : NULL;
+  PyObject *done = fast ? PyObject_CallMethod(ga_module, "facade_SetSharedDevice", "N", PyObject_GetAttrString(client, "_handle")) : NULL;
   if (done) Py_XSETREF(followed, Py_NewRef(client));
   Py_DECREF(client);
   Py_XDECREF(fast);
-  Py_XDECREF(module);
   Py_XDECREF(done);
   return done ? 0 : -1;
 }

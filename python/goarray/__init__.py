@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         stablehlo as stablehlo,
     )
     from ._analysis import CompiledMemoryStats as CompiledMemoryStats
-    from ._array import Array as Array, Shard as Shard
+    from ._array import Array as Array, Shard as Shard, visualize_sharding as visualize_sharding
     from ._assembly import (
         make_array_from_callback as make_array_from_callback,
         make_array_from_single_device_arrays as make_array_from_single_device_arrays,
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
         device_count as device_count,
         devices as devices,
         host_pool_stats as host_pool_stats,
+        live_arrays as live_arrays,
         local_device_count as local_device_count,
         local_devices as local_devices,
         process_count as process_count,
@@ -44,14 +45,12 @@ if TYPE_CHECKING:
     from ._control_flow import cond as cond, scan as scan, while_loop as while_loop
     from ._cuda import from_cuda_array_interface as from_cuda_array_interface
     from ._deferred import TransferManager as TransferManager, donate_after as donate_after, error_array as error_array
-    from ._device import Device as Device, Memory as Memory
+    from ._device import Device as Device, DeviceDescription as DeviceDescription, Memory as Memory
     from ._dlpack_import import from_dlpack as from_dlpack
-    from ._drawing import visualize_sharding as visualize_sharding
     from ._errors import XlaRuntimeError as XlaRuntimeError
     from ._executable import (
         Executable as Executable,
         ExecuteResults as ExecuteResults,
-        RunToken as RunToken,
         compile as compile,
         deserialize_executable as deserialize_executable,
     )
@@ -68,7 +67,6 @@ if TYPE_CHECKING:
     from ._host_callbacks import io_callback as io_callback, pure_callback as pure_callback
     from ._jit import jit as jit
     from ._layout import Format as Format, Layout as Layout
-    from ._memory import live_arrays as live_arrays
     from ._mesh import (
         AxisType as AxisType,
         Mesh as Mesh,
@@ -79,13 +77,14 @@ if TYPE_CHECKING:
     from ._native import ArrayImpl as ArrayImpl
     from ._process_arrays import make_array_from_process_local_data as make_array_from_process_local_data
     from ._raw import DmaMapping as DmaMapping, RawBuffer as RawBuffer, from_device_pointer as from_device_pointer
+    from ._readiness import RunToken as RunToken
     from ._sharding import (
         GSPMDSharding as GSPMDSharding,
         NamedSharding as NamedSharding,
         Sharding as Sharding,
         SingleDeviceSharding as SingleDeviceSharding,
     )
-    from ._topology import DeviceDescription as DeviceDescription, Topology as Topology
+    from ._topology import Topology as Topology
     from ._transfer import (
         HostBufferSemantics as HostBufferSemantics,
         block_until_ready as block_until_ready,
@@ -96,7 +95,7 @@ if TYPE_CHECKING:
 else:
     _NAMES = {
         "_analysis": ["CompiledMemoryStats"],
-        "_array": ["Array", "Shard"],
+        "_array": ["Array", "Shard", "visualize_sharding"],
         "_assembly": ["make_array_from_callback", "make_array_from_single_device_arrays"],
         "_avals": ["ShapeDtypeStruct", "ShapedArray"],
         "_client": [
@@ -106,6 +105,7 @@ else:
             "device_count",
             "devices",
             "host_pool_stats",
+            "live_arrays",
             "local_device_count",
             "local_devices",
             "process_count",
@@ -115,11 +115,10 @@ else:
         "_control_flow": ["cond", "scan", "while_loop"],
         "_cuda": ["from_cuda_array_interface"],
         "_deferred": ["TransferManager", "donate_after", "error_array"],
-        "_device": ["Device", "Memory"],
+        "_device": ["Device", "DeviceDescription", "Memory"],
         "_dlpack_import": ["from_dlpack"],
-        "_drawing": ["visualize_sharding"],
         "_errors": ["XlaRuntimeError"],
-        "_executable": ["Executable", "ExecuteResults", "RunToken", "compile", "deserialize_executable"],
+        "_executable": ["Executable", "ExecuteResults", "compile", "deserialize_executable"],
         "_exported": ["Exported", "load_exported"],
         "_files": ["load", "save"],
         "_guards": [
@@ -133,13 +132,13 @@ else:
         "_host_callbacks": ["io_callback", "pure_callback"],
         "_jit": ["jit"],
         "_layout": ["Format", "Layout"],
-        "_memory": ["live_arrays"],
         "_mesh": ["AxisType", "Mesh", "P", "PartitionSpec", "make_mesh"],
         "_native": ["ArrayImpl"],
         "_process_arrays": ["make_array_from_process_local_data"],
         "_raw": ["DmaMapping", "RawBuffer", "from_device_pointer"],
+        "_readiness": ["RunToken"],
         "_sharding": ["GSPMDSharding", "NamedSharding", "Sharding", "SingleDeviceSharding"],
-        "_topology": ["DeviceDescription", "Topology"],
+        "_topology": ["Topology"],
         "_transfer": ["HostBufferSemantics", "block_until_ready", "copy_to_host_async", "device_get", "device_put"],
     }
     _HOMES = {name: module for module, names in _NAMES.items() for name in names}

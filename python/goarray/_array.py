@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _dlpack_export, _extension as ext, _numba_plugin
-from ._avals import ShapedArray, as_shape, type_string
+import goarray  # for device_put, which is built on Array
+
+from . import _extension as ext, _numba_plugin, _pickling
+from ._avals import ShapedArray
 from ._device import Device
+from ._drawing import Drawing
+from ._dtypes import as_shape, type_string
+from ._interop import capsule, cuda_interface, device_of
 from ._layout import Format, Layout, layout_of
 from ._operators import Operators
+from ._printing import html, text
+from ._readiness import on_ready, ready
 from ._sharding import Index, Sharding, check_sharding, on_device
 
 if TYPE_CHECKING:
@@ -107,8 +114,6 @@ class Array(Operators):
     @property
     def traceback(self) -> StackSummary | None:
         """The stack that made the array, outermost frame first, or None if `config.tracebacks` was off."""
-        from ._memory import traceback_of
-
         return traceback_of(self._handle)
 
     @property
@@ -175,9 +180,7 @@ class Array(Operators):
 
         No shard moves, so the values may; `device_put` is what keeps them.
         """
-        from ._transfer import device_put
-
-        reordered = device_put(self.rewrap(self.aval, sharding), donate=donate, may_alias=may_alias)
+        reordered = goarray.device_put(self.rewrap(self.aval, sharding), donate=donate, may_alias=may_alias)
         if donate:
             self.delete()
         return reordered  # type: ignore[no-any-return]
@@ -265,18 +268,12 @@ class Array(Operators):
         return format(self._scalar("number"), spec) if spec else str(self)
 
     def __repr__(self) -> str:
-        from ._printing import text
-
         return text(self)
 
     def __str__(self) -> str:
-        from ._printing import text
-
         return text(self, values_only=True)
 
     def _repr_html_(self) -> str:
-        from ._printing import html
-
         return html(self)
 
     def on_ready(self, callback: Callable[[Self], object], /) -> None:
@@ -285,14 +282,10 @@ class Array(Operators):
         It runs at once if that is so already, and otherwise on a thread that all callbacks
         share. `block_until_ready` then returns or raises without waiting.
         """
-        from ._readiness import on_ready
-
         on_ready(self, callback)
 
     def __await__(self) -> Generator[Any, None, Self]:
         """`await x` is `x.block_until_ready()` without blocking asyncio's loop."""
-        from ._readiness import ready
-
         yield from ready(self).__await__()
         return self.block_until_ready()
 
@@ -304,26 +297,39 @@ class Array(Operators):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        return _dlpack_export.capsule(self, stream, max_version, dl_device, copy)
+        return capsule(self, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _dlpack_export.device_of(self)
+        return device_of(self)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        from ._cuda import interface_of
-
-        return interface_of(self)
+        return cuda_interface(self)
 
     def __copy__(self) -> Array:
         return self.clone()
 
     def __deepcopy__(self, memo: object) -> Array:
-        from ._transfer import device_put
-
-        return device_put(self, may_alias=False)  # type: ignore[no-any-return]
+        return goarray.device_put(self, may_alias=False)  # type: ignore[no-any-return]
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        from ._array_pickling import reduce
+        return _pickling.reduce_array(self, operator.index(protocol))
 
-        return reduce(self, operator.index(protocol))
+
+def traceback_of(handle: SupportsIndex) -> StackSummary | None:
+    """Where an array or an executable was made, outermost frame first."""
+    from traceback import FrameSummary, StackSummary  # noqa: PLC0415  (slow to import)
+
+    if (made := ext.decode(ext.native.facade_TracebackOf(handle))) is None:
+        return None
+    return StackSummary.from_list([FrameSummary(f["File"], f["Line"], f["Function"]) for f in made["Frames"][::-1]])
+
+
+def visualize_sharding(shape_or_array: Iterable[SupportsIndex] | Array, sharding: Sharding | None = None) -> Drawing:
+    """Draw which devices hold which part of an array, or of a shape under a sharding.
+
+    The result prints as text, and shows as a table when it ends a notebook's cell.
+    """
+    if isinstance(shape_or_array, Array):
+        return visualize_sharding(shape_or_array.shape, sharding or shape_or_array.sharding)
+    return Drawing(as_shape(shape_or_array), check_sharding("visualize_sharding", sharding))

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, SupportsIndex
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _extension as ext, _strings
 from ._array import Array
-from ._avals import ShapedArray, as_shape
+from ._avals import ShapedArray
+from ._dtypes import as_dtype, as_shape
 from ._sharding import Index, Sharding, check_sharding, on_device
-from ._transfer import device_put
+from ._transfer import device_put, put_exactly
 
 
 def check_aval(op: str, aval: object, sharding: object, committed: bool) -> None:
@@ -37,7 +39,7 @@ def assemble(aval: ShapedArray, sharding: Sharding, arrays: Sequence[Array], com
     for part in parts:
         if part.dtype != aval.dtype:
             raise TypeError(f"ArrayImpl: a shard is {part._type()}; want the dtype {aval.dtype}")
-    parts = _strings.with_one_table(parts)
+    parts = _strings.with_one_table(parts, device_put)
     handles = ext.encode([part._handle for part in parts])
     made = ext.native.facade_Assemble(
         parts[0]._code, ext.encode(aval.shape), sharding._placement(aval.ndim), bool(committed), handles
@@ -51,9 +53,9 @@ def make_array_from_single_device_arrays(
     """Make one array of a shard on each of the sharding's addressable devices, in any order, without copying."""
     op = "make_array_from_single_device_arrays"
     if isinstance(arrays, list | tuple) and not arrays and not check_sharding(op, sharding).addressable_devices:
-        from ._process_arrays import without_shards
-
-        return without_shards(op, shape, sharding, dtype)
+        if dtype is None:
+            raise ValueError(f"{op}: this process has no shard to take the dtype from; pass dtype")
+        return put_exactly(np.broadcast_to(np.zeros((), as_dtype(dtype)), as_shape(shape)), sharding)
     parts = _check_arrays(op, arrays)
     return assemble(ShapedArray(shape, parts[0].dtype if dtype is None else dtype), sharding, parts, True)
 

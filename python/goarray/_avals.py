@@ -1,35 +1,16 @@
 """Descriptions of arrays without their values."""
 
-from __future__ import annotations
-
 import math
-import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _pickling
-from ._dtypes import as_dtype
-
-if TYPE_CHECKING:
-    from ._sharding import Sharding
-
-
-def as_shape(sizes: Iterable[SupportsIndex]) -> tuple[int, ...]:
-    try:
-        shape = tuple(map(operator.index, sizes))
-    except TypeError:
-        raise TypeError(f"the shape is {sizes!r}; want a sequence of integers") from None
-    if not all(0 <= size < 2**63 for size in shape):
-        raise ValueError(f"the shape is {shape}; want sizes from 0 to 2**63 - 1")
-    return shape
-
-
-def type_string(dtype: np.dtype[Any], shape: tuple[int, ...]) -> str:
-    return f"{dtype}[{','.join(map(str, shape))}]"
+from ._dtypes import as_dtype, as_shape, type_string
+from ._sharding import Sharding, check_sharding
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -80,8 +61,6 @@ class ShapeDtypeStruct(_Shaped):
         sharding: Sharding | None = None,
         weak_type: bool = False,
     ) -> None:
-        from ._sharding import check_sharding
-
         super().__init__(shape, dtype, weak_type)
         vars(self)["sharding"] = None if sharding is None else check_sharding("ShapeDtypeStruct", sharding)
 

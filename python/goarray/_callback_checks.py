@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._avals import type_string
-from ._dtypes import dtype_of
+from ._dtypes import dtype_of, type_string
 from ._host import NDArray, _to_host
 
 ResultType = tuple[int, tuple[int, ...]]  # a dtype's code, which is 0 for a token, and a shape

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from . import _extension as ext
-from ._avals import as_shape
 from ._callback_checks import ResultType, check_channel, check_function, conform, name_of
-from ._dtypes import as_dtype, code_of
+from ._dtypes import as_dtype, as_shape, code_of
 from ._host import NDArray, as_ndarray
-from ._tracing import current, tracing
+from ._trace_state import state, tracing
 
 
 @dataclass(frozen=True)
@@ -142,7 +141,7 @@ class _Receiver:
         table = self._table()
         if table is None:
             raise RuntimeError("the executable of this run is gone, and its host callbacks with it")
-        if current():  # the program was run at once by a function that is being traced
+        if state.trace:  # the program was run at once by a function that is being traced
             with tracing(None):
                 return self(index, details, operands)
         entry = table[index]

@@ -4,34 +4,36 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
 import warnings
 import weakref
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from numpy.typing import DTypeLike
+
 from . import _extension as ext, _topology
+from ._array import Array
+from ._defaults import defaults, open_clients
 from ._device import Device, Memory
-from ._memory import live_arrays
+from ._layout import Layout, default_layout
 from ._options import OptionValue, as_count, as_integer, typed_options
+from ._raw import DmaMapping, is_dma_mapped
+from ._sharding import Sharding, SingleDeviceSharding
+from ._transfer import FORCE_COPY, HostBufferSemantics, as_target, put_exactly, sharding_of
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
-
-    from ._array import Array
     from ._executable import Executable
-    from ._job import Group
-    from ._layout import Layout
-    from ._raw import DmaMapping
-    from ._sharding import Sharding
-    from ._transfer import HostBufferSemantics
-
-_open_clients: weakref.WeakValueDictionary[str, Client] = weakref.WeakValueDictionary()
 
 
 def search_path() -> list[str]:
     """The folders in which pip may have installed plugins."""
     return [os.path.abspath(folder) for folder in sys.path if isinstance(folder, str)]
+
+
+class Member:
+    """What a client needs of a `goarray.distributed.Group`."""
+
+    _handle: ext.native.Handle
 
 
 class Client:
@@ -61,7 +63,7 @@ class Client:
         options: Mapping[str, OptionValue] | None = None,
         compiler_options: Mapping[str, OptionValue] | None = None,
         host_fast_paths: bool = True,
-        group: Group | None = None,
+        group: Member | None = None,
     ) -> None:
         platform = platform_or_plugin_path
         if isinstance(platform, os.PathLike):
@@ -77,9 +79,9 @@ class Client:
             "DisableHostFastPaths": not host_fast_paths,
         }
         if group is not None:
-            from ._job import member_of
-
-            request["Member"] = member_of("Client", group)
+            if not isinstance(group, Member):
+                raise TypeError(f"Client: the group is {group!r}; want a Job, or a member from in_memory_group")
+            request["Member"] = int(group._handle)
         self._handle = ext.native.Handle(ext.native.facade_NewClient(ext.encode(request)))
         for message in ext.decode(ext.native.facade_TakeWarnings()) or ():
             warnings.warn(f"goarray: {message}", RuntimeWarning, stacklevel=2)
@@ -94,10 +96,13 @@ class Client:
         self._process_index: int = facts["process_index"]
         self._process_count: int = facts["process_count"]
         self._devices = {d["id"]: Device(self, place, d) for place, d in enumerate(facts["devices"])}
+        for device in self._devices.values():
+            device._sharding = SingleDeviceSharding(device)
+        self._executables: weakref.WeakValueDictionary[int, Executable] = weakref.WeakValueDictionary()
         # The programs of goarray.numpy's cached operations, by their text. They are not counted.
         self._operations: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
         self._token = os.urandom(16).hex()  # lets a pickle find this client again
-        _open_clients[self._token] = self
+        open_clients[self._token] = self
 
     def devices(self) -> list[Device]:
         return list(self._devices.values())
@@ -166,9 +171,8 @@ class Client:
 
     def live_executables(self) -> list[Executable]:
         """The client's executables that have not been deleted, oldest first."""
-        from ._executable import live_executables
-
-        return live_executables(self)
+        alive = (reference() for reference in self._executables.valuerefs())  # a copy, since other threads may compile
+        return [executable for executable in alive if executable and not executable.is_deleted()]
 
     def defragment(self) -> None:
         """Make a GPU's free memory contiguous, by moving arrays through the host. A CPU trims the host pool."""
@@ -180,8 +184,6 @@ class Client:
 
     def get_default_layout(self, dtype: DTypeLike, shape: Sequence[int]) -> Layout:
         """The layout that the plugin gives to an array of that dtype and shape."""
-        from ._layout import default_layout
-
         return default_layout(self, dtype, shape)
 
     def buffer_from_pyval(
@@ -195,31 +197,32 @@ class Client:
 
         By default that is only during the call. `force_copy` rules out sharing it.
         """
-        from ._transfer import HostBufferSemantics, put_on_client
-
         semantics = host_buffer_semantics or HostBufferSemantics.IMMUTABLE_ONLY_DURING_CALL
-        return put_on_client(self, argument, device, force_copy, semantics)
+        op = "buffer_from_pyval"
+        if not isinstance(semantics, HostBufferSemantics):
+            raise TypeError(f"{op}: the semantics are {semantics!r}; want a HostBufferSemantics")
+        target = as_target(op, device) or self.local_devices()[0]
+        if sharding_of(target)._devices[0].client is not self:
+            raise ValueError(f"{op}: {target} belongs to another client than {self}")
+        copies = force_copy and (semantics is HostBufferSemantics.ZERO_COPY or isinstance(argument, Array))
+        return put_exactly(argument, target, FORCE_COPY if copies else semantics.value)
 
     def dma_map(self, memory: Any, /) -> DmaMapping:
         """Let the devices reach a contiguous ndarray or buffer directly, until the result is unmapped or dropped."""
-        from ._raw import DmaMapping
-
         return DmaMapping(self, memory)
 
     def is_dma_mapped(self, memory: Any, /) -> bool:
         """Whether all of a contiguous ndarray or buffer lies within one mapping."""
-        from ._raw import is_dma_mapped
-
         return is_dma_mapped(self, memory)
 
     @property
     def closed(self) -> bool:
-        return self._token not in _open_clients
+        return self._token not in open_clients
 
     def close(self) -> None:
         """Delete the client's arrays and executables. NumPy views of them stay valid."""
         ext.native.facade_CloseClient(self._handle)
-        _open_clients.pop(self._token, None)
+        open_clients.pop(self._token, None)
         defaults.forget(self)
 
     def __enter__(self) -> Self:
@@ -236,47 +239,6 @@ class Client:
 
 
 _STATS = ("arrays", "executables", "views", "buffers", "bytes", "host_to_device", "device_to_host", "device_to_device")
-
-
-class _Defaults:
-    """The default client, started on first use. The extension reads `_sharding`."""
-
-    client: Client
-    _sharding: Sharding
-
-    def __init__(self) -> None:
-        self._lock = threading.RLock()
-        self._others: dict[str, Client] = {}  # of other platforms, by the name that started each
-
-    def __getattr__(self, name: str) -> object:
-        if name not in ("client", "_sharding"):
-            raise AttributeError(name)
-        with self._lock:
-            if "client" not in vars(self):
-                self.use(Client())
-            return vars(self)[name]
-
-    def use(self, client: Client) -> None:
-        vars(self).update(client=client, _sharding=client.local_devices()[0]._sharding)
-
-    def of_platform(self, name: str) -> Client:
-        with self._lock:
-            self._others = {key: client for key, client in self._others.items() if not client.closed}
-            for key, client in [(None, self.client), *self._others.items()]:
-                if name.lower() in (key, client.platform, client.local_devices()[0].platform):
-                    return client
-            client = self._others[name.lower()] = Client(name)
-            return client
-
-    def forget(self, client: Client) -> None:
-        with self._lock:
-            if vars(self).get("client") is client:
-                del self.client, self._sharding
-
-
-defaults = _Defaults()
-# A thread that held the lock does not exist in a forked child, which must get its error.
-os.register_at_fork(after_in_child=lambda: vars(defaults).update(_lock=threading.RLock()))
 
 
 def default_client() -> Client:
@@ -362,15 +324,30 @@ class MissingDeviceError(ValueError):
 
 def is_at_home(token: str, platform: str) -> bool:
     """Whether a pickle's client is open, or the default one has its platform."""
-    return token in _open_clients or default_client().platform == platform
+    return token in open_clients or default_client().platform == platform
 
 
 def find_device(token: str, platform: str, device_id: int) -> Device:
     """Find a pickled device: in its own client if that is open, or else in the default one or the CPU's."""
-    client = _open_clients.get(token) or client_among([platform])
+    client = open_clients.get(token) or client_among([platform])
     if client.platform != platform or device_id not in client._devices:
         raise MissingDeviceError(
             f"the pickle needs the device {platform}:{device_id}, and the default client is {client}; "
             "set GOARRAY_PLATFORM or GOARRAY_CPU_DEVICES"
         )
     return client._devices[device_id]
+
+
+def live_arrays(where: str | Client | Device | None = None) -> list[Array]:
+    """The arrays that have not been deleted, oldest first.
+
+    Args:
+        where: Keeps only those with a shard on a device, of a client, or on a platform such as "cpu".
+    """
+    if not isinstance(where, str | Client | Device | None):
+        raise TypeError(f"live_arrays: got {where!r}; want a Device, a Client, a platform's name or None")
+
+    def is_there(x: Array) -> bool:
+        return any(where in (None, d, d.client, d.platform, d.client.platform) for d in x.sharding._devices)
+
+    return [x for x in reversed(ext.native.arrays()) if is_there(x) and not x.is_deleted()]

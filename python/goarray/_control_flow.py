@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _tree, stablehlo as hlo
-from ._avals import ShapedArray, type_string
+from ._avals import ShapedArray
+from ._dtypes import type_string
 from ._lowering import run_once
 from ._operators import xp
 from ._tracing import Tracer, apply, as_tracer, builder, current

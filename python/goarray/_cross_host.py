@@ -7,11 +7,12 @@ from typing import Any
 from . import _extension as ext
 from ._array import Array
 from ._avals import ShapedArray, ShapeDtypeStruct
-from ._client import Client, defaults
+from ._client import Client
+from ._defaults import defaults
 from ._device import Device
 from ._dtypes import code_of
-from ._executable import RunToken
 from ._options import as_integer, as_seconds
+from ._readiness import RunToken
 
 Shaped = ShapedArray | ShapeDtypeStruct | Array
 

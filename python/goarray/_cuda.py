@@ -1,9 +1,8 @@
-"""The CUDA array interface, both ways, and importing GPU memory."""
+"""Importing GPU memory, as the CUDA array interface or DLPack describes it."""
 
 from __future__ import annotations
 
 import operator
-import weakref
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,42 +10,15 @@ import numpy as np
 
 from . import _cuda_driver, _extension as ext
 from ._array import Array
-from ._avals import as_shape
 from ._client import Client, default_client
 from ._device import Device
-from ._dlpack_export import pin
-from ._dtypes import is_token
+from ._dtypes import as_shape
+from ._interop import has_typestr
 from ._raw import import_pointer
 from ._sharding import Sharding
 from ._transfer import ALIAS, SHARE, as_target, sharding_of, sharing_mode
 
 LEGACY_STREAM = 1  # CUDA's default stream, as both protocols name it
-_PLATFORMS = ("cuda", "rocm")
-_pins: dict[tuple[int, int], ext.native.Handle] = {}  # by the id of the array, and the address
-
-
-def _has_typestr(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "biufc" and dtype.type.__module__ == "numpy"
-
-
-def interface_of(x: Array) -> dict[str, Any]:
-    name = "__cuda_array_interface__"
-    devices = x.sharding._devices
-    if devices[0].client.platform not in _PLATFORMS:
-        raise AttributeError(f"{name} is for an array on a GPU, and this one is on {devices[0]}")
-    if len(devices) > 1:
-        raise AttributeError(f"{name} is for an array with one shard, and this one has {len(devices)}")
-    if not _has_typestr(x.dtype) or is_token(x._code):
-        raise AttributeError(f"{name} has no type for the elements of {x._type()}; use DLPack")
-    # A consumer keeps only x, so the memory must outlast its deletion or donation. Pinning
-    # waits for the values, so there is no stream to report.
-    try:
-        held, address = pin(x)
-    except BufferError as refusal:  # which hasattr would let through
-        raise AttributeError(f"{name}: {refusal}; use DLPack") from None
-    if _pins.setdefault((id(x), address), held) is held:
-        weakref.finalize(x, _pins.pop, (id(x), address))
-    return {"version": 2, "shape": x.shape, "typestr": x.dtype.str, "data": (address, True), "strides": None}
 
 
 class Memory(NamedTuple):
@@ -74,7 +46,7 @@ def parse(interface: object) -> Memory:
     if interface.get("mask") is not None:
         raise ValueError(f"{op}: the interface has a mask, which an Array cannot keep")
     shape, dtype = as_shape(interface["shape"]), np.dtype(interface["typestr"])
-    if not _has_typestr(dtype) or not dtype.isnative:
+    if not has_typestr(dtype) or not dtype.isnative:
         raise TypeError(f"{op}: the typestr is {interface['typestr']!r}; want a little-endian number or bool")
     match interface["data"]:
         case (int(address), _) if 0 <= address < 2**64:

@@ -15,10 +15,10 @@ from ._avals import ShapedArray
 from ._device import Device, Memory
 from ._dtypes import code_of
 from ._errors import StatusCode, XlaRuntimeError
-from ._executable import RunToken
 from ._host import as_ndarray, is_number, to_host
 from ._layout import Layout, write_layout
 from ._raw import as_bytes, as_offset
+from ._readiness import RunToken
 from ._sharding import Sharding
 from ._transfer import as_target, sharding_of
 

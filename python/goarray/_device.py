@@ -4,23 +4,43 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from . import _extension as ext, _hints, _pickling
+from ._analysis import named_values
 
 if TYPE_CHECKING:
     from ._array import Array
     from ._client import Client
     from ._sharding import SingleDeviceSharding
-    from ._topology import DeviceDescription
+
+
+@dataclass(frozen=True)
+class DeviceDescription:
+    """A device, present or not, in its plugin's words."""
+
+    __module__ = "goarray"
+
+    id: int
+    process_index: int
+    device_kind: str
+    name: str
+    debug_string: str
+    attributes: dict[str, Any] = field(hash=False)
+
+
+def read_description(facts: dict[str, Any]) -> DeviceDescription:
+    facts["attributes"] = named_values(facts["attributes"])
+    return DeviceDescription(**facts)
 
 
 class Device:
     """One device of a client. Get them from `devices()`; each has one object."""
 
     __module__ = "goarray"
+    _sharding: SingleDeviceSharding  # its client sets it
 
     def __init__(self, client: Client, place: int, facts: dict[str, Any]) -> None:
         self.client = client
@@ -41,9 +61,7 @@ class Device:
     @cached_property
     def description(self) -> DeviceDescription:
         """The plugin's names for the device, and its attributes, such as a GPU's "compute_capability"."""
-        from ._topology import describe_device
-
-        return describe_device(self)
+        return read_description(ext.decode(ext.native.facade_DeviceDescription(self.client._handle, self._place)))
 
     def addressable_memories(self) -> list[Memory]:
         return list(self._memories.values())
@@ -72,15 +90,7 @@ class Device:
 
     def live_arrays(self) -> list[Array]:
         """The arrays with a shard on this device that have not been deleted, oldest first."""
-        from ._memory import live_arrays
-
-        return live_arrays(self)
-
-    @cached_property
-    def _sharding(self) -> SingleDeviceSharding:
-        from ._sharding import SingleDeviceSharding
-
-        return SingleDeviceSharding(self)
+        return [x for x in self.client.live_arrays() if self in x.sharding._devices]
 
     def __str__(self) -> str:
         return f"{self.client.platform}:{self.id}"
@@ -104,9 +114,7 @@ class Memory:
     @property
     def id(self) -> int:
         """A number that is unique among the client's memories."""
-        from ._topology import memory_id
-
-        return memory_id(self)
+        return ext.native.facade_MemoryID(self.device.client._handle, self.device._place, self.kind)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _pickling.reduce("Memory", self.device, self.kind)

@@ -6,11 +6,11 @@ from typing import Any
 
 from . import _cuda, _extension as ext
 from ._array import Array
-from ._client import defaults
+from ._defaults import defaults
 from ._device import Device
-from ._dlpack_export import CPU, CUDA, CUDA_HOST, CUDA_MANAGED, ROCM_HOST, TYPES
 from ._dtypes import as_dtype
 from ._host import narrows
+from ._interop import CPU, CUDA, CUDA_HOST, CUDA_MANAGED, ROCM_HOST, TYPES
 from ._sharding import Sharding
 from ._transfer import SHARE, as_target, sharing_mode
 

@@ -1,17 +1,10 @@
 """Pictures of shardings, as text and as HTML."""
 
-from __future__ import annotations
-
 import itertools
 import math
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple, SupportsIndex
+from typing import NamedTuple
 
-from ._avals import as_shape
-from ._sharding import Index, Sharding, check_sharding
-
-if TYPE_CHECKING:
-    from ._array import Array
+from ._sharding import Index, Sharding
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_DEVICES = 16, 8, 4
 
@@ -56,7 +49,7 @@ class Drawing:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        from html import escape
+        from html import escape  # noqa: PLC0415  (slow to import)
 
         def td(cell: _Cell) -> str:
             colour = "" if cell.hue is None else f"background:hsl({cell.hue},65%,85%);color:#111;"
@@ -77,15 +70,3 @@ def _shown(count: int, most: int) -> list[int | None]:
 
 def _index_text(index: Index) -> str:
     return "[" + ", ".join(":" if s.start is None else f"{s.start}:{s.stop}" for s in index) + "]"
-
-
-def visualize_sharding(shape_or_array: Iterable[SupportsIndex] | Array, sharding: Sharding | None = None) -> Drawing:
-    """Draw which devices hold which part of an array, or of a shape under a sharding.
-
-    The result prints as text, and shows as a table when it ends a notebook's cell.
-    """
-    from ._array import Array
-
-    if isinstance(shape_or_array, Array):
-        return visualize_sharding(shape_or_array.shape, sharding or shape_or_array.sharding)
-    return Drawing(as_shape(shape_or_array), check_sharding("visualize_sharding", sharding))

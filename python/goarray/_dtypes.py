@@ -1,10 +1,12 @@
-"""NumPy's dtypes and the runtime's codes for them."""
+"""The parts of an array's type: NumPy's dtypes, the runtime's codes for them, and shapes."""
 
+import operator
+from collections.abc import Iterable
 from functools import cache
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from . import _extension as ext
 
@@ -34,11 +36,32 @@ def dtype_of(code: int) -> np.dtype[Any]:
 
 
 def as_dtype(like: DTypeLike) -> np.dtype[Any]:
-    """`np.dtype` in native byte order, importing ml_dtypes, which is slow, only if it must."""
+    """`np.dtype` in native byte order, with the names of ml_dtypes too."""
     try:
         dtype = np.dtype(like)
     except TypeError:
-        import ml_dtypes  # noqa: F401  (registers its names with NumPy)
+        import ml_dtypes  # noqa: F401, PLC0415  (slow to import; it registers its names with NumPy)
 
         dtype = np.dtype(like)
     return dtype if dtype.isnative else dtype.newbyteorder()
+
+
+def as_shape(sizes: Iterable[SupportsIndex]) -> tuple[int, ...]:
+    try:
+        shape = tuple(map(operator.index, sizes))
+    except TypeError:
+        raise TypeError(f"the shape is {sizes!r}; want a sequence of integers") from None
+    if not all(0 <= size < 2**63 for size in shape):
+        raise ValueError(f"the shape is {shape}; want sizes from 0 to 2**63 - 1")
+    return shape
+
+
+def type_string(dtype: np.dtype[Any], shape: tuple[int, ...]) -> str:
+    return f"{dtype}[{','.join(map(str, shape))}]"
+
+
+def look_up(table: NDArray[Any], indexes: NDArray[Any]) -> NDArray[Any]:
+    """The values of an array of strings, which is stored as indexes into a table."""
+    values = table[indexes.reshape(-1)].reshape(indexes.shape)
+    values.flags.writeable = False
+    return values

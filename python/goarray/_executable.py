@@ -5,37 +5,29 @@ from __future__ import annotations
 import itertools
 import math
 import time
-import weakref
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _extension as ext
 from ._analysis import CompiledMemoryStats, memory_stats, named_values
-from ._array import Array
-from ._avals import ShapeDtypeStruct, type_string
+from ._array import Array, traceback_of
+from ._avals import ShapeDtypeStruct
+from ._callback_table import HostCallback, attach
 from ._client import Client, client_among, default_client
 from ._compile_options import CompileOptions, Program, assigned_devices, compile_request, program_code
 from ._device import Device, check_devices
-from ._dtypes import dtype_of
+from ._dtypes import dtype_of, type_string
 from ._handlers import ResultHandler
 from ._hlo_sharding import HloSharding
 from ._layout import Layout
-from ._memory import traceback_of
+from ._readiness import RunToken
 from ._sharding import GSPMDSharding, Sharding, on_device
 
 if TYPE_CHECKING:
     from traceback import StackSummary
 
-    from ._callback_table import HostCallback
-
-_live: weakref.WeakValueDictionary[int, Executable] = weakref.WeakValueDictionary()
 _serial = itertools.count()
-
-
-def live_executables(client: Client) -> list[Executable]:
-    alive = (reference() for reference in _live.valuerefs())  # a copy, since other threads may compile
-    return [e for e in alive if e and e.client is client and not e.is_deleted()]
 
 
 class Executable:
@@ -71,8 +63,6 @@ class Executable:
         self._handle = ext.native.Handle(handle)
         self._owner: object = (self._handle, part_of)  # what a Caller keeps alive
         if host_callbacks:
-            from ._callback_table import attach
-
             self._owner = (self._owner, attach(self._handle, host_callbacks))
         facts = ext.decode(ext.native.facade_DescribeExecutable(self._handle))
         self.client = client
@@ -105,7 +95,7 @@ class Executable:
         self._plain = self._caller(self.results, None, None)
         self._handled = self._plain if handlers is None else self._resolve(handlers)
         setattr(self, "__call__", self._handled)  # noqa: B010
-        _live[next(_serial)] = self
+        client._executables[next(_serial)] = self
         return self
 
     def _caller(self, results: Sequence[ShapeDtypeStruct], outputs: object, finish: object) -> ext.native.Caller:
@@ -257,19 +247,6 @@ def _check_handler(i: int, handler: object, result: ShapeDtypeStruct) -> None:
         raise ValueError(
             f"compile: result {i} is {result}, whose shards do not fit {handler.aval} on {handler.sharding}"
         )
-
-
-class RunToken:
-    """The end of one run on all of its devices."""
-
-    __module__ = "goarray"
-
-    def __init__(self, completion: ext.native.Handle) -> None:
-        self._completion = completion
-
-    def block_until_ready(self) -> None:
-        """Wait for the run, and raise its failure, if any."""
-        ext.native.facade_WaitCompletion(self._completion)
 
 
 class ExecuteResults:

@@ -20,7 +20,7 @@ from ._callback_checks import ResultType, conform
 from ._dtypes import dtype_of, is_token
 from ._errors import XlaRuntimeError
 from ._host import NDArray
-from ._tracing import current, tracing
+from ._trace_state import state, tracing
 
 T = TypeVar("T")
 
@@ -105,7 +105,7 @@ class _Target:
         details, outer = _read_details(text), getattr(_thread, "call", None)
         _thread.call = self.name, details
         try:
-            with tracing(None) if current() else nullcontext():
+            with tracing(None) if state.trace else nullcontext():
                 return self.function(*operands, **details["attributes"])
         finally:
             _thread.call = outer

@@ -12,12 +12,13 @@ import numpy as np
 
 from . import _extension as ext
 from ._config import DIRECTIONS, GUARD_LEVELS, check_choice, config
+from ._paths import PACKAGE
 
 if TYPE_CHECKING:
     from ._array import Array
 
 # Their frames are left out of tracebacks, so that the innermost is the user's.
-HIDDEN_FOLDERS = tuple(os.path.join(os.path.dirname(file), "") for file in (__file__, np.__file__))
+HIDDEN_FOLDERS = (PACKAGE, os.path.dirname(np.__file__) + os.sep)
 
 
 def transfer_guard(level: str, /) -> AbstractContextManager[None]:
@@ -67,7 +68,7 @@ def unguarded() -> AbstractContextManager[None]:
 
 
 def _warn(message: str) -> None:
-    import logging
+    import logging  # noqa: PLC0415  (slow to import)
 
     logging.getLogger("goarray").warning("goarray: %s", message)
 
@@ -81,9 +82,7 @@ def log_transfers(lines: str) -> None:
 
 
 def log_collection(x: Array) -> None:
-    from ._memory import traceback_of
-
     if not x.is_deleted():
-        stack = traceback_of(x._handle)
+        stack = x.traceback
         where = f" It was made at:\n{''.join(stack.format()).rstrip()}" if stack else ""
         _warn(f"the cycle collector freed the array {x._type()}: a reference cycle had kept its memory.{where}")

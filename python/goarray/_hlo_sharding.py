@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from . import _extension as ext, _pickling
-from ._avals import as_shape
+from ._dtypes import as_shape
 
 
 class HloSharding:

@@ -21,7 +21,8 @@ from ._executable import Executable
 from ._lowering import Argument, Program
 from ._options import OptionValue, typed_options
 from ._sharding import Sharding, check_sharding
-from ._tracing import Tracer, as_leaf, as_tracer, current, place, tracing
+from ._trace_state import tracing
+from ._tracing import Tracer, as_leaf, as_tracer, current, place
 
 P = ParamSpec("P")
 R = TypeVar("R")

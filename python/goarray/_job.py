@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import atexit
 import base64
-import operator
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any, Self
 
 from . import _extension as ext
-from ._client import Client, defaults
+from ._client import Client, Member
+from ._defaults import defaults
 from ._errors import StatusCode, XlaRuntimeError
 from ._options import as_integer, as_seconds
+from ._paths import PACKAGE
 
-_ETCD = Path(__file__).with_name("goarray-etcd")
+_ETCD = os.path.join(PACKAGE, "goarray-etcd")
 
 
 def _as_text(op: str, name: str, value: object) -> str:
@@ -71,7 +71,7 @@ class Store:
         ext.native.facade_StoreDelete(self._member, _as_text("delete", "the key", key))
 
 
-class Group:
+class Group(Member):
     """One member's end of a group whose clients form one topology: `Client(group=...)`."""
 
     __module__ = "goarray.distributed"
@@ -87,12 +87,6 @@ class Group:
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError(f"a {type(self).__name__} cannot be pickled or copied; each process joins for itself")
-
-
-def member_of(op: str, group: object) -> int:
-    if not isinstance(group, Group):
-        raise TypeError(f"{op}: the group is {group!r}; want a Job, or a member from in_memory_group")
-    return operator.index(group._handle)
 
 
 def in_memory_group(num_processes: int) -> list[Group]:
@@ -153,7 +147,7 @@ class Job(Group):
             options["ProcessIndex"] = as_integer(op, "process_id", process_id, 0)
         options["Timeout"] = round(1e9 * as_seconds(op, "timeout", timeout))
         options["HeartbeatTimeout"] = round(1e9 * as_seconds(op, "heartbeat_timeout", heartbeat_timeout))
-        options["EtcdExecutable"] = os.environ.get("GOARRAY_ETCD") or str(_ETCD)
+        options["EtcdExecutable"] = os.environ.get("GOARRAY_ETCD") or _ETCD
         handle = ext.native.facade_JoinJob(ext.encode(options))
         super().__init__(handle, options["ProcessIndex"], options["ProcessCount"])
         self._pid = os.getpid()

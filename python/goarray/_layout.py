@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, SupportsIndex
 from numpy.typing import DTypeLike
 
 from . import _extension as ext, _pickling
-from ._avals import as_shape
-from ._dtypes import as_dtype, code_of
+from ._dtypes import as_dtype, as_shape, code_of
+from ._sharding import Sharding, check_sharding
 
 if TYPE_CHECKING:
     from ._array import Array
     from ._client import Client
-    from ._sharding import Sharding
 
 
 class AutoLayout(enum.Enum):
@@ -67,8 +66,6 @@ class Format:
     sharding: Sharding | None = None
 
     def __post_init__(self) -> None:
-        from ._sharding import check_sharding
-
         if not isinstance(self.layout, Layout | None):
             raise TypeError(f"Format: the layout is {self.layout!r}; want a Layout or None")
         if self.sharding is not None:

@@ -16,11 +16,13 @@ from ._array import Array
 from ._avals import ShapedArray
 from ._dispatch import operations
 from ._dtypes import code_of
-from ._executable import Executable, RunToken, compile
+from ._executable import Executable, compile
 from ._host import is_number
 from ._options import OptionValue
+from ._readiness import RunToken
 from ._sharding import Sharding
-from ._tracing import Scalar, Trace, Tracer, as_leaf, as_tracer, canonical, default_dtype, tracing
+from ._trace_state import tracing
+from ._tracing import Scalar, Trace, Tracer, as_leaf, as_tracer, canonical, default_dtype
 from ._transfer import device_put, put_exactly
 
 

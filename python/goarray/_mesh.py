@@ -10,9 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from . import _client, _pickling
-from ._avals import as_shape
+from . import _pickling
+from ._defaults import defaults
 from ._device import Device, check_devices
+from ._dtypes import as_shape
 
 
 class AxisType(enum.Enum):
@@ -129,7 +130,7 @@ def make_mesh(
 ) -> Mesh:
     """Arrange the first of `devices`, by default the default client's, in row-major order."""
     shape = as_shape(axis_shapes)
-    have = check_devices("make_mesh", _client.devices() if devices is None else devices)
+    have = check_devices("make_mesh", defaults.client.devices() if devices is None else devices)
     need = math.prod(shape)
     if not 0 < need <= len(have):
         raise ValueError(

@@ -12,7 +12,8 @@ from . import _tree
 from ._array import Array
 from ._host import is_number, narrows
 from ._operators import xp
-from ._tracing import Tracer, current, default_dtype, host_constant, tracing
+from ._trace_state import tracing
+from ._tracing import Tracer, current, default_dtype, host_constant
 from ._transfer import put_exactly
 from .numpy._devices import beside
 from .numpy._promotion import ANY, INEXACT, common_dtype, kind

@@ -7,6 +7,7 @@ import os
 from . import _extension as ext
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+PACKAGE = os.path.dirname(__file__) + os.sep  # the folder that goarray is installed in
 
 
 def path_blob(op: str, path: Path) -> ext.native.Handle:
@@ -17,7 +18,7 @@ def path_blob(op: str, path: Path) -> ext.native.Handle:
 
 def write_whole(path: Path, data: bytes) -> None:
     """Replace the file, or the one that a link leads to, whole or not at all."""
-    import tempfile
+    import tempfile  # noqa: PLC0415  (slow to import)
 
     target = os.path.realpath(os.fsdecode(path))
     try:

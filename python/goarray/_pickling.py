@@ -8,6 +8,8 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+import goarray as api
+
 VERSION = 1
 
 
@@ -23,10 +25,14 @@ def restore(version: int, kind: str, *state: object) -> object:
     return _builders()[kind](*state)
 
 
-def _builders() -> dict[str, Callable[..., object]]:
-    import goarray as api
+def reduce_array(x: Any, protocol: int) -> tuple[Any, ...]:
+    from . import _array_pickling  # noqa: PLC0415  (a named edge; see pyproject.toml)
 
-    from . import _array_pickling, _client, _export_file
+    return _array_pickling.reduce(x, protocol)
+
+
+def _builders() -> dict[str, Callable[..., object]]:
+    from . import _array_pickling, _client, _export_file  # noqa: PLC0415  (a named edge; see pyproject.toml)
 
     return {
         "Array": _array_pickling.restore,

@@ -9,7 +9,8 @@ import numpy as np
 
 from ._array import Array
 from ._avals import ShapeDtypeStruct
-from ._client import Client, defaults
+from ._client import Client
+from ._defaults import defaults
 from ._device import Device
 from ._mesh import Mesh, PartitionSpec
 from ._sharding import GSPMDSharding, NamedSharding, Sharding

@@ -1,16 +1,19 @@
 """Arrays as text and HTML. Only the elements that are shown are read, and nothing is kept."""
 
+from __future__ import annotations
+
 import itertools
-from html import escape
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from . import _extension as ext
-from ._array import Array
-from ._drawing import visualize_sharding
-from ._dtypes import dtype_of, is_token
-from ._host import NDArray
-from ._strings import look_up
+from ._drawing import Drawing
+from ._dtypes import dtype_of, is_token, look_up
+
+if TYPE_CHECKING:
+    from ._array import Array
+    from ._host import NDArray
 
 _PREFIX = "Array("
 
@@ -40,8 +43,10 @@ def text(x: Array, *, values_only: bool = False) -> str:
 
 
 def html(x: Array) -> str:
+    from html import escape  # noqa: PLC0415  (slow to import)
+
     try:
-        picture = visualize_sharding(x)._repr_html_()
+        picture = Drawing(x.shape, x.sharding)._repr_html_()
     except RuntimeError:  # in a forked child
         picture = ""
     return f'<div><pre style="font-family:monospace">{escape(text(x))}</pre>{picture}</div>'

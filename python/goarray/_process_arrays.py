@@ -8,10 +8,10 @@ import numpy as np
 from . import _tree
 from ._array import Array
 from ._assembly import make_array_from_callback, make_array_from_single_device_arrays
-from ._avals import as_shape
-from ._client import Client, defaults
+from ._client import Client
+from ._defaults import defaults
 from ._device import Device
-from ._dtypes import as_dtype
+from ._dtypes import as_shape
 from ._hlo_sharding import HloSharding
 from ._host import NDArray
 from ._sharding import GSPMDSharding, Index, Sharding, check_sharding
@@ -49,13 +49,6 @@ def _shapes_of(shapes: Any, data: Any) -> list[Any]:
     if not isinstance(data, dict) and isinstance(shapes, list | tuple) and len(shapes) == len(data):
         return [shape for pair in zip(shapes, data, strict=True) for shape in _shapes_of(*pair)]
     raise ValueError(f"{_OP}: global_shape is {shapes!r}; want a shape for each array, nested like local_data")
-
-
-def without_shards(op: str, shape: Any, sharding: Sharding, dtype: Any) -> Array:
-    """An array that lies wholly in other processes."""
-    if dtype is None:
-        raise ValueError(f"{op}: this process has no shard to take the dtype from; pass dtype")
-    return put_exactly(np.broadcast_to(np.zeros((), as_dtype(dtype)), as_shape(shape)), sharding)
 
 
 def _from_local_data(sharding: object, local_data: object, global_shape: Any) -> Array:

@@ -6,12 +6,13 @@ import gc
 import sys
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
-if TYPE_CHECKING:
-    from ._client import Client
+import goarray
+
+from ._defaults import defaults, open_clients
 
 _PATIENCE = 2.0  # seconds for a callback that holds an array to run
 
@@ -21,18 +22,16 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def goarray_client(request: pytest.FixtureRequest) -> Iterator[Client]:
+def goarray_client(request: pytest.FixtureRequest) -> Iterator[goarray.Client]:
     """A fresh client, which is the default one during the test and is closed after it.
 
     It is a CPU client. A marker gives its arguments: `@pytest.mark.goarray(device_count=8)`.
     """
-    from ._client import Client, defaults
-
     options: dict[str, Any] = {"platform_or_plugin_path": "cpu"}
     for marker in reversed(list(request.node.iter_markers("goarray"))):  # the closest wins
         options |= marker.kwargs
     earlier = vars(defaults).get("client")
-    with Client(**options) as client:
+    with goarray.Client(**options) as client:
         defaults.use(client)
         yield client
     if earlier is not None and not earlier.closed:
@@ -57,6 +56,4 @@ def goarray_no_leaks(request: pytest.FixtureRequest) -> Iterator[None]:
 
 
 def _array_counts() -> dict[str, int]:
-    from ._client import _open_clients
-
-    return {token: client.stats()["arrays"] for token, client in list(_open_clients.items())}
+    return {token: client.stats()["arrays"] for token, client in list(open_clients.items())}

@@ -10,9 +10,8 @@ from numpy.typing import DTypeLike
 
 from . import _extension as ext
 from ._array import Array
-from ._avals import as_shape
 from ._device import Device, Memory
-from ._dtypes import as_dtype, code_of
+from ._dtypes import as_dtype, as_shape, code_of
 from ._layout import layout_of
 from ._transfer import sharing_mode
 

@@ -1,4 +1,4 @@
-"""Telling Python that an array is ready, without blocking a thread for each."""
+"""Telling Python that an array is ready or a run has ended, without blocking a thread for each."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _extension as ext
-from ._array import Array
+
+if TYPE_CHECKING:
+    from ._array import Array
 
 _lock = threading.Lock()
 _keys = itertools.count()
@@ -57,7 +59,7 @@ def _dispatch() -> None:
 
 
 def ready(x: Array) -> Awaitable[None]:
-    import asyncio
+    import asyncio  # noqa: PLC0415  (slow to import)
 
     loop = asyncio.get_running_loop()
     future: asyncio.Future[None] = loop.create_future()
@@ -72,3 +74,16 @@ def ready(x: Array) -> Awaitable[None]:
 
     on_ready(x, notify)
     return future
+
+
+class RunToken:
+    """The end of one run on all of its devices."""
+
+    __module__ = "goarray"
+
+    def __init__(self, completion: ext.native.Handle) -> None:
+        self._completion = completion
+
+    def block_until_ready(self) -> None:
+        """Wait for the run, and raise its failure, if any."""
+        ext.native.facade_WaitCompletion(self._completion)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self, SupportsIndex
 
 from . import _extension as ext, _hints, _pickling
-from ._avals import as_shape
 from ._device import Device, check_devices
+from ._dtypes import as_shape
 from ._hlo_sharding import HloSharding
 from ._mesh import Mesh, PartitionSpec
 

@@ -4,19 +4,16 @@ XLA has no strings. Such an array is a table of them, which never changes, and a
 array of indexes into it, so it is sharded and moved like any other.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ._array import Array
-from ._client import defaults
+from ._defaults import defaults
 from ._device import Device
 from ._host import NDArray, as_ndarray
-
-if TYPE_CHECKING:
-    from ._sharding import Sharding
+from ._sharding import Sharding
 
 _INDEX = np.int32
 
@@ -49,23 +46,15 @@ def separate(leaves: list[Any], targets: list[Device | Sharding | None]) -> dict
     return tables
 
 
-def look_up(table: NDArray, indexes: NDArray) -> NDArray:
-    values = table[indexes.reshape(-1)].reshape(indexes.shape)
-    values.flags.writeable = False
-    return values
-
-
-def with_one_table(parts: list[Array]) -> list[Array]:
+def with_one_table(parts: list[Array], put: Callable[[NDArray, Sharding], Array]) -> list[Array]:
     """Return arrays with the same values that, if they are strings, index one table."""
-    from ._transfer import device_put
-
     if all(part._strings is parts[0]._strings for part in parts):
         return parts
     table = np.concatenate([np.asarray(part).reshape(-1) for part in parts])
     _check_count(table.size)
     joined, start = [], 0
     for part in parts:
-        joined.append(device_put(np.arange(start, start + part.size, dtype=_INDEX).reshape(part.shape), part.sharding))
+        joined.append(put(np.arange(start, start + part.size, dtype=_INDEX).reshape(part.shape), part.sharding))
         joined[-1]._strings = table
         start += part.size
     return joined

@@ -4,31 +4,16 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _extension as ext
 from ._analysis import named_values
 from ._compile_options import CompileOptions, Program, compile_request, program_code
+from ._device import Device, read_description
 from ._options import OptionValue, as_count, typed_options
 
 if TYPE_CHECKING:
     from ._client import Client
-    from ._device import Device, Memory
-
-
-@dataclass(frozen=True)
-class DeviceDescription:
-    """A device, present or not, in its plugin's words."""
-
-    __module__ = "goarray"
-
-    id: int
-    process_index: int
-    device_kind: str
-    name: str
-    debug_string: str
-    attributes: dict[str, Any] = field(hash=False)
 
 
 class Topology:
@@ -46,7 +31,7 @@ class Topology:
         self.platform: str = facts["platform"]
         self.platform_version: str = facts["platform_version"]
         self.attributes = named_values(facts["attributes"])
-        self.devices = tuple(map(_description, facts["devices"]))
+        self.devices = tuple(map(read_description, facts["devices"]))
         return self
 
     def serialize(self) -> bytes:
@@ -68,20 +53,6 @@ class Topology:
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("a Topology cannot be pickled or copied; use serialize and Client.deserialize_topology")
-
-
-def _description(facts: dict[str, Any]) -> DeviceDescription:
-    facts["attributes"] = named_values(facts["attributes"])
-    return DeviceDescription(**facts)
-
-
-def describe_device(device: Device) -> DeviceDescription:
-    return _description(ext.decode(ext.native.facade_DeviceDescription(device.client._handle, device._place)))
-
-
-def memory_id(memory: Memory) -> int:
-    device = memory.device
-    return int(ext.native.facade_MemoryID(device.client._handle, device._place, memory.kind))
 
 
 def plugin_attributes(client: Client) -> dict[str, Any]:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _extension as ext, stablehlo as hlo
+from . import stablehlo as hlo
 from ._array import Array
 from ._avals import ShapedArray
 from ._dtypes import as_dtype, code_of
 from ._host import _NARROWER, NDArray, as_ndarray, is_number, narrows, to_host
+from ._layout import Format
 from ._sharding import Sharding
+from ._trace_state import state
+from ._transfer import as_target, sharding_of
 from .stablehlo._builder import user_line
 
 # A host array of more bytes becomes a hidden argument, not a constant in the program's text.
@@ -54,35 +55,15 @@ class Trace:
         return self.captured[id(x)][1]
 
 
-class _State(threading.local):
-    trace: Trace | None = None
-
-
-_state = _State()
-
-
 def current() -> Trace | None:
     """The trace that this thread's operations join."""
-    return _state.trace
+    return state.trace  # type: ignore[no-any-return]
 
 
 def builder() -> hlo.Builder:
     """The builder of the current trace."""
-    assert _state.trace is not None
-    return _state.trace.builder
-
-
-@contextmanager
-def tracing(trace: Trace | None) -> Iterator[None]:
-    """Make this thread's operations join a trace, or with None, run at once."""
-    outer = _state.trace
-    try:
-        _state.trace = trace
-        ext.native.set_tracing(trace is not None)
-        yield
-    finally:
-        _state.trace = outer
-        ext.native.set_tracing(outer is not None)
+    trace: Trace = state.trace
+    return trace.builder
 
 
 class Tracer(Array):
@@ -101,7 +82,7 @@ class Tracer(Array):
     @property
     def value(self) -> hlo.Value:
         """The builder's value, for use with `goarray.stablehlo`."""
-        trace = _state.trace
+        trace = state.trace
         if trace is None or trace.builder is not self._value.builder or not self._value._scope.is_open:
             raise TracerError(
                 f"{self._origin()} has escaped from the function that was being traced, or is used on another "
@@ -153,6 +134,17 @@ class Tracer(Array):
             "truth value",
             "use cond, while_loop or goarray.numpy.where, or name the argument that it comes from in static_argnums",
         )
+
+    def _put(self, where: object) -> Tracer:
+        """`device_put` of this tracer."""
+        if isinstance(where, Format):
+            if where.layout:
+                raise ValueError(
+                    f"device_put: a traced array cannot take the layout {where.layout}; put the result instead"
+                )
+            where = where.sharding
+        self.value  # noqa: B018  (raises if it has escaped)
+        return self if where is None else place(self, sharding_of(as_target("device_put", where)))
 
     def __copy__(self) -> Array:
         return self
@@ -219,7 +211,7 @@ class Scalar(Tracer):
             return
         if not low <= self.number <= high:
             raise refuse(self.number)
-        if self.position is not None and (trace := _state.trace):
+        if self.position is not None and (trace := state.trace):
             trace.bounds.append(Bound(self.position, max(low, -(2**63)), min(high, 2**63 - 1), refuse))
 
 
@@ -263,8 +255,7 @@ def as_tracer(x: object, op: str = "jit") -> Tracer:
         return x
     if isinstance(x, hlo.Value):
         return Tracer(x)
-    trace, leaf = _state.trace, as_leaf(op, x)
-    assert trace is not None
+    trace, leaf = state.trace, as_leaf(op, x)
     if is_number(leaf):
         return Scalar(leaf)
     if isinstance(leaf, Array):
@@ -274,8 +265,7 @@ def as_tracer(x: object, op: str = "jit") -> Tracer:
 
 def host_constant(host: NDArray) -> Tracer:
     """A tracer with the present values and the exact dtype of a host array."""
-    trace = _state.trace
-    assert trace is not None
+    trace = state.trace
     if host.nbytes <= _LARGEST_CONSTANT or not any(host.strides):
         return Tracer(trace.builder.constant(host))
     return Tracer(trace.capture(host.astype(as_dtype(host.dtype))))  # a copy, as the function may yet write to it
@@ -313,7 +303,6 @@ def _in_region(body: Callable[..., Any], *values: hlo.Value) -> list[hlo.Value]:
 
 def place(x: Tracer, sharding: Sharding) -> Tracer:
     """`x` laid out so. The program then runs on those devices, and a result keeps the sharding."""
-    assert _state.trace is not None
     placed = apply(hlo.with_sharding, x, sharding)
-    _state.trace.pinned[placed.value] = sharding
+    state.trace.pinned[placed.value] = sharding
     return placed

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from . import _extension as ext, _hints, _strings, _tree
 from ._array import Array
-from ._client import Client, defaults
+from ._defaults import defaults
 from ._device import Device, Memory
 from ._layout import Format, Layout, with_layout
 from ._sharding import Sharding, on_device
@@ -64,11 +64,8 @@ def device_put(
 
 
 def _put_under_jit(leaf: Any, place: Any, mode: int) -> Any:
-    from ._tracing import Tracer
-    from .numpy._devices import put_traced
-
-    if isinstance(leaf, Tracer):
-        return put_traced(leaf, place)
+    if isinstance(leaf, Array) and leaf._is_traced:
+        return leaf._put(place)  # type: ignore[attr-defined]
     return device_put(leaf, place, donate=mode == DONATE, may_alias={ALIAS: True, FORCE_COPY: False}.get(mode))
 
 
@@ -80,17 +77,6 @@ class HostBufferSemantics(enum.Enum):
     IMMUTABLE_ONLY_DURING_CALL = COPY
     IMMUTABLE_UNTIL_TRANSFER_COMPLETES = COPY_LATER  # that is, until the array is ready
     ZERO_COPY = ALIAS  # for as long as the array lives
-
-
-def put_on_client(client: Client, value: Any, device: Any, force_copy: bool, semantics: HostBufferSemantics) -> Array:
-    op = "buffer_from_pyval"
-    if not isinstance(semantics, HostBufferSemantics):
-        raise TypeError(f"{op}: the semantics are {semantics!r}; want a HostBufferSemantics")
-    target = as_target(op, device) or client.local_devices()[0]
-    if sharding_of(target)._devices[0].client is not client:
-        raise ValueError(f"{op}: {target} belongs to another client than {client}")
-    copies = force_copy and (semantics is HostBufferSemantics.ZERO_COPY or isinstance(value, Array))
-    return put_exactly(value, target, FORCE_COPY if copies else semantics.value)
 
 
 def _put(leaves: list[Any], targets: list[Device | Sharding | None], modes: bytes) -> list[Array]:

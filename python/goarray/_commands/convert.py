@@ -18,7 +18,7 @@ def main(options: argparse.Namespace) -> None:
             f"convert: {' and '.join(missing)} cannot be imported; run it where the file was exported, "
             "or after: pip install jax flatbuffers"
         )
-    from ._retarget import retarget
+    from ._retarget import retarget  # noqa: PLC0415  (it needs JAX, which is optional)
 
     converted = retarget(file, options.source.read_bytes(), version, sizes, platform)
     ExportFile("convert: the installed JAX wrote what goarray cannot read", converted)

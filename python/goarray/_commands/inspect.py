@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from goarray import _extension as ext
-from goarray._avals import type_string
-from goarray._dtypes import dtype_of, is_token
+from goarray._dtypes import dtype_of, is_token, type_string
 from goarray._export_file import ExportFile, Leaf, is_export
 
 # JAX did not record these versions, and their files look alike.

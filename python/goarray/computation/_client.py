@@ -11,11 +11,11 @@ from numpy.typing import DTypeLike
 from .. import _extension as ext
 from .._analysis import named_values
 from .._array import Array
-from .._avals import as_shape
-from .._client import Client, default_client, defaults
+from .._client import Client, default_client
 from .._compile_options import Program, program_code
+from .._defaults import defaults
 from .._device import Device
-from .._dtypes import as_dtype, code_of, dtype_of
+from .._dtypes import as_dtype, as_shape, code_of, dtype_of
 from .._hlo_sharding import HloSharding
 from .._host import NDArray
 from .._job import Job

@@ -148,7 +148,7 @@ def finfo(type: DTypeLike | Array, /) -> FloatInfo:
     if dtype.type.__module__ == "numpy":
         facts = np.finfo(dtype)
     else:
-        import ml_dtypes
+        import ml_dtypes  # noqa: PLC0415  (slow to import)
 
         facts = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     return FloatInfo(

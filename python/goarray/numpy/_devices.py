@@ -2,7 +2,6 @@
 
 from .._array import Array
 from .._device import Device, Memory
-from .._layout import Format
 from .._sharding import GSPMDSharding, Sharding
 from .._tracing import Tracer, as_tracer, current, place
 from .._transfer import as_target, device_put, sharding_of
@@ -16,18 +15,6 @@ def moved(op: str, x: Array, device: Place) -> Array:
         return x
     target = as_target(op, device)
     return place(as_tracer(x, op), sharding_of(target)) if current() else device_put(x, target)
-
-
-def put_traced(x: Array, device: Place | Format) -> Array:
-    """`device_put` of a tracer."""
-    if isinstance(device, Format):
-        if device.layout:
-            raise ValueError(
-                f"device_put: a traced array cannot take the layout {device.layout}; put the result instead"
-            )
-        device = device.sharding
-    as_tracer(x).value  # noqa: B018  (raises if it has escaped)
-    return moved("device_put", x, device)
 
 
 def unchanged(x: Array) -> Array:

@@ -16,7 +16,8 @@ import numpy as np
 from .. import _extension as ext, stablehlo as hlo
 from .._array import Array
 from .._operators import xp
-from .._tracing import Tracer, apply, apply_all, as_tracer, tracing
+from .._trace_state import tracing
+from .._tracing import Tracer, apply, apply_all, as_tracer
 from ._manipulation import flip, moveaxis, reshape
 from ._operation import Operand, operation, shaped
 from ._promotion import INTEGER, check_same_kind, convert, kind, require

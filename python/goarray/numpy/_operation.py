@@ -13,7 +13,8 @@ from .. import _extension as ext, _tree
 from .._array import Array
 from .._dispatch import Roles, labelled, operations
 from .._lowering import Argument, Program
-from .._tracing import Tracer, as_leaf, as_tracer, current, default_dtype, integer_range, tracing
+from .._trace_state import tracing
+from .._tracing import Tracer, as_leaf, as_tracer, current, default_dtype, integer_range
 from .._transfer import device_get
 
 P = ParamSpec("P")

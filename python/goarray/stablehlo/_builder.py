@@ -4,27 +4,24 @@ from __future__ import annotations
 
 import base64
 import operator
-import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, SupportsIndex
+from typing import Any, Literal, Protocol, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _extension as ext
-from .._avals import ShapedArray, as_shape, type_string
-from .._dtypes import as_dtype, code_of, dtype_of, is_token
+from .._avals import ShapedArray
+from .._device import Device
+from .._dtypes import as_dtype, as_shape, code_of, dtype_of, is_token, type_string
+from .._executable import Executable, compile
 from .._hlo_sharding import HloSharding
+from .._paths import PACKAGE
 from .._sharding import Sharding
 
-if TYPE_CHECKING:
-    from .._device import Device
-    from .._executable import Executable
-
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _TOKEN_CODE = 23  # dtype.Token in Go
 
 
@@ -102,7 +99,7 @@ class _Scope:
 def user_line() -> tuple[str, int]:
     """The innermost line being run outside this package."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back
     return (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
 
@@ -382,8 +379,6 @@ class Builder:
         **options: Any,
     ) -> Executable:
         """`goarray.compile` of `text`. By default, the devices are those of the program's shardings."""
-        from .._executable import compile
-
         text = self.text(results, shardings=shardings)
         named = [*self._shardings, *(s for s in shardings or () if isinstance(s, Sharding))]
         if len({sharding._devices for sharding in named}) > 1:

@@ -1,10 +1,13 @@
-"""Exporting arrays through DLPack."""
+"""Lending an array's memory to other libraries, through DLPack and the CUDA array interface."""
 
 from __future__ import annotations
 
 import operator
+import weakref
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from . import _extension as ext
 from ._dtypes import dtype_of, is_token
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
 CPU, CUDA, CUDA_HOST, ROCM, ROCM_HOST, CUDA_MANAGED = 1, 2, 3, 10, 11, 13  # DLDeviceType
 _GPU_TYPES = {"cuda": CUDA, "rocm": ROCM}
 _READ_ONLY, _IS_COPIED = 1, 2
+_pins: dict[tuple[int, int], ext.native.Handle] = {}  # by the id of the array, and the address
 
 # The type code and the bits of each dtype that DLPack has in whole bytes.
 TYPES = {
@@ -102,3 +106,27 @@ def _check_stream(stream: int, device_type: int) -> None:
             raise ValueError(f"__dlpack__: the stream is {stream!r}; want None for the CPU")
     elif not isinstance(stream, int) or stream < -1 or (stream == 0 and device_type == CUDA):
         raise ValueError(f"__dlpack__: the stream is {stream!r}; want None, -1, 1, 2 or the address of a stream")
+
+
+def has_typestr(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biufc" and dtype.type.__module__ == "numpy"
+
+
+def cuda_interface(x: Array) -> dict[str, Any]:
+    name = "__cuda_array_interface__"
+    devices = x.sharding._devices
+    if devices[0].client.platform not in _GPU_TYPES:
+        raise AttributeError(f"{name} is for an array on a GPU, and this one is on {devices[0]}")
+    if len(devices) > 1:
+        raise AttributeError(f"{name} is for an array with one shard, and this one has {len(devices)}")
+    if not has_typestr(x.dtype) or is_token(x._code):
+        raise AttributeError(f"{name} has no type for the elements of {x._type()}; use DLPack")
+    # A consumer keeps only x, so the memory must outlast its deletion or donation. Pinning
+    # waits for the values, so there is no stream to report.
+    try:
+        held, address = pin(x)
+    except BufferError as refusal:  # which hasattr would let through
+        raise AttributeError(f"{name}: {refusal}; use DLPack") from None
+    if _pins.setdefault((id(x), address), held) is held:
+        weakref.finalize(x, _pins.pop, (id(x), address))
+    return {"version": 2, "shape": x.shape, "typestr": x.dtype.str, "data": (address, True), "strides": None}
