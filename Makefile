@@ -59,9 +59,10 @@ wheels:
 lint: lint-py lint-go
 
 lint-py: $(VENV)/.test-tools
-	$(INSTALL_TOOLS) ruff==0.17.8 mypy==2.5.0 types-setuptools
+	$(INSTALL_TOOLS) ruff==0.17.8 mypy==2.5.0 import-linter==2.18 types-setuptools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	PYTHONPATH=python $(BIN)/lint-imports --no-cache
 	$(BIN)/python pybind/facade_stub.py
 	$(BIN)/mypy
 

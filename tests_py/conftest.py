@@ -7,11 +7,12 @@ import time
 
 import gpu_support
 import pytest
+from goarray._base import extension
+from goarray._core.defaults import defaults
 from gpu_support import any_gpu, cuda, gpu, gpus, stand_in  # noqa: F401
 from hypothesis import HealthCheck, settings
 
 import goarray as ga
-from goarray import _client, _extension
 
 os.environ.pop("GOARRAY_CPU_DEVICES", None)
 os.environ.pop("GOARRAY_CACHE_DIR", None)
@@ -56,7 +57,7 @@ def clients(pytestconfig):
 @pytest.fixture
 def client(request, clients):
     """The default client, once with host fast paths and once on the path that a GPU takes."""
-    _client.defaults.use(clients[request.param])
+    defaults.use(clients[request.param])
     return clients[request.param]
 
 
@@ -77,7 +78,7 @@ def held(clients):
 
 @pytest.fixture(autouse=True)
 def _no_leak(clients, pytestconfig):
-    _client.defaults.use(clients["gpu" if pytestconfig.option.gpu else "fast"])
+    defaults.use(clients["gpu" if pytestconfig.option.gpu else "fast"])
     before = held(clients)
     yield
     ga.config.enable_x64 = True
@@ -90,4 +91,4 @@ def _no_leak(clients, pytestconfig):
 
 @pytest.fixture
 def handle_count():
-    return lambda: _extension.decode(_extension.native.facade_ProcessStats())["Handles"]
+    return lambda: extension.decode(extension.native.facade_ProcessStats())["Handles"]

@@ -10,10 +10,10 @@ import functools
 import subprocess
 
 import pytest
+from goarray._core.defaults import defaults
 from support import ROOT
 
 import goarray as ga
-from goarray import _client
 
 STAND_IN = ROOT / "tests_go" / "testdata" / "cuda"
 LIBRARY = "jax_plugins/xla_cuda13/xla_cuda_plugin.so"
@@ -93,5 +93,5 @@ def any_gpu(request, clients):
 @pytest.fixture
 def cuda(any_gpu):
     """The default client."""
-    _client.defaults.use(any_gpu)
+    defaults.use(any_gpu)
     return any_gpu

@@ -9,10 +9,10 @@ import pickle
 import sys
 from pathlib import Path
 
+import goarray.numpy as xp
 import numpy as np
 
 import goarray as ga
-import goarray.numpy as xp
 
 X = np.array([3.0, 1.0, 2.0, 1.0], np.float32)
 

@@ -6,10 +6,10 @@ import array_api_strict as strict
 import goarray.numpy as xp
 import numpy as np
 import pytest
+from goarray._trace import lowering
 from numpy.exceptions import AxisError
 
 import goarray as ga
-from goarray import _lowering
 
 EXTENSIONS = {"fft", "linalg"}
 NEWER = {"broadcast_shapes", "isin"}  # than 2024.12
@@ -158,7 +158,7 @@ def test_bad_input_is_refused_before_compiling(source, error, message, monkeypat
     first, second = ga.devices()[:2]
     x, n, z = ga.device_put([np.ones((2, 3), "f4"), np.ones(3, "i1"), np.ones(3, "c8")], first)
     names = {"x": x, "n": n, "z": z, "elsewhere": ga.device_put(np.ones(3, "f4"), second)}
-    monkeypatch.setattr(_lowering.Program, "compile", lambda *args, **kwargs: pytest.fail("compiled"))
+    monkeypatch.setattr(lowering.Program, "compile", lambda *args, **kwargs: pytest.fail("compiled"))
     with pytest.raises(error, match=message):
         eval(source, globals(), names)
     assert x.tolist() == [[1, 1, 1]] * 2

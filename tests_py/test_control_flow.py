@@ -62,7 +62,7 @@ def test_outside_jit_a_loop_sees_its_scope_anew_and_compiles_once(monkeypatch):
         return ga.while_loop(lambda n: n < limit, lambda n: n + 1, 0).item()
 
     assert count_to(ga.device_put(3)) == 3
-    monkeypatch.delattr("goarray._lowering.compile")
+    monkeypatch.delattr("goarray._trace.lowering.compile")
     assert count_to(ga.device_put(5)) == 5
 
 

@@ -7,26 +7,27 @@ import weakref
 
 import numpy as np
 import pytest
+from goarray._core import cuda, cuda_driver
+from goarray._core.defaults import defaults
 from gpu_support import STAND_IN
 from support import DONATED, assert_same, counting, doubling, named, placed
 from test_dlpack import opened
 
 import goarray as ga
-from goarray import _cuda, _cuda_driver
 
 
 @pytest.fixture
 def driver(tmp_path, monkeypatch):
     subprocess.run(["cc", "-shared", "-fPIC", STAND_IN / "driver.c", "-o", tmp_path / "driver.so"], check=True)
     library = ctypes.CDLL(tmp_path / "driver.so")
-    monkeypatch.setattr(_cuda_driver, "_driver", lambda: library)
+    monkeypatch.setattr(cuda_driver, "_driver", lambda: library)
     return library
 
 
 @pytest.fixture
 def gpu(clients, driver, monkeypatch):
     monkeypatch.setattr(clients["plain"], "platform", "cuda")
-    ga._client.defaults.use(clients["plain"])
+    defaults.use(clients["plain"])
     return clients["plain"]
 
 
@@ -66,18 +67,18 @@ def test_a_cpu_array_has_none(client):
 )
 def test_bad_interfaces_are_named(changes, message):
     with pytest.raises((ValueError, TypeError), match=message):
-        _cuda.parse(interface(**changes))
+        cuda.parse(interface(**changes))
 
 
 def test_which_stream_counts():
-    assert _cuda.parse(interface(stream=77)).stream == 77
-    assert _cuda.parse(interface(version=2)).stream == 1
+    assert cuda.parse(interface(stream=77)).stream == 77
+    assert cuda.parse(interface(version=2)).stream == 1
     for changes in (
         {},
         {"stream": None},
         {"stream": 0, "data": (0, False), "shape": (0,)},
     ):
-        assert _cuda.parse(interface(**changes)).stream is None
+        assert cuda.parse(interface(**changes)).stream is None
 
 
 def test_an_import_waits_shares_and_lets_go(gpu, driver):

@@ -11,9 +11,12 @@ from pathlib import Path
 from subprocess import PIPE
 
 import pytest
+from goarray._base import extension
+from goarray._core.defaults import defaults
+from goarray._processes.job import _ETCD
 
 import goarray as ga
-from goarray import _extension, _job, distributed
+from goarray import distributed
 
 SCRIPTS = str(Path(__file__).with_name("job_scripts.py"))
 PATIENCE = 90
@@ -101,7 +104,7 @@ def test_two_processes_with_the_variables_of_torchrun(jobs):
 
 
 def test_jobs_on_an_etcd_that_was_started_separately(jobs):
-    etcd = jobs.spawn(_job._ETCD, "-port", str(jobs.port))
+    etcd = jobs.spawn(_ETCD, "-port", str(jobs.port))
     assert etcd.stdout.readline().startswith("ready")
     place = {"GOARRAY_COORDINATOR_ADDRESS": f"etcd://127.0.0.1:{jobs.port}/trial", "GOARRAY_ETCD": "/dev/null"}
     assert_quiet_success(*jobs.run("exchange", 2, GOARRAY_CPU_DEVICES=2, **place))
@@ -178,7 +181,7 @@ def test_an_etcd_that_is_killed_fails_the_job_and_is_cleaned_up(jobs):
 
 
 def test_the_folder_of_an_etcd_killed_with_its_parent_goes_with_the_next(jobs):
-    etcd = jobs.spawn(_job._ETCD)
+    etcd = jobs.spawn(_ETCD)
     abandoned = Path(etcd.stdout.readline().split()[2])
     etcd.kill()
     etcd.wait()
@@ -211,7 +214,7 @@ def test_initialize_checks_its_arguments(jobs):
 
 
 def test_shutdown_keeps_the_arrays_and_allows_another_job(jobs, clients):
-    ga._client.defaults.forget(clients["fast"])
+    defaults.forget(clients["fast"])
     for _ in range(2):
         job = distributed.initialize(f"127.0.0.1:{jobs.port}", 1, 0)
         assert distributed.current_job() is job
@@ -225,7 +228,7 @@ def test_shutdown_keeps_the_arrays_and_allows_another_job(jobs, clients):
 
 
 def test_a_job_that_was_closed_allows_another(jobs, clients):
-    ga._client.defaults.forget(clients["fast"])
+    defaults.forget(clients["fast"])
     started = []
     try:
         for _ in range(2):
@@ -252,7 +255,7 @@ def test_the_variables_of_torchrun_give_the_coordinator(jobs, monkeypatch):
     def read(**variables):  # only reads text: nothing connects
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
-        options = _extension.decode(_extension.native.facade_JobEnvironment())
+        options = extension.decode(extension.native.facade_JobEnvironment())
         return options["Coordinator"], options["ProcessCount"], options["ProcessIndex"]
 
     assert read(MASTER_ADDR="head.invalid", MASTER_PORT="7", WORLD_SIZE="4", RANK="3") == ("head.invalid:8", 4, 3)

@@ -19,7 +19,7 @@ for path in Path({folder!r}).glob("*.jaxexport"):
         function = ga.load_exported(path)
         args = ga.device_put(pickle.loads(path.with_suffix(".in").read_bytes()))
         results = ga.device_get(function(*args))
-        outcome = results, [x.is_deleted() for x in ga._tree.leaves("", args)]
+        outcome = results, [x.is_deleted() for x in ga._base.tree.leaves("", args)]
     except Exception as error:
         outcome = error
     path.with_suffix(".out").write_bytes(pickle.dumps(outcome))

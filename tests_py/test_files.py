@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import safetensors
 import safetensors.numpy
+from goarray._base import progress
 from hypothesis import given, settings, strategies as st
 from hypothesis.extra import numpy as hnp
 from strategies import named_shardings
 from support import FAILS_LATER, NUMPY_DTYPES, assert_same, counting, named, sample
 
 import goarray as ga
-from goarray import _progress
 
 
 @settings(max_examples=80)
@@ -156,7 +156,7 @@ def test_a_failed_save_leaves_the_old_file(client, tmp_path):
 def test_progress_shows_only_to_a_person(cpu, tmp_path, capsys, monkeypatch):
     path = tmp_path / "x.npy"
     np.save(path, counting(16_000_000))
-    monkeypatch.setattr(_progress, "DELAY", 0)
+    monkeypatch.setattr(progress, "DELAY", 0)
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     ga.load(path)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)

@@ -23,7 +23,7 @@ def site(stand_in, clients, tmp_path):
 @pytest.fixture
 def run(site, stand_in):
     def run(script, launcher=(), **environment):
-        start = f"import goarray as ga, goarray._client\nga._client.search_path = lambda: [{str(site)!r}]\n"
+        start = f"import goarray as ga, goarray._core.client\nga._core.client.search_path = lambda: [{str(site)!r}]\n"
         (site / "script.py").write_text(start + textwrap.dedent(script))
         machine = {"GOARRAY_PLATFORM": None, "LD_LIBRARY_PATH": str(stand_in), "CUDA_VISIBLE_DEVICES": None}
         return run_process(*launcher, site / "script.py", **machine | environment)

@@ -11,10 +11,10 @@ import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
+from goarray._transforms import jit
 from support import assert_same, counting, named, placed
 
 import goarray as ga
-from goarray import _jit
 
 Pair = collections.namedtuple("Pair", "first second")
 
@@ -78,7 +78,7 @@ def test_static_arguments_count_by_value_and_type():
 
 
 def test_the_cache_drops_the_least_recently_used(monkeypatch, cpu):
-    monkeypatch.setattr(_jit, "CACHE_SIZE", 2)
+    monkeypatch.setattr(jit, "CACHE_SIZE", 2)
     f, traces = counted(lambda n: None, static_argnums=0)
     before = cpu.stats()["executables"]
     for n in (0, 1, 0, 2, 0):

@@ -160,7 +160,7 @@ def test_openblas_is_loaded_on_first_need_and_its_absence_is_explained(tmp_path)
     (tmp_path / "cholesky.mlir").write_text(jax.jit(jnp.linalg.cholesky).lower(a).as_text())
     output = run_script(f"""
         import importlib.util, pathlib, sys
-        import numpy as np, goarray as ga, goarray._client
+        import numpy as np, goarray as ga, goarray._core.client
 
         def is_loaded():
             return "scipy_openblas32" in pathlib.Path("/proc/self/maps").read_text()
@@ -169,7 +169,7 @@ def test_openblas_is_loaded_on_first_need_and_its_absence_is_explained(tmp_path)
         folder = pathlib.Path({str(tmp_path)!r})
         site = pathlib.Path(importlib.util.find_spec("scipy_openblas32").origin).parent.parent
         (folder / "xla_plugins").symlink_to(importlib.util.find_spec("xla_plugins").submodule_search_locations[0])
-        ga._client.search_path = lambda: [str(folder)]
+        ga._core.client.search_path = lambda: [str(folder)]
         try:
             ga.compile(folder / "cholesky.mlir")
         except ga.XlaRuntimeError as error:

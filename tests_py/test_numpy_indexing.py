@@ -2,7 +2,7 @@ import goarray.numpy as xp
 import numpy as np
 import pytest
 from array_cases import Case, arrays, check_all, drawn, dtypes, same_values, shapes, small_numbers
-from goarray._dispatch import operations
+from goarray._trace.dispatch import operations
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from support import assert_same, counting, named

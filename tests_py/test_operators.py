@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from array_cases import Case, check_all
-from goarray._dispatch import operations
+from goarray._trace.dispatch import operations
 from support import ROOT, assert_same, counting, named
 
 import goarray as ga

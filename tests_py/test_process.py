@@ -8,9 +8,9 @@ FOREVER = 2**62
 PRELUDE = f"""
         import os, signal, sys, threading, time
         import numpy as np, goarray as ga
-        from goarray import _client
+        from goarray._core.defaults import defaults
         from support import slow_to_compile
-        _client.defaults.use(ga.Client(device_count=2, host_fast_paths=os.environ["FAST"] == "1"))
+        defaults.use(ga.Client(device_count=2, host_fast_paths=os.environ["FAST"] == "1"))
         loop = ga.compile({LOOP!r})
         huge = slow_to_compile()
 """

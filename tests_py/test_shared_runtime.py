@@ -4,10 +4,11 @@ import gzip
 
 import numpy as np
 import pytest
+from goarray._core.defaults import defaults
 from support import DONATED, ROOT, assert_same, counting, doubling, named, run_process, run_script
 
 import goarray as ga
-from goarray import _client, shared
+from goarray import shared
 
 
 def in_use(client):
@@ -86,10 +87,10 @@ def test_the_heap_profile_has_the_function_that_allocated(cpu):
 @pytest.mark.parametrize("fast", [True, False])
 def test_an_array_outlives_its_client(cpu, fast):
     with ga.Client("cpu", host_fast_paths=fast) as client:
-        _client.defaults.use(client)
+        defaults.use(client)
         a = shared.arange(1 << 19)
         assert in_use(client) == a.nbytes
-    _client.defaults.use(cpu)
+    defaults.use(cpu)
     before = in_use(cpu)
     b = a + 1
     assert in_use(cpu) - before == b.nbytes

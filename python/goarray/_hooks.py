@@ -5,17 +5,17 @@ import threading
 from atexit import register as at_exit
 from typing import Any
 
-from ._array import Array
-from ._assembly import assemble
-from ._avals import ShapedArray
-from ._config import config
-from ._defaults import defaults
-from ._device import Device
-from ._dtypes import code_of, dtype_of, look_up
-from ._errors import exception
-from ._guards import HIDDEN_FOLDERS, log_collection, log_transfers
-from ._host import convert, to_host
-from ._sharding import Sharding
+from ._base.config import config
+from ._base.dtypes import code_of, dtype_of, look_up
+from ._base.errors import exception
+from ._core.array import Array
+from ._core.assembly import assemble
+from ._core.avals import ShapedArray
+from ._core.defaults import defaults
+from ._core.device import Device
+from ._core.guards import HIDDEN_FOLDERS, log_collection, log_transfers
+from ._core.host import convert, to_host
+from ._core.sharding import Sharding
 
 
 def aval_of(x: Array) -> ShapedArray:
@@ -31,6 +31,6 @@ def main_thread_id() -> int | None:
 
 
 def for_dispatchers() -> tuple[object, ...]:
-    from . import _dispatch, _tracing  # noqa: PLC0415  (slow to import, and only tracing needs them)
+    from ._trace import dispatch, tracing  # noqa: PLC0415  (slow to import, and only tracing needs them)
 
-    return _dispatch.digests, _dispatch.digest_of, _tracing.as_leaf
+    return dispatch.digests, dispatch.digest_of, tracing.as_leaf

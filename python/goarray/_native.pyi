@@ -5,13 +5,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ._array import Array
-from ._avals import ShapedArray
-from ._dispatch import Roles
-from ._executable import Executable
+from ._core.array import Array
+from ._core.avals import ShapedArray
+from ._core.sharding import Sharding
 from ._facade import *  # noqa: F403
-from ._sharding import Sharding
-from ._tracing import Bound
+from ._programs.executable import Executable
+from ._trace.dispatch import Roles
+from ._trace.tracing import Bound
 
 _Class = TypeVar("_Class", bound=type)
 

@@ -1,7 +1,8 @@
 """The pickle format.
 
-Every object pickles as `restore(VERSION, kind, *state)`. This module's name, that
-function's, and the state of each kind in a released version never change.
+Every array, device and sharding pickles as `restore(VERSION, kind, *state)`. This module's name, that
+function's, and the state of each kind in a released version never change. For what
+pickles by name, such as a jitted function or an error, see `_former_names`.
 """
 
 import importlib
@@ -26,18 +27,19 @@ def restore(version: int, kind: str, *state: object) -> object:
 
 
 def reduce_array(x: Any, protocol: int) -> tuple[Any, ...]:
-    from . import _array_pickling  # noqa: PLC0415  (a named edge; see pyproject.toml)
+    from ._core import array_pickling  # noqa: PLC0415  (a named edge; see pyproject.toml)
 
-    return _array_pickling.reduce(x, protocol)
+    return array_pickling.reduce(x, protocol)
 
 
 def _builders() -> dict[str, Callable[..., object]]:
-    from . import _array_pickling, _client, _export_file  # noqa: PLC0415  (a named edge; see pyproject.toml)
+    from ._core import array_pickling, client  # noqa: PLC0415  (a named edge; see pyproject.toml)
+    from ._exports import export_file  # noqa: PLC0415  (a named edge; see pyproject.toml)
 
     return {
-        "Array": _array_pickling.restore,
+        "Array": array_pickling.restore,
         "shared.ndarray": lambda *state: importlib.import_module("goarray.shared._ndarray").restore(*state),
-        "Device": _client.find_device,
+        "Device": client.find_device,
         "Memory": api.Device.memory,
         "HloSharding": api.HloSharding.from_string,
         "PartitionSpec": api.PartitionSpec,
@@ -45,7 +47,7 @@ def _builders() -> dict[str, Callable[..., object]]:
         "SingleDeviceSharding": lambda device, kind: api.SingleDeviceSharding(device, memory_kind=kind),
         "NamedSharding": lambda mesh, spec, kind: api.NamedSharding(mesh, spec, memory_kind=kind),
         "GSPMDSharding": lambda devices, tiling, kind: api.GSPMDSharding(devices, tiling, memory_kind=kind),
-        "Record": _export_file.restore_record,
+        "Record": export_file.restore_record,
         "Layout": api.Layout,
         "Format": api.Format,
         "ShapedArray": api.ShapedArray,

@@ -12,7 +12,7 @@ import pytest
 
 import goarray
 
-from ._defaults import defaults, open_clients
+from ._core.defaults import defaults, open_clients
 
 _PATIENCE = 2.0  # seconds for a callback that holds an array to run
 

@@ -1,8 +1,7 @@
 """Custom calls and host callbacks: what a running program calls outside its plugin."""
 
-from ._callback_table import ChannelCallback, Chunk, RecvCallback, SendCallback, Stream
-from ._ffi_call import ffi_call
-from ._ffi_targets import (
+from ._programs.callback_table import ChannelCallback, Chunk, RecvCallback, SendCallback, Stream
+from ._programs.ffi_targets import (
     Call,
     ExecuteContext,
     current_call,
@@ -11,6 +10,7 @@ from ._ffi_targets import (
     register_ffi_type_id,
     type_id,
 )
+from ._transforms.ffi_call import ffi_call
 
 __all__ = [
     "Call",

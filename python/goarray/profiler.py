@@ -2,8 +2,8 @@
 
 import os
 
-from ._client import Client, client_of
-from ._paths import write_whole
+from ._base.paths import write_whole
+from ._core.client import Client, client_of
 
 __all__ = ["device_memory_profile", "save_device_memory_profile"]
 

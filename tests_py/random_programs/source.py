@@ -14,7 +14,7 @@ os.environ.update(GOARRAY_PLATFORM="cpu", GOARRAY_CPU_DEVICES="8")
 os.environ.update(JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="8", JAX_ENABLE_X64="1")
 import jax, jax.numpy as jnp, numpy as np
 import goarray as ga, goarray.numpy as xp, goarray.stablehlo as hlo
-from goarray._tracing import Tracer, apply, apply_all, builder
+from goarray._trace.tracing import Tracer, apply, apply_all, builder
 from jax import lax
 from numpy import inf, nan
 """

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from goarray._export_file import ExportFile, Kind
+from goarray._exports.export_file import ExportFile, Kind
 
 # These have few annotations, and need not be installed where the package is checked.
 jax: Any = importlib.import_module("jax")

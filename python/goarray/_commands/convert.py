@@ -5,8 +5,8 @@ import importlib.util
 import re
 
 import goarray as ga
-from goarray._export_file import ExportFile
-from goarray._paths import write_whole
+from goarray._base.paths import write_whole
+from goarray._exports.export_file import ExportFile
 
 
 def main(options: argparse.Namespace) -> None:

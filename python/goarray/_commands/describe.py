@@ -5,7 +5,8 @@ import sys
 import warnings
 
 import goarray as ga
-from goarray import _client, _extension as ext
+from goarray._base import extension as ext
+from goarray._core.client import search_path
 
 
 def main(options: argparse.Namespace) -> None:
@@ -18,7 +19,7 @@ def main(options: argparse.Namespace) -> None:
 
 def _describe() -> None:
     print(f"goarray {ga.__version__} on Python {sys.version.split()[0]}")
-    for plugin in ext.decode(ext.native.facade_FindPlugins(ext.encode(_client.search_path()))) or []:
+    for plugin in ext.decode(ext.native.facade_FindPlugins(ext.encode(search_path()))) or []:
         print(f"plugin {plugin['Name']}: {plugin['Path']}")
         try:
             with ga.Client(plugin["Path"]) as client:

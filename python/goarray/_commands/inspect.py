@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Iterable
 from typing import Any
 
-from goarray import _extension as ext
-from goarray._dtypes import dtype_of, is_token, type_string
-from goarray._export_file import ExportFile, Leaf, is_export
+from goarray._base import extension as ext
+from goarray._base.dtypes import dtype_of, is_token, type_string
+from goarray._exports.export_file import ExportFile, Leaf, is_export
 
 # JAX did not record these versions, and their files look alike.
 _FORMATS = {9: "9 or older", 10: "10 or 11"}

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import goarray as ga
-from goarray._export_file import ExportFile, Kind, Tree, is_export
-from goarray._export_nesting import nested
+from goarray._exports.export_file import ExportFile, Kind, Tree, is_export
+from goarray._exports.export_nesting import nested
 
 
 def main(options: argparse.Namespace) -> None:

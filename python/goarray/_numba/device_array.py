@@ -11,7 +11,7 @@ from numba.core.imputils import lower_cast, lower_constant
 from numba.extending import NativeValue, register_model, typeof_impl, unbox
 from numba.np.numpy_support import from_dtype
 
-from .._array import Array
+from .._core.array import Array
 
 _DTYPES = {np.dtype(code) for code in "?bhilBHILfdFD"}
 _NOT_IN_PLACE = (

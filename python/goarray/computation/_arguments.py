@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .. import _extension as ext
-from .._dtypes import code_of
-from .._hlo_sharding import HloSharding
-from .._host import NDArray, as_ndarray, to_host
+from .._base import extension as ext
+from .._base.dtypes import code_of
+from .._core.hlo_sharding import HloSharding
+from .._core.host import NDArray, as_ndarray, to_host
 
 T = TypeVar("T")
 

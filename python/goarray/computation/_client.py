@@ -8,19 +8,19 @@ from typing import Any, Final, NamedTuple, Self
 
 from numpy.typing import DTypeLike
 
-from .. import _extension as ext
-from .._analysis import named_values
-from .._array import Array
-from .._client import Client, default_client
-from .._compile_options import Program, program_code
-from .._defaults import defaults
-from .._device import Device
-from .._dtypes import as_dtype, as_shape, code_of, dtype_of
-from .._hlo_sharding import HloSharding
-from .._host import NDArray
-from .._job import Job
-from .._options import OptionValue, as_integer, as_seconds, typed_options
-from .._paths import Path, path_blob
+from .._base import extension as ext
+from .._base.analysis import named_values
+from .._base.dtypes import as_dtype, as_shape, code_of, dtype_of
+from .._base.options import OptionValue, as_integer, as_seconds, typed_options
+from .._base.paths import Path, path_blob
+from .._core.array import Array
+from .._core.client import Client, default_client
+from .._core.compile_options import Program, program_code
+from .._core.defaults import defaults
+from .._core.device import Device
+from .._core.hlo_sharding import HloSharding
+from .._core.host import NDArray
+from .._processes.job import Job
 from ._arguments import Sources, device_name, device_names, for_each, many, one, text, tiling, tiling_handle
 from ._data import Batch, Data, own, own_all
 from ._metrics import Metrics

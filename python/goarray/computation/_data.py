@@ -7,12 +7,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .. import _extension as ext
-from .._array import Array
-from .._client import Client
-from .._dtypes import dtype_of
-from .._executable import _sharding
-from .._hlo_sharding import HloSharding
+from .._base import extension as ext
+from .._base.dtypes import dtype_of
+from .._core.array import Array
+from .._core.client import Client
+from .._core.hlo_sharding import HloSharding
+from .._programs.executable import _sharding
 from ._arguments import many, one
 
 

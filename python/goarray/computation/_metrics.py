@@ -4,8 +4,8 @@ import numbers
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from .. import _extension as ext
-from .._options import as_integer
+from .._base import extension as ext
+from .._base.options import as_integer
 from ._arguments import text
 
 Unit = Literal["", "seconds", "bytes"]

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NoReturn
 
-from .. import _extension as ext
-from .._client import Client
-from .._compile_options import Program, compile_request
-from .._executable import Executable
-from .._options import OptionValue
+from .._base import extension as ext
+from .._base.options import OptionValue
+from .._core.client import Client
+from .._core.compile_options import Program, compile_request
+from .._programs.executable import Executable
 from ._arguments import device_names, one
 
 

@@ -3,7 +3,7 @@
 
 import typing as _typing
 
-from .. import _hints
+from .._base import hints as _hints
 from . import (
     _creation,
     _data_types,

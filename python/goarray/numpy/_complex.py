@@ -8,8 +8,8 @@ import math
 from collections.abc import Callable
 
 from .. import stablehlo as hlo
-from .._array import Array
-from .._tracing import Tracer, apply
+from .._core.array import Array
+from .._trace.tracing import Tracer, apply
 from . import _floats
 from ._floats import (
     INF,

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .. import _tree
-from .._array import Array
-from .._avals import ShapedArray
-from .._dlpack_import import from_dlpack
-from .._host import as_ndarray, is_number, to_host
-from .._operators import xp
-from .._tracing import Tracer, canonical, current, host_constant, integer_range
-from .._transfer import COPY, SHARE, as_target, device_put, put_exactly, sharding_of
+from .._base import tree
+from .._core.array import Array
+from .._core.avals import ShapedArray
+from .._core.dlpack_import import from_dlpack
+from .._core.host import as_ndarray, is_number, to_host
+from .._core.operators import xp
+from .._core.transfer import COPY, SHARE, as_target, device_put, put_exactly, sharding_of
+from .._trace.tracing import Tracer, canonical, current, host_constant, integer_range
 from ._data_types import astype
 from ._devices import Place, moved
 from ._operation import Operand, operation, shaped
@@ -122,7 +122,7 @@ def _holds_array(items: Sequence[Any], depth: int = 0) -> bool:
     types = set(map(type, items))
     if any(issubclass(kind, Array) for kind in types):
         return True
-    goes_deeper = depth < _tree.MAX_DEPTH and any(issubclass(kind, list | tuple) for kind in types)
+    goes_deeper = depth < tree.MAX_DEPTH and any(issubclass(kind, list | tuple) for kind in types)
     return goes_deeper and any(_holds_array(item, depth + 1) for item in items if isinstance(item, list | tuple))
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._array import Array
-from .._host import is_number
-from .._tracing import default_dtype, integer_range
+from .._core.array import Array
+from .._core.host import is_number
+from .._trace.tracing import default_dtype, integer_range
 from ._devices import Place, moved, unchanged
 from ._operation import Operand, operation
 from ._promotion import (

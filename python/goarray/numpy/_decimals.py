@@ -3,9 +3,9 @@
 import numpy as np
 
 from .. import stablehlo as hlo
-from .._array import Array
-from .._operators import xp
-from .._tracing import apply
+from .._core.array import Array
+from .._core.operators import xp
+from .._trace.tracing import apply
 from ._operation import operation
 from ._promotion import INEXACT, convert, kind
 from ._shapes import as_int, constant

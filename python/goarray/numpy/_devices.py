@@ -1,10 +1,10 @@
 """The `device` argument."""
 
-from .._array import Array
-from .._device import Device, Memory
-from .._sharding import GSPMDSharding, Sharding
-from .._tracing import Tracer, as_tracer, current, place
-from .._transfer import as_target, device_put, sharding_of
+from .._core.array import Array
+from .._core.device import Device, Memory
+from .._core.sharding import GSPMDSharding, Sharding
+from .._core.transfer import as_target, device_put, sharding_of
+from .._trace.tracing import Tracer, as_tracer, current, place
 
 Place = Device | Memory | Sharding | None
 

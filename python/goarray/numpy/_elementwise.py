@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from .. import stablehlo as hlo
-from .._array import Array
-from .._tracing import Scalar, Tracer, apply, as_tracer, integer_range
+from .._core.array import Array
+from .._trace.tracing import Scalar, Tracer, apply, as_tracer, integer_range
 from . import _complex, _floats
 from ._complex import by_parts, parts
 from ._floats import select, widened

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from .. import stablehlo as hlo
-from .._array import Array
-from .._tracing import Scalar, Tracer, apply, as_tracer
+from .._core.array import Array
+from .._trace.tracing import Scalar, Tracer, apply, as_tracer
 from ._operation import Operand
 from ._promotion import DType, bitcast, convert, kind
 from ._shapes import constant

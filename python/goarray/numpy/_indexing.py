@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import _extension as ext, stablehlo as hlo
-from .._array import Array
-from .._operators import xp
-from .._trace_state import tracing
-from .._tracing import Tracer, apply, apply_all, as_tracer
+from .. import stablehlo as hlo
+from .._base import extension as ext
+from .._base.trace_state import tracing
+from .._core.array import Array
+from .._core.operators import xp
+from .._trace.tracing import Tracer, apply, apply_all, as_tracer
 from ._manipulation import flip, moveaxis, reshape
 from ._operation import Operand, operation, shaped
 from ._promotion import INTEGER, check_same_kind, convert, kind, require

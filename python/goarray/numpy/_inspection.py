@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .._client import default_client
-from .._device import Device
-from .._tracing import canonical
-from .._transfer import as_target
+from .._core.client import default_client
+from .._core.device import Device
+from .._core.transfer import as_target
+from .._trace.tracing import canonical
 from . import _data_types
 from ._devices import Place
 from ._promotion import DType, index_dtype

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from .. import stablehlo as hlo
-from .._array import Array
-from .._operators import xp
-from .._tracing import Tracer, apply
+from .._core.array import Array
+from .._core.operators import xp
+from .._trace.tracing import Tracer, apply
 from ._floats import working_dtype
 from ._manipulation import moveaxis
 from ._operation import Operand, operation

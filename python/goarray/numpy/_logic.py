@@ -5,8 +5,8 @@ import operator
 from collections.abc import Callable
 
 from .. import stablehlo as hlo
-from .._array import Array
-from .._tracing import Scalar, Tracer, apply, as_tracer, current, integer_range
+from .._core.array import Array
+from .._trace.tracing import Scalar, Tracer, apply, as_tracer, current, integer_range
 from . import _floats
 from ._complex import parts
 from ._floats import select, widened

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from .. import stablehlo as hlo
-from .._array import Array
-from .._operators import xp
-from .._tracing import Tracer, apply, as_tracer
-from .._transfer import device_get
+from .._core.array import Array
+from .._core.operators import xp
+from .._core.transfer import device_get
+from .._trace.tracing import Tracer, apply, as_tracer
 from ._operation import Operand, needs_values, operation, shaped
 from ._promotion import INTEGER, convert, index_dtype, promote, require
 from ._reduction import cut, joined

@@ -9,13 +9,13 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from .. import _extension as ext, _tree
-from .._array import Array
-from .._dispatch import Roles, labelled, operations
-from .._lowering import Argument, Program
-from .._trace_state import tracing
-from .._tracing import Tracer, as_leaf, as_tracer, current, default_dtype, integer_range
-from .._transfer import device_get
+from .._base import extension as ext, tree
+from .._base.trace_state import tracing
+from .._core.array import Array
+from .._core.transfer import device_get
+from .._trace.dispatch import Roles, labelled, operations
+from .._trace.lowering import Argument, Program
+from .._trace.tracing import Tracer, as_leaf, as_tracer, current, default_dtype, integer_range
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -72,7 +72,7 @@ class _Operation:
                 as_leaf(self.name, arg)  # which refuses it
             if where not in self.nested and isinstance(arg, list | tuple | dict):
                 raise TypeError(f"{self.name}: got a {type(arg).__name__}; want an array, such as one from asarray")
-        return _tree.leaves(self.name, [arg for _, arg in dynamic])
+        return tree.leaves(self.name, [arg for _, arg in dynamic])
 
     def _call(self, args: Sequence[Any], kwargs: Mapping[str, Any], leaves: list[Any]) -> Any:
         args, kwargs = self.roles.replace(args, kwargs, (as_tracer(leaf, self.name) for leaf in leaves))
@@ -127,7 +127,7 @@ def needs_values(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def public(*args: P.args, **kwargs: P.kwargs) -> R:
         name = function.__name__.strip("_")
-        for leaf in _tree.leaves(name, (args, kwargs)):
+        for leaf in tree.leaves(name, (args, kwargs)):
             if isinstance(leaf, Tracer):
                 leaf._refuse(
                     "values", f"{name} needs them for the shape of its result, so use where, or call it outside"

@@ -7,8 +7,8 @@ a NaN that is an integer, and subnormal numbers keep their order.
 from collections.abc import Sequence
 
 from .. import stablehlo as hlo
-from .._array import Array
-from .._tracing import Tracer, apply_all, as_tracer, integer_range
+from .._core.array import Array
+from .._trace.tracing import Tracer, apply_all, as_tracer, integer_range
 from ._complex import parts
 from ._floats import bits_of, is_nan, select, working_dtype
 from ._promotion import DType, bitcast, convert, kind, strong

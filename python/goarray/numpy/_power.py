@@ -1,8 +1,8 @@
 """Powers."""
 
 from .. import stablehlo as hlo
-from .._array import Array
-from .._tracing import Scalar, Tracer, apply, apply_all, as_tracer, builder
+from .._core.array import Array
+from .._trace.tracing import Scalar, Tracer, apply, apply_all, as_tracer, builder
 from ._complex import parts
 from ._floats import select, widened
 from ._logic import known_int

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import stablehlo as hlo
-from .._dtypes import as_dtype, code_of
-from .._tracing import Scalar, Tracer, apply, as_tracer, canonical
+from .._base.dtypes import as_dtype, code_of
+from .._trace.tracing import Scalar, Tracer, apply, as_tracer, canonical
 from ._operation import Operand
 
 DType = np.dtype[Any]

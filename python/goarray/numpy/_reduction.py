@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from .. import stablehlo as hlo
-from .._array import Array
-from .._tracing import Tracer, apply, apply_all, as_tracer
+from .._core.array import Array
+from .._trace.tracing import Tracer, apply, apply_all, as_tracer
 from ._promotion import DType
 from ._shapes import Shape, constant, reshaped, stretch
 

@@ -4,8 +4,8 @@ import operator
 from typing import Literal
 
 from .. import stablehlo as hlo
-from .._array import Array
-from .._tracing import Tracer, apply, apply_all, as_tracer, builder, integer_range
+from .._core.array import Array
+from .._trace.tracing import Tracer, apply, apply_all, as_tracer, builder, integer_range
 from ._floats import select
 from ._logic import truth
 from ._operation import Operand, needs_values, operation, size_from

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array import Array
-from .._guards import unguarded
-from .._operators import xp
-from .._tracing import Tracer, current
+from .._core.array import Array
+from .._core.guards import unguarded
+from .._core.operators import xp
+from .._trace.tracing import Tracer, current
 from ._devices import beside
 from ._promotion import INTEGER, kind
 from ._shapes import Shape, common_shape

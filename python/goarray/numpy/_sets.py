@@ -7,8 +7,8 @@ import functools
 import operator
 from typing import NamedTuple
 
-from .._array import Array
-from .._tracing import as_tracer
+from .._core.array import Array
+from .._trace.tracing import as_tracer
 from ._floats import select
 from ._logic import isnan
 from ._operation import Operand, needs_values, operation, size_from

@@ -11,7 +11,7 @@ from numpy.exceptions import AxisError
 from numpy.typing import DTypeLike
 
 from .. import stablehlo as hlo
-from .._tracing import Tracer, apply, as_tracer, builder
+from .._trace.tracing import Tracer, apply, as_tracer, builder
 from ._operation import Operand
 from ._promotion import ANY, promote
 

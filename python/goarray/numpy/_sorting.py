@@ -1,7 +1,7 @@
 """Sorting. NaN is the greatest value, the two zeros are equal, and complex numbers go by their real part first."""
 
-from .._array import Array
-from .._tracing import as_tracer
+from .._core.array import Array
+from .._trace.tracing import as_tracer
 from ._operation import Operand, operation
 from ._ordering import from_key, sort_by, to_key, to_keys
 from ._promotion import convert, index_dtype, kind, strong

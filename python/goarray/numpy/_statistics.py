@@ -6,8 +6,8 @@ import operator
 from numpy.typing import DTypeLike
 
 from .. import stablehlo as hlo
-from .._array import Array
-from .._tracing import Tracer, apply, as_tracer, canonical, integer_range
+from .._core.array import Array
+from .._trace.tracing import Tracer, apply, as_tracer, canonical, integer_range
 from ._complex import by_parts, parts
 from ._floats import NAN, widened
 from ._operation import Operand, operation

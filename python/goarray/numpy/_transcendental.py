@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 
 from .. import stablehlo as hlo
-from .._array import Array
-from .._tracing import apply
+from .._core.array import Array
+from .._trace.tracing import apply
 from . import _complex, _floats
 from ._floats import widened
 from ._operation import Operand, operation

@@ -2,8 +2,8 @@
 
 import operator
 
-from .._array import Array
-from .._tracing import as_tracer
+from .._core.array import Array
+from .._trace.tracing import as_tracer
 from ._logic import truth
 from ._operation import Operand, operation
 from ._promotion import promote

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._extension import native
-from .._host import NDArray
+from .._base.extension import native
+from .._core.host import NDArray
 
 SYCL = "__sycl_usm_array_interface__"
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._extension import native
+from .._base.extension import native
 from ._memory import is_shared, refuse_objects
 from ._ndarray import from_ndarray
 

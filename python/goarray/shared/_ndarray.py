@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _numba_plugin, _pickling
-from .._extension import native
-from .._host import NDArray
+from .._base.extension import native
+from .._core.host import NDArray
 from . import _geometry, _memory
 from ._geometry import OP
 

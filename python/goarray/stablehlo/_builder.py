@@ -13,14 +13,14 @@ from typing import Any, Literal, Protocol, Self, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .. import _extension as ext
-from .._avals import ShapedArray
-from .._device import Device
-from .._dtypes import as_dtype, as_shape, code_of, dtype_of, is_token, type_string
-from .._executable import Executable, compile
-from .._hlo_sharding import HloSharding
-from .._paths import PACKAGE
-from .._sharding import Sharding
+from .._base import extension as ext
+from .._base.dtypes import as_dtype, as_shape, code_of, dtype_of, is_token, type_string
+from .._base.paths import PACKAGE
+from .._core.avals import ShapedArray
+from .._core.device import Device
+from .._core.hlo_sharding import HloSharding
+from .._core.sharding import Sharding
+from .._programs.executable import Executable, compile
 
 _TOKEN_CODE = 23  # dtype.Token in Go
 

@@ -3,8 +3,8 @@
 import operator
 from collections.abc import Mapping, Sequence
 
-from .._hlo_sharding import HloSharding
-from .._sharding import Sharding
+from .._core.hlo_sharding import HloSharding
+from .._core.sharding import Sharding
 from ._builder import Attribute, Builder, Type, Value
 from ._elementwise import builder_of
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from numpy.typing import DTypeLike
 
-from .._avals import ShapedArray
+from .._core.avals import ShapedArray
 from ._builder import Builder, Enum, Value
 
 

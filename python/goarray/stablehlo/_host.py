@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._avals import ShapedArray
-from .._callback_checks import check_channel, check_function, conform, name_of
-from .._client import default_client
-from .._dtypes import code_of
-from .._hlo_sharding import HloSharding
-from .._host import NDArray
+from .._base.dtypes import code_of
+from .._core.avals import ShapedArray
+from .._core.client import default_client
+from .._core.hlo_sharding import HloSharding
+from .._core.host import NDArray
+from .._programs.callback_checks import check_channel, check_function, conform, name_of
 from ._builder import TOKEN, Attribute, Builder, Type, Value, _type
 from ._effects import _layouts, custom_call
 from ._elementwise import builder_of

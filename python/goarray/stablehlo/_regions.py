@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._avals import ShapedArray
+from .._core.avals import ShapedArray
 from ._builder import TOKEN, Attribute, Builder, Region, Struct, Type, Value
 from ._elementwise import builder_of
 from ._shapes import Axes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from .._avals import ShapedArray
+from .._core.avals import ShapedArray
 from ._builder import Attribute, Struct, Value
 from ._elementwise import builder_of
 

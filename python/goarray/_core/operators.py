@@ -1,0 +1,307 @@
+"""The operators and the computing methods of Array. Each calls its function in goarray.numpy."""
+# mypy: disable-error-code="no-any-return"
+
+from __future__ import annotations
+
+import importlib
+import opcode
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+from types import FrameType, ModuleType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+if TYPE_CHECKING:
+    from ..numpy._devices import Place
+    from ..numpy._indexing import At
+    from ..numpy._shapes import Axes
+    from .array import Array
+
+    Unary = Callable[[Any], Array]
+    Binary = Callable[[Any, Any], Array]
+
+
+class _Module:
+    """A module that needs Array, and so is imported when it is first used."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, name: str) -> Any:
+        found = vars(self)[name] = getattr(importlib.import_module(self._name), name)
+        return found
+
+
+xp = _Module("goarray.numpy")
+_indexing = _Module("goarray.numpy._indexing")
+_rounding = _Module("goarray.numpy._decimals")
+_interplay = _Module("goarray.numpy._interplay")
+
+
+def _unary(name: str) -> Unary:
+    return lambda self: getattr(xp, name)(self)
+
+
+def _binary(name: str, *, reflected: bool = False) -> Binary:
+    def call(x1: Any, x2: Any) -> Any:
+        nonlocal call
+        function = getattr(xp, name)
+        result = function(x1, x2)
+        call = getattr(function, "_dispatcher", function)  # from now on, with one Python frame less
+        return result
+
+    def method(self: Any, other: Any, /) -> Any:
+        if not isinstance(other, _ON_DEVICE):
+            if not isinstance(other, _OPERANDS):
+                if name == "multiply" and type(other) in (list, tuple) and self.ndim:  # Python would ask for a count
+                    raise TypeError(f"{name}: got a {type(other).__name__}; want an array, such as one from asarray")
+                return NotImplemented
+            return _interplay.operate(name, call, self, other, reflected=reflected)
+        return call(other, self) if reflected else call(self, other)
+
+    return method
+
+
+_BINARY_OP = opcode.opmap["BINARY_OP"]
+_AUGMENTED = range(13, 26)  # its arguments for `+=` and the like
+_AUGMENTING_METHODS = {
+    name for name in vars(np.ndarray) if name.startswith("__i") and hasattr(np.ndarray, f"__r{name[3:]}")
+}
+
+
+def _is_augmenting(frame: FrameType | None) -> bool:
+    """Whether the frame is running `a += b` or the like, or is a subclass's method for it."""
+    if frame is None:
+        return False
+    code, at = frame.f_code.co_code, frame.f_lasti
+    return (code[at] == _BINARY_OP and code[at + 1] in _AUGMENTED) or frame.f_code.co_name in _AUGMENTING_METHODS
+
+
+class Operators:
+    """There is no operator that works in place, so `x += 1` makes a new array."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def ndim(self) -> int: ...
+
+    @property
+    def __array_priority__(self) -> float:
+        """NumPy's operators defer to a higher priority, and its functions still take an Array as host data.
+
+        `ndarray += x` would defer too, and leave the ndarray unwritten. NumPy does not say which
+        operator asks, so the caller's instruction has to.
+        """
+        return -1e6 if _is_augmenting(sys._getframe().f_back) else 100
+
+    __add__ = _binary("add")
+    __radd__ = _binary("add", reflected=True)
+    __sub__ = _binary("subtract")
+    __rsub__ = _binary("subtract", reflected=True)
+    __mul__ = _binary("multiply")
+    __rmul__ = _binary("multiply", reflected=True)
+    __truediv__ = _binary("divide")
+    __rtruediv__ = _binary("divide", reflected=True)
+    __floordiv__ = _binary("floor_divide")
+    __rfloordiv__ = _binary("floor_divide", reflected=True)
+    __mod__ = _binary("remainder")
+    __rmod__ = _binary("remainder", reflected=True)
+    __pow__ = _binary("pow")
+    __rpow__ = _binary("pow", reflected=True)
+    __matmul__ = _binary("matmul")
+    __rmatmul__ = _binary("matmul", reflected=True)
+    __and__ = _binary("bitwise_and")
+    __rand__ = _binary("bitwise_and", reflected=True)
+    __or__ = _binary("bitwise_or")
+    __ror__ = _binary("bitwise_or", reflected=True)
+    __xor__ = _binary("bitwise_xor")
+    __rxor__ = _binary("bitwise_xor", reflected=True)
+    __lshift__ = _binary("bitwise_left_shift")
+    __rlshift__ = _binary("bitwise_left_shift", reflected=True)
+    __rshift__ = _binary("bitwise_right_shift")
+    __rrshift__ = _binary("bitwise_right_shift", reflected=True)
+    __lt__ = _binary("less")
+    __le__ = _binary("less_equal")
+    __gt__ = _binary("greater")
+    __ge__ = _binary("greater_equal")
+    __neg__ = _unary("negative")
+    __pos__ = _unary("positive")
+    __abs__ = _unary("abs")
+    __invert__ = _unary("bitwise_invert")
+
+    def __eq__(self, other: object) -> Any:
+        return _interplay.compare("equal", self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return _interplay.compare("not_equal", self, other)
+
+    def __divmod__(self, other: Any) -> tuple[Array, Array]:
+        return (self // other, self % other) if isinstance(other, _OPERANDS) else NotImplemented
+
+    def __rdivmod__(self, other: Any) -> tuple[Array, Array]:
+        return (self.__rfloordiv__(other), self.__rmod__(other)) if isinstance(other, _OPERANDS) else NotImplemented
+
+    def __contains__(self, value: object) -> bool:
+        return bool(xp.any(self == value))
+
+    def __getitem__(self, index: Any) -> Array:
+        return _indexing.get_item(self, index)
+
+    def __setitem__(self, index: Any, values: Any) -> NoReturn:
+        raise TypeError("an Array is immutable; instead of x[index] = values, write x = x.at[index].set(values)")
+
+    @property
+    def at(self) -> At:
+        """`x.at[index].set(values)` is an updated copy. So are `add`, `subtract`, `multiply`, `min` and `max`."""
+        return _indexing.At(self)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *_VERSIONS):
+            raise ValueError(f"__array_namespace__: the version is {api_version!r}; want one of {_VERSIONS}")
+        return importlib.import_module("goarray.numpy")
+
+    def __array_function__(
+        self, function: Callable[..., Any], types: Collection[type], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        return _interplay.call_numpy(function, types, args, kwargs)
+
+    def to_device(self, device: Place, /, *, stream: None = None) -> Array:
+        if stream is not None:
+            raise ValueError(f"to_device: the stream is {stream!r}; want None")
+        return xp.asarray(self, device=device)
+
+    @property
+    def T(self) -> Array:
+        """The array with its axes in the opposite order."""
+        return self.transpose()
+
+    @property
+    def mT(self) -> Array:
+        return xp.matrix_transpose(self)
+
+    @property
+    def real(self) -> Array:
+        return xp.real(self)
+
+    @property
+    def imag(self) -> Array:
+        return xp.imag(self)
+
+    def conj(self) -> Array:
+        return xp.conj(self)
+
+    conjugate = conj
+
+    def astype(self, dtype: DTypeLike, *, copy: bool = True, device: Place = None) -> Array:
+        return xp.astype(self, dtype, copy=copy, device=device)
+
+    def copy(self) -> Array:
+        return xp.asarray(self, copy=True)
+
+    def reshape(self, *shape: Any, order: str = "C") -> Array:
+        sizes = shape[0] if len(shape) == 1 else shape
+        if order not in ("C", "F"):
+            raise ValueError(f"reshape: the order is {order!r}; want 'C' or 'F'")
+        return xp.reshape(self, sizes) if order == "C" else xp.reshape(self.T, np.atleast_1d(sizes).tolist()[::-1]).T
+
+    def ravel(self, order: str = "C") -> Array:
+        return self.reshape(-1, order=order)
+
+    flatten = ravel
+
+    def transpose(self, *axes: Any) -> Array:
+        order = axes[0] if len(axes) == 1 else axes or None
+        return xp.permute_dims(self, tuple(range(self.ndim))[::-1] if order is None else order)
+
+    def swapaxes(self, axis1: int, axis2: int) -> Array:
+        first, second = (
+            np.lib.array_utils.normalize_axis_index(axis, self.ndim, "swapaxes") for axis in (axis1, axis2)
+        )
+        return xp.permute_dims(self, [{first: second, second: first}.get(axis, axis) for axis in range(self.ndim)])
+
+    def squeeze(self, axis: Axes = None) -> Array:
+        return xp.squeeze(self, axis)
+
+    def repeat(self, repeats: Any, axis: int | None = None) -> Array:
+        return xp.repeat(self, repeats, axis=axis)
+
+    def take(self, indices: Any, axis: int | None = None) -> Array:
+        return xp.take(self, indices, axis=axis)
+
+    def nonzero(self) -> tuple[Array, ...]:
+        return xp.nonzero(self)
+
+    def dot(self, other: Any, /) -> Array:
+        if not self.ndim or not np.ndim(other):
+            return xp.multiply(self, other)
+        return xp.tensordot(self, other, axes=(-1, max(np.ndim(other) - 2, 0)))
+
+    def clip(self, min: Any = None, max: Any = None) -> Array:
+        return xp.clip(self, min, max)
+
+    def round(self, decimals: int = 0) -> Array:
+        """Round to that many decimals, halves to even."""
+        return _rounding.round_to(self, decimals) if decimals else xp.round(self)
+
+    def __round__(self, ndigits: int | None = None) -> Array:
+        rounded = self.round(ndigits or 0)
+        return rounded.astype(int) if ndigits is None and "int" not in rounded.dtype.name else rounded
+
+    def argsort(self, axis: int | None = -1, *, descending: bool = False, stable: bool = True) -> Array:
+        flat, axis = (self.ravel(), 0) if axis is None else (self, axis)
+        return xp.argsort(flat, axis=axis, descending=descending, stable=stable)
+
+    def sum(self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+        return xp.sum(self, axis=axis, dtype=dtype, keepdims=keepdims)
+
+    def prod(self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+        return xp.prod(self, axis=axis, dtype=dtype, keepdims=keepdims)
+
+    def mean(self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+        return xp.mean(self._as(dtype), axis=axis, keepdims=keepdims)
+
+    def var(
+        self, axis: Axes = None, dtype: DTypeLike | None = None, *, ddof: float = 0, keepdims: bool = False
+    ) -> Array:
+        return xp.var(self._as(dtype), axis=axis, correction=ddof, keepdims=keepdims)
+
+    def std(
+        self, axis: Axes = None, dtype: DTypeLike | None = None, *, ddof: float = 0, keepdims: bool = False
+    ) -> Array:
+        return xp.std(self._as(dtype), axis=axis, correction=ddof, keepdims=keepdims)
+
+    def _as(self, dtype: DTypeLike | None) -> Any:
+        return self if dtype is None else self.astype(dtype, copy=False)
+
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
+        return xp.min(self, axis=axis, keepdims=keepdims)
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
+        return xp.max(self, axis=axis, keepdims=keepdims)
+
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
+        return xp.argmin(self, axis=axis, keepdims=keepdims)
+
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
+        return xp.argmax(self, axis=axis, keepdims=keepdims)
+
+    def any(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
+        return xp.any(self, axis=axis, keepdims=keepdims)
+
+    def all(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
+        return xp.all(self, axis=axis, keepdims=keepdims)
+
+    def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
+        return xp.cumulative_sum(self.ravel() if axis is None else self, axis=axis, dtype=dtype)
+
+    def cumprod(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
+        return xp.cumulative_prod(self.ravel() if axis is None else self, axis=axis, dtype=dtype)
+
+
+_ON_DEVICE = (Operators, float, int, complex)
+_OPERANDS = (*_ON_DEVICE, np.ndarray, np.generic)
+_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")

@@ -1,0 +1,172 @@
+"""Loading the files that jax.export writes, and calling them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from .._base import extension as ext
+from .._base.dtypes import code_of
+from .._base.options import OptionValue, typed_options
+from .._core.avals import ShapedArray, ShapeDtypeStruct
+from .._core.client import Client, client_among
+from .._core.device import Device
+from .._core.mesh import PartitionSpec, make_mesh
+from .._core.sharding import NamedSharding
+from .._programs.executable import Executable, _places
+from .export_file import ExportFile, Leaf, Source
+from .export_nesting import flattener, nested, nester
+
+
+class Exported:
+    """A compiled export. It is called as the function that was exported, and returns at once.
+
+    Arguments are treated as an Executable's are, donation included. A PRNG key is its
+    uint32 data, both ways.
+
+    Attributes:
+        fun_name, platforms, nr_devices, in_avals, out_avals: As in JAX's Exported.
+        donated: The paths of the arguments that a call deletes, such as "args[0]['w']".
+        executable: The flat program underneath.
+    """
+
+    __module__ = "goarray"
+
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+
+    else:
+        __slots__ = ("__call__", "__dict__", "__weakref__")
+
+    def __init__(self) -> None:
+        raise TypeError("make an Exported with load_exported")
+
+    def _own(self, file: ExportFile, client: Client, function: ext.native.Handle) -> Exported:
+        handle = ext.native.facade_FunctionExecutable(function)
+        self.executable = executable = object.__new__(Executable)._own(client, handle, None, part_of=function)
+        self._function = function
+        self.fun_name, self.platforms = file.name, file.platforms
+        self.nr_devices: int = file.facts["Devices"]
+        self._arguments, self._keywords, self._result = file.arguments, file.keywords, file.result
+
+        effects, indexed = len(file.facts["OrderedEffects"] or ()), len(file.platforms) > 1
+        hidden = indexed + effects
+        used = [leaf for leaf in file.inputs if not leaf.unused]
+        self.donated = tuple(used[i - hidden].path for i in executable.donate_argnums if i >= hidden)
+        ports = iter(executable.parameters[hidden:])
+        self._inputs = [_describe(leaf, None if leaf.unused else next(ports), executable) for leaf in file.inputs]
+        self._outputs = [
+            _describe(leaf, port, executable)
+            for leaf, port in zip(file.outputs, executable.results[effects:], strict=True)
+        ]
+
+        run = ext.native.Caller(
+            ext.native.Handle(ext.native.facade_FunctionProgram(function)),
+            executable._owner,
+            bytes(code_of(leaf.dtype) for leaf in file.inputs),
+            tuple(ext.native.prototype(code_of(s.dtype), s.shape, s.sharding, s.weak_type) for s in self._outputs),
+            None,
+            tuple(f"{file.name}: {leaf.path}" for leaf in file.inputs),
+        )
+        self.call: Callable[..., Any] = _nesting(file, run)
+        setattr(self, "__call__", self.call)  # noqa: B010
+        return self
+
+    @property
+    def in_avals(self) -> tuple[ShapedArray, ...]:
+        return tuple(ShapedArray(s.shape, s.dtype, s.weak_type) for s in self._inputs)
+
+    @property
+    def out_avals(self) -> tuple[ShapedArray, ...]:
+        return tuple(ShapedArray(s.shape, s.dtype, s.weak_type) for s in self._outputs)
+
+    @property
+    def parameters(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The positional and the keyword arguments, with a ShapeDtypeStruct for each array."""
+        return self._nest_inputs(self._inputs)  # type: ignore[no-any-return]
+
+    @property
+    def results(self) -> Any:
+        """What a call returns, with a ShapeDtypeStruct for each array."""
+        return nested(self._outputs, self._result)
+
+    @property
+    def input_shardings(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Where the program takes each of `parameters`, for `device_put`. An unused one has None."""
+        return self._nest_inputs([s.sharding for s in self._inputs])  # type: ignore[no-any-return]
+
+    @property
+    def output_shardings(self) -> Any:
+        return nested([s.sharding for s in self._outputs], self._result)
+
+    @cached_property
+    def _nest_inputs(self) -> Callable[[Sequence[Any]], Any]:
+        return nester(self._arguments, self._keywords)
+
+    def devices(self) -> list[Device]:
+        """The devices that it runs on, in the order of its mesh."""
+        return self.executable.devices()
+
+    def delete(self) -> None:
+        """Free the program once its running calls have ended."""
+        ext.native.facade_DeleteFunction(self._function)
+
+    def __repr__(self) -> str:
+        arrays = f"{len(self._inputs)} -> {len(self._outputs)} arrays"
+        return f"<Exported {self.fun_name}, {arrays}, on {', '.join(map(str, self.devices()))}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("an Exported cannot be pickled or copied; load its file in each process")
+
+
+def _describe(leaf: Leaf, port: ShapeDtypeStruct | None, executable: Executable) -> ShapeDtypeStruct:
+    """Join the file's account with the compiler's, whose sharding gets the file's names if they agree."""
+    sharding = port.sharding if port else None
+    if sharding and leaf.sharding and sharding.num_devices > 1:
+        spec = [
+            None if not axes else axes[0] if len(axes) == 1 else tuple(axes) for axes in leaf.sharding["Spec"] or ()
+        ]
+        with contextlib.suppress(ValueError):
+            mesh = make_mesh(leaf.sharding["AxisSizes"], leaf.sharding["AxisNames"], devices=executable.devices())
+            named = NamedSharding(mesh, PartitionSpec(*spec), memory_kind=sharding.memory_kind)
+            if named.is_equivalent_to(sharding, len(leaf.shape)):
+                sharding = named
+    return ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding, weak_type=leaf.weak_type)
+
+
+def _nesting(file: ExportFile, run: ext.native.Caller) -> Callable[..., Any]:
+    flatten, nest = flattener(file), nester(file.result)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return nest(run(*flatten(args, kwargs)))
+
+    return call
+
+
+def load_exported(
+    path_or_bytes: Source,
+    devices: Device | Sequence[Device] | None = None,
+    *,
+    client: Client | None = None,
+    compiler_options: Mapping[str, OptionValue] | None = None,
+) -> Exported:
+    """Compile what `jax.export.export(...).serialize()` wrote. JAX need not be installed.
+
+    Args:
+        devices: As many as it was exported for, in the order of its mesh. By default the
+            client's first.
+        client: By default that of `devices`, or the default client. If that is a GPU's, an export
+            that is for the CPU and not for the GPU gets the CPU's.
+        compiler_options: XLA's flags by name.
+    """
+    op = "load_exported"
+    file = ExportFile(op, path_or_bytes)
+    if devices is None and client is None:
+        client = client_among(file.platforms)
+    client, places = _places(op, devices, client)
+    request = {"Devices": places, "Overrides": typed_options(op, compiler_options)}
+    handle = ext.native.facade_CompileExport(client._handle, file.handle, ext.encode(request))
+    return object.__new__(Exported)._own(file, client, ext.native.Handle(handle))

@@ -1,0 +1,1 @@
+"""Compiled programs, their result handlers, and the Python functions that they call."""
