@@ -23,7 +23,7 @@ def test_shards_land_where_jax_puts_them(client, data):
     ndim = data.draw(st.integers(0, 3))
     ours = data.draw(named_shardings(ndim))
     theirs = in_jax(ours)
-    shape = tuple(parts * data.draw(st.integers(1, 3)) for parts in ours._layout((1,) * ndim).grid)
+    shape = tuple(parts * data.draw(st.integers(1, 3)) for parts in ours._tiles((1,) * ndim).grid)
     host = counting(*shape)
 
     def facts(x):

@@ -139,15 +139,15 @@ class Array(Operators):
 
     @property
     def addressable_shards(self) -> list[Shard]:
-        layout = self.sharding._layout(self.shape)
+        tiles = self.sharding._tiles(self.shape)
         return [
-            Shard(device, layout.indexes[layout.tile_of[i]], layout.replica_of[i], self._shard(i))
+            Shard(device, tiles.indexes[tiles.tile_of[i]], tiles.replica_of[i], self._shard(i))
             for i, device in enumerate(self.sharding._devices)
             if device.is_addressable
         ]
 
     def addressable_data(self, index: int) -> Array:
-        """The shard at that place in the sharding's list of devices, counting only this process's."""
+        """The shard at that position in the sharding's list of devices, counting only this process's."""
         own = [i for i, device in enumerate(self.sharding._devices) if device.is_addressable]
         if not -len(own) <= operator.index(index) < len(own):
             raise IndexError(f"addressable_data: the index is {index}, and the array has {len(own)} shards here")

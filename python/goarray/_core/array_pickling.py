@@ -1,7 +1,7 @@
 """Pickling arrays.
 
 The placement is stored as plain data, not as Device objects, so that an array can still be
-loaded where its devices are missing.
+restored where its devices are missing.
 """
 
 import pickle

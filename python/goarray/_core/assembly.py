@@ -72,9 +72,9 @@ def make_array_from_callback(
     Each result is copied before the next call, so the callback may reuse its memory.
     """
     shape = as_shape(shape)
-    layout = check_sharding("make_array_from_callback", sharding)._layout(shape)
+    tiles = check_sharding("make_array_from_callback", sharding)._tiles(shape)
     shards = []
-    for index, extent, holders in zip(layout.indexes, layout.extents, layout.holders, strict=True):
+    for index, extent, holders in zip(tiles.indexes, tiles.extents, tiles.holders, strict=True):
         places = [on_device(device, sharding.memory_kind) for device in holders if device.is_addressable]
         if not places:
             continue

@@ -96,7 +96,7 @@ class Client:
         self._group = group
         self._process_index: int = facts["process_index"]
         self._process_count: int = facts["process_count"]
-        self._devices = {d["id"]: Device(self, place, d) for place, d in enumerate(facts["devices"])}
+        self._devices = {d["id"]: Device(self, i, d) for i, d in enumerate(facts["devices"])}
         for device in self._devices.values():
             device._sharding = SingleDeviceSharding(device)
         self._executables: weakref.WeakValueDictionary[int, Executable] = weakref.WeakValueDictionary()

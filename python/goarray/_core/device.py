@@ -50,7 +50,7 @@ class Device:
         self.process_index: int = facts["process_index"]
         self.is_addressable = self.process_index == client._process_index
         self.local_hardware_id: int = facts["hardware_id"]
-        self._place = place  # in the client's list
+        self._position = place  # in the client's list
         self._memories = {kind: Memory(self, kind) for kind in facts["memories"]}
         self._default_kind: str = facts["default_memory"]
 
@@ -62,7 +62,7 @@ class Device:
     @cached_property
     def description(self) -> DeviceDescription:
         """The plugin's names for the device, and its attributes, such as a GPU's "compute_capability"."""
-        return read_description(ext.decode(ext.native.facade_DeviceDescription(self.client._handle, self._place)))
+        return read_description(ext.decode(ext.native.facade_DeviceDescription(self.client._handle, self._position)))
 
     def addressable_memories(self) -> list[Memory]:
         return list(self._memories.values())
@@ -77,17 +77,17 @@ class Device:
 
     def memory_stats(self) -> dict[str, int]:
         """Statistics of the default memory, such as `bytes_in_use`, `peak_bytes_in_use` and `bytes_limit`."""
-        return dict(ext.decode(ext.native.facade_MemoryStats(self.client._handle, self._place)))
+        return dict(ext.decode(ext.native.facade_MemoryStats(self.client._handle, self._position)))
 
     def reset_peak_memory(self) -> None:
         """Make `peak_bytes_in_use` start again from what is in use."""
-        ext.native.facade_ResetPeakMemory(self.client._handle, self._place)
+        ext.native.facade_ResetPeakMemory(self.client._handle, self._position)
 
     def set_memory_limit(self, limit: int | None, /) -> None:
         """Make a call raise MemoryError if its arrays would take the default memory past that many bytes."""
         if limit is not None and not 0 < operator.index(limit) < 2**63:
             raise ValueError(f"set_memory_limit: the limit is {limit}; want a positive number of bytes, or None")
-        ext.native.facade_SetMemoryLimit(self.client._handle, self._place, limit or 0)
+        ext.native.facade_SetMemoryLimit(self.client._handle, self._position, limit or 0)
 
     def live_arrays(self) -> list[Array]:
         """The arrays with a shard on this device that have not been deleted, oldest first."""
@@ -115,7 +115,7 @@ class Memory:
     @property
     def id(self) -> int:
         """A number that is unique among the client's memories."""
-        return int(ext.native.facade_MemoryID(self.device.client._handle, self.device._place, self.kind))
+        return int(ext.native.facade_MemoryID(self.device.client._handle, self.device._position, self.kind))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _pickling.reduce("Memory", self.device, self.kind)

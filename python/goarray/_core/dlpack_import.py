@@ -68,8 +68,8 @@ def _capsule_of(x: Any, target: Device | Sharding | None, copy: bool | None) -> 
     on_gpu = device_type in _CUDA_TYPES
     basic: dict[str, Any] = {"stream": cuda.LEGACY_STREAM} if on_gpu else {}
     reachable = cuda.client_for(target).platform == "cuda" if on_gpu else device_type in _HOST_TYPES
-    place = basic if reachable or target is None else {"dl_device": (CPU, 0)}
+    request = basic if reachable or target is None else {"dl_device": (CPU, 0)}
     try:
-        return x.__dlpack__(**place, max_version=(1, 1), copy=False if copy is False else None)
+        return x.__dlpack__(**request, max_version=(1, 1), copy=False if copy is False else None)
     except TypeError:  # a producer from before DLPack 1.0
         return x.__dlpack__(**basic)

@@ -22,16 +22,16 @@ class Drawing:
     """A picture of a sharding: `print` shows it as text, and a notebook as a table."""
 
     def __init__(self, shape: tuple[int, ...], sharding: Sharding) -> None:
-        layout = sharding._layout(shape)
+        tiles = sharding._tiles(shape)
         platform = sharding._devices[0].client.platform
 
         def cell(tile: int) -> _Cell:
-            holders = layout.holders[tile]
+            holders = tiles.holders[tile]
             ids = ",".join("..." if n is None else str(holders[n].id) for n in _shown(len(holders), _MAX_DEVICES))
-            return _Cell(f"{platform}:{ids}", _index_text(layout.indexes[tile]), holders[0].id * 47 % 360)
+            return _Cell(f"{platform}:{ids}", _index_text(tiles.indexes[tile]), holders[0].id * 47 % 360)
 
         # The last axis runs across; the others are stacked down.
-        columns, rows = math.prod(layout.grid[-1:]), math.prod(layout.grid[:-1])
+        columns, rows = math.prod(tiles.grid[-1:]), math.prod(tiles.grid[:-1])
         self._caption = f"shape {shape}, {sharding}"
         self._rows = [
             [_LEFT_OUT if r is None or c is None else cell(r * columns + c) for c in _shown(columns, _MAX_COLUMNS)]

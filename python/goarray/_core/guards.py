@@ -1,4 +1,4 @@
-"""Guards: they report transfers and late frees that a program did not mean to have."""
+"""Transfer guards, and the log in which they and `config.array_garbage_collection_guard` report."""
 
 from __future__ import annotations
 

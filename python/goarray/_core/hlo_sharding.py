@@ -12,7 +12,7 @@ from .._base.dtypes import as_shape
 
 
 class HloSharding:
-    """How XLA tiles an array over devices, which it numbers by their place in a list.
+    """How XLA tiles an array over devices, which it numbers by their position in a list.
 
     Make one with `replicate`, `maximal`, `tile`, `iota_tile`, `from_string` or `from_proto`.
     `str` gives XLA's text, such as "{devices=[2,4]<=[8]}".

@@ -72,7 +72,7 @@ def as_ndarray(value: object) -> NDArray:
 
 
 def _rank(dtype: np.dtype[Any]) -> int:
-    """The place in Python's tower of bool, int, float and complex."""
+    """The position in Python's tower of bool, int, float and complex."""
     return next(n for n, word in enumerate(("bool", "int", "float", "complex")) if word in dtype.name)
 
 

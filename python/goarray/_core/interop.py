@@ -63,17 +63,17 @@ def capsule(
     dl_type = _type_of(x._code)
     if dl_type is None or x._strings is not None:
         raise BufferError(f"__dlpack__: DLPack has no type for the elements of {x._type()}; use np.asarray(x)")
-    place = device_of(x) if dl_device is None else _pair("dl_device", dl_device)
-    if place != (CPU, 0) and place != device_of(x):
+    wanted = device_of(x) if dl_device is None else _pair("dl_device", dl_device)
+    if wanted != (CPU, 0) and wanted != device_of(x):
         raise BufferError(
             f"__dlpack__: dl_device is {dl_device}; want the array's own, {device_of(x)}, or the CPU, (1, 0)"
         )
     versioned = max_version is not None and _pair("max_version", max_version)[0] >= 1
     if stream is not None:
-        _check_stream(stream, place[0])
+        _check_stream(stream, wanted[0])
     devices = x.sharding._devices
     # A CPU client without fast paths pins its memory, as a GPU client does.
-    pinned = not x._in_place and len(devices) == 1 and (place[0] != CPU or devices[0].client.platform == "cpu")
+    pinned = not x._in_place and len(devices) == 1 and (wanted[0] != CPU or devices[0].client.platform == "cpu")
     reordered = pinned and x.ndim > 1 and x.layout.major_to_minor != tuple(range(x.ndim))
     shared = (pinned and not reordered) or x._in_place
     if not shared and copy is not None and not copy:
@@ -83,7 +83,7 @@ def capsule(
     if flags & _IS_COPIED:  # it is the consumer's alone, so it cannot be the host copy that x keeps
         x = x.__deepcopy__(None) if shared or reordered else x.clone()
     held, address = pin(x) if pinned else ext.native.view(x)
-    return ext.native.dlpack_export(x, held, address, place, dl_type, flags if versioned else None)
+    return ext.native.dlpack_export(x, held, address, wanted, dl_type, flags if versioned else None)
 
 
 def pin(x: Array) -> tuple[ext.native.Handle, int]:

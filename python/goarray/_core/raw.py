@@ -117,7 +117,7 @@ def import_pointer(
 ) -> Array:
     native = ext.native
     request = ext.encode({"DType": code_of(dtype), "Shape": shape, "Address": address, "Strides": strides})
-    made = native.facade_Import(device.client._handle, device._place, request, mode, native.lend(owner))
+    made = native.facade_Import(device.client._handle, device._position, request, mode, native.lend(owner))
     return native.wrap(made, device._sharding, False)
 
 

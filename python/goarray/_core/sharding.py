@@ -82,15 +82,15 @@ class Sharding:
 
     def devices_indices_map(self, global_shape: Iterable[SupportsIndex]) -> dict[Device, Index]:
         """The slices of an array of that shape that each device holds."""
-        layout = self._layout(global_shape)
-        return {device: layout.indexes[tile] for device, tile in zip(self._devices, layout.tile_of, strict=True)}
+        tiles = self._tiles(global_shape)
+        return {device: tiles.indexes[tile] for device, tile in zip(self._devices, tiles.tile_of, strict=True)}
 
     def addressable_devices_indices_map(self, global_shape: Iterable[SupportsIndex]) -> dict[Device, Index]:
         return {d: index for d, index in self.devices_indices_map(global_shape).items() if d.is_addressable}
 
     def shard_shape(self, global_shape: Iterable[SupportsIndex]) -> tuple[int, ...]:
         """The shape of a shard; where a size does not divide, of the largest one."""
-        return self._layout(global_shape).largest
+        return self._tiles(global_shape).largest
 
     def is_equivalent_to(self, other: Sharding, ndim: int) -> bool:
         """Whether both have the same devices in one order, memory kind, and tiling for that rank."""
@@ -101,7 +101,7 @@ class Sharding:
             return True
         return self.to_hlo_sharding(ndim) == other.to_hlo_sharding(ndim)
 
-    def _layout(self, global_shape: Iterable[SupportsIndex]) -> Tiles:
+    def _tiles(self, global_shape: Iterable[SupportsIndex]) -> Tiles:
         shape = as_shape(global_shape)
         tiling = self.to_hlo_sharding(len(shape))
         found = ext.decode(ext.native.facade_PlaceTiling(tiling._handle, ext.encode(shape), len(self._devices)))
@@ -119,9 +119,9 @@ class Sharding:
     def _placement(self, ndim: int) -> ext.native.Handle:
         """The runtime's form of this sharding. It lives as long as the sharding does."""
         if ndim not in self._placements:
-            places = ext.encode([device._place for device in self._devices])
+            positions = ext.encode([device._position for device in self._devices])
             client, tiling = self._devices[0].client, self.to_hlo_sharding(ndim)
-            made = ext.native.facade_NewPlacement(client._handle, places, tiling._handle, self._memory_kind)
+            made = ext.native.facade_NewPlacement(client._handle, positions, tiling._handle, self._memory_kind)
             self._placements.setdefault(ndim, ext.native.Handle(made))
         return self._placements[ndim]
 

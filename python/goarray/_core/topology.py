@@ -41,7 +41,7 @@ class Topology:
     def compile(self, program: Program, **options: Unpack[CompileOptions]) -> bytes:
         """Compile for the first of the devices, with those of `goarray.compile`'s options that name none.
 
-        `deserialize_executable` loads the result where the devices are present.
+        `deserialize_executable` restores the result where the devices are present.
         """
         code, request = ext.native.blob(program_code(program)), ext.encode(compile_request(options))
         return ext.native.blob_bytes(

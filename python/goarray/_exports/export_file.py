@@ -44,7 +44,7 @@ class Leaf(NamedTuple):
 
 
 class Tree:
-    """exported.Tree in Go, with its place in the arguments and the Python type that stands for it."""
+    """exported.Tree in Go, with its path in the arguments and the Python type that stands for it."""
 
     def __init__(self, facts: dict[str, Any], path: str) -> None:
         self.kind, self.path = Kind(facts["Kind"]), path

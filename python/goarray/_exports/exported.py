@@ -15,7 +15,7 @@ from .._core.client import Client, client_among
 from .._core.device import Device
 from .._core.mesh import PartitionSpec, make_mesh
 from .._core.sharding import NamedSharding
-from .._programs.executable import Executable, _places
+from .._programs.executable import Executable, _positions
 from .export_file import ExportFile, Leaf, Source
 from .export_nesting import flattener, nested, nester
 
@@ -166,7 +166,7 @@ def load_exported(
     file = ExportFile(op, path_or_bytes)
     if devices is None and client is None:
         client = client_among(file.platforms)
-    client, places = _places(op, devices, client)
-    request = {"Devices": places, "Overrides": typed_options(op, compiler_options)}
+    client, positions = _positions(op, devices, client)
+    request = {"Devices": positions, "Overrides": typed_options(op, compiler_options)}
     handle = ext.native.facade_CompileExport(client._handle, file.handle, ext.encode(request))
     return object.__new__(Exported)._own(file, client, ext.native.Handle(handle))

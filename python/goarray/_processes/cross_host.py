@@ -31,17 +31,17 @@ def _handle_of(op: str, x: object) -> int:
     return x._handle
 
 
-def _place_of(op: str, client: Client, device: object) -> int:
+def _position_of(op: str, client: Client, device: object) -> int:
     if not isinstance(device, Device):
         raise TypeError(f"{op}: got {device!r} as a device; want a Device, from goarray.devices()")
     if device.client is not client:
         raise ValueError(f"{op}: device {device} belongs to another client; want arrays and devices of one")
-    return device._place
+    return device._position
 
 
 def _peers(op: str, client: Client, devices: object, keys: object, timeout: object) -> dict[str, object]:
     return {
-        "Peers": [_place_of(op, client, device) for device in _listed(op, "devices", devices)],
+        "Peers": [_position_of(op, client, device) for device in _listed(op, "devices", devices)],
         "Keys": [as_integer(op, "a key", key) for key in _listed(op, "keys", keys)],
         "Seconds": as_seconds(op, "timeout", timeout),
     }
@@ -101,7 +101,9 @@ def receive(
     op = "receive"
     devices = _listed(op, "devices", devices)
     device = _own_device(op, device, getattr(devices[0], "client", None) if devices else None)
-    request = {"Types": _types(op, shapes), "Device": device._place} | _peers(op, device.client, devices, keys, timeout)
+    request = {"Types": _types(op, shapes), "Device": device._position} | _peers(
+        op, device.client, devices, keys, timeout
+    )
     handles = ext.decode(ext.native.facade_CrossHostReceive(device.client._handle, ext.encode(request)))
     return [ext.native.wrap(handle, device._sharding, False) for handle in handles]
 
@@ -112,7 +114,7 @@ def make_receive_buffers(
     """A descriptor and an array for each shape. Any process fills the array, once, with `copy_to_remote_device`."""
     op = "make_receive_buffers"
     device = _own_device(op, device)
-    request = {"Types": _types(op, shapes), "Device": device._place, "Seconds": as_seconds(op, "timeout", timeout)}
+    request = {"Types": _types(op, shapes), "Device": device._position, "Seconds": as_seconds(op, "timeout", timeout)}
     handles, descriptors = ext.decode(ext.native.facade_MakeReceiveBuffers(device.client._handle, ext.encode(request)))
     return [
         (base64.b64decode(descriptor), ext.native.wrap(handle, device._sharding, False))

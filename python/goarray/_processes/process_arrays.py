@@ -59,14 +59,14 @@ def _from_local_data(sharding: object, local_data: object, global_shape: Any) ->
     own = sharding.addressable_devices_indices_map(shape).values()
     if not own:
         return device_put(np.broadcast_to(np.zeros((), data.dtype), shape), sharding)  # type: ignore[no-any-return]
-    places: list[dict[tuple[int, int], slice]] = []  # for each axis, where the array's slices lie in data
+    in_data: list[dict[tuple[int, int], slice]] = []  # for each axis, where the array's slices lie in data
     for axis, size in enumerate(shape):
         spans = sorted({index[axis].indices(size)[:2] for index in own})
         starts = list(itertools.accumulate((stop - start for start, stop in spans), initial=0))
         if data.shape[axis] == size:
-            places.append({span: slice(*span) for span in spans})
+            in_data.append({span: slice(*span) for span in spans})
         elif data.shape[axis] == starts[-1]:
-            places.append(dict(zip(spans, itertools.starmap(slice, itertools.pairwise(starts)), strict=True)))
+            in_data.append(dict(zip(spans, itertools.starmap(slice, itertools.pairwise(starts)), strict=True)))
         else:
             raise ValueError(
                 f"{_OP}: axis {axis} of the local data has the size {data.shape[axis]}; "
@@ -74,14 +74,14 @@ def _from_local_data(sharding: object, local_data: object, global_shape: Any) ->
             )
 
     def part(index: Index) -> NDArray:
-        slices = tuple(at[s.indices(size)[:2]] for at, s, size in zip(places, index, shape, strict=True))
+        slices = tuple(at[s.indices(size)[:2]] for at, s, size in zip(in_data, index, shape, strict=True))
         return data[slices] if slices else data
 
     return make_array_from_callback(shape, sharding, part)
 
 
 def _infer_shape(sharding: Sharding, local_shape: tuple[int, ...]) -> tuple[int, ...]:
-    grid = sharding._layout(local_shape).grid
+    grid = sharding._tiles(local_shape).grid
     tiles = sharding.devices_indices_map(grid)  # each of one element
     shape = []
     for axis, (size, count) in enumerate(zip(local_shape, grid, strict=True)):

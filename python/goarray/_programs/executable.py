@@ -235,8 +235,8 @@ def _check_count(op: str, handlers: Sequence[Any], results: int) -> list[Any]:
 
 def _check_handler(i: int, handler: object, result: ShapeDtypeStruct) -> None:
     def shard_sizes(shape: tuple[int, ...], sharding: Any) -> dict[object, int]:
-        layout = sharding._layout(shape)
-        sizes = (math.prod(layout.extents[tile]) for tile in layout.tile_of)
+        tiles = sharding._tiles(shape)
+        sizes = (math.prod(tiles.extents[tile]) for tile in tiles.tile_of)
         return {device.memory(sharding.memory_kind): n for device, n in zip(sharding._devices, sizes, strict=True)}
 
     if not isinstance(handler, ResultHandler):
@@ -288,7 +288,7 @@ class ExecuteResults:
         return token
 
 
-def _places(
+def _positions(
     op: str, devices: Device | Sequence[Device] | None, client: Client | None
 ) -> tuple[Client, list[int] | None]:
     if not isinstance(client, Client | None):
@@ -299,7 +299,7 @@ def _places(
     checked = check_devices(op, [devices] if isinstance(devices, Device) else flat)  # type: ignore[arg-type]
     if client not in (None, checked[0].client):
         raise ValueError(f"{op}: the devices belong to another client than {client}")
-    return checked[0].client, [device._place for device in checked]
+    return checked[0].client, [device._position for device in checked]
 
 
 def compile(
@@ -340,8 +340,8 @@ def compile(
         if devices is not None:
             raise TypeError("compile: got both devices and a device_assignment; want one of them")
         devices = assigned_devices(device_assignment, options)
-    client, places = _places("compile", devices, client)
-    request = compile_request(options) | {"Places": places}
+    client, positions = _positions("compile", devices, client)
+    request = compile_request(options) | {"Places": positions}
     handle = ext.native.facade_Compile(client._handle, ext.native.blob(code), ext.encode(request))
     return object.__new__(Executable)._own(client, handle, result_handlers, host_callbacks)
 
@@ -354,13 +354,13 @@ def deserialize_executable(
     result_handlers: Sequence[ResultHandler] | None = None,
     host_callbacks: Sequence[HostCallback] = (),
 ) -> Executable:
-    """Load what `Executable.serialize` returned, onto `devices` or those with the ids that it had.
+    """Restore what `Executable.serialize` returned, onto `devices` or those with the ids that it had.
 
-    It holds machine code, so load only what you trust. It does not hold its `host_callbacks`.
+    It holds machine code, so restore only what you trust. It does not hold its `host_callbacks`.
     """
     blob = ext.native.blob(serialized)
     if devices is None and client is None and default_client().platform != "cpu":
         client = client_among([ext.decode(ext.native.facade_SerializedPlatform(blob))])
-    client, places = _places("deserialize_executable", devices, client)
-    handle = ext.native.facade_Deserialize(client._handle, blob, ext.encode(places))
+    client, positions = _positions("deserialize_executable", devices, client)
+    handle = ext.native.facade_Deserialize(client._handle, blob, ext.encode(positions))
     return object.__new__(Executable)._own(client, handle, result_handlers, host_callbacks)

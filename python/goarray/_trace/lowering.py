@@ -118,7 +118,7 @@ class Program:
         uneven: dict[tuple[int, ...], Sharding] = {}  # the compiler would replicate a result rather than split it so
         for aval, sharding, gives in zip(avals, self.place.parameters, donated, strict=True):
             parameters.append((aval.ndim, sharding, {"jax.buffer_donor": True} if gives else {}))
-            if len(set(sharding._layout(aval.shape).extents)) > 1:
+            if len(set(sharding._tiles(aval.shape).extents)) > 1:
                 uneven.setdefault(aval.shape, sharding)
         wanted = [given or uneven.get(value.shape) for value, given in zip(values, self.out_shardings, strict=True)]
         return builder._text(parameters, list(zip(values, wanted, strict=True)), len(self.place.devices))

@@ -89,12 +89,12 @@ def in_users_terms(chosen: Sharding, ndim: int, models: Sequence[Sharding]) -> S
 
 def _likely_spec(sharding: Sharding, ndim: int, mesh: Mesh) -> PartitionSpec:
     """A step along a mesh axis moves along the array's axis that it splits, further if it is a major one."""
-    layout = sharding._layout([1] * ndim)
-    tiles = np.reshape(layout.tile_of, mesh.axis_sizes)
+    tiles = sharding._tiles([1] * ndim)
+    on_mesh = np.reshape(tiles.tile_of, mesh.axis_sizes)
     splits: list[list[tuple[int, str]]] = [[] for _ in range(ndim)]
     for i, (name, size) in enumerate(mesh.shape.items()):
         if size > 1 and ndim:
-            step = np.unravel_index(tiles[tuple(int(j == i) for j in range(tiles.ndim))], layout.grid)
+            step = np.unravel_index(on_mesh[tuple(int(j == i) for j in range(on_mesh.ndim))], tiles.grid)
             if any(step):
                 splits[int(np.argmax(step))].append((-int(max(step)), name))
     while splits and not splits[-1]:

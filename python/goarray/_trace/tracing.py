@@ -85,7 +85,7 @@ class Tracer(Array):
         trace = state.trace
         if trace is None or trace.builder is not self._value.builder or not self._value._scope.is_open:
             raise TracerError(
-                f"{self._origin()} has escaped from the function that was being traced, or is used on another "
+                f"{self._description()} has escaped from the function that was being traced, or is used on another "
                 "thread; return it from that function instead of storing it"
             )
         return self._value
@@ -115,13 +115,13 @@ class Tracer(Array):
         """None, which `device=` takes to mean wherever the program runs."""
         return None
 
-    def _origin(self) -> str:
+    def _description(self) -> str:
         return f"the traced {self._type()} from {self._line[0]}:{self._line[1]}"
 
     def _refuse(
         self, what: str, advice: str = "use it outside the function, or in pure_callback or io_callback"
     ) -> NoReturn:
-        raise TracerError(f"{self._origin()} has no {what} while jit traces the function; {advice}")
+        raise TracerError(f"{self._description()} has no {what} while jit traces the function; {advice}")
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NoReturn:
         self._refuse("values", "use goarray.numpy instead of NumPy, or call NumPy through pure_callback")
@@ -163,10 +163,12 @@ class Tracer(Array):
     def __getattr__(self, name: str) -> Any:
         # One of Array's own properties comes here when it has asked for one of the others.
         if name in ("sharding", "committed", "_handle", "_code", "_in_place") or hasattr(Array, name):
-            raise _NoStorageError(f"{self._origin()} lies on no device while jit traces the function; use it outside")
+            raise _NoStorageError(
+                f"{self._description()} lies on no device while jit traces the function; use it outside"
+            )
         if name in ("block_until_ready", "copy_to_host_async", "is_ready", "is_deleted", "delete"):
             raise _NoStorageError(
-                f"{self._origin()} has no {name} while jit traces the function; call it on the result"
+                f"{self._description()} has no {name} while jit traces the function; call it on the result"
             )
         raise AttributeError(f"a Tracer has no attribute {name!r}")
 
@@ -302,7 +304,7 @@ def _in_region(body: Callable[..., Any], *values: hlo.Value) -> list[hlo.Value]:
 
 
 def place(x: Tracer, sharding: Sharding) -> Tracer:
-    """`x` laid out so. The program then runs on those devices, and a result keeps the sharding."""
+    """`x` with that sharding. The program then runs on those devices, and a result keeps the sharding."""
     placed = apply(hlo.with_sharding, x, sharding)
     state.trace.pinned[placed.value] = sharding
     return placed

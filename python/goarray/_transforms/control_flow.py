@@ -182,7 +182,7 @@ def scan(
     Args:
         init: The first carry, which keeps its nesting, shapes and dtypes, as in `while_loop`.
         xs: Nested arrays, or None to run `length` steps with None as `x`.
-        reverse: Whether to go from the last `x` to the first. Each `y` still has the place of its `x`.
+        reverse: Whether to go from the last `x` to the first. Each `y` still has the position of its `x`.
         unroll: Accepted for JAX's sake. The loop is written as it is.
     """
     _check_callable("scan", f=f)

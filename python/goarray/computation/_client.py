@@ -266,7 +266,7 @@ class ComputationClient:
     def deserialize_computation(
         self, serialized: bytes | bytearray | memoryview, devices: Iterable[str] | None = None
     ) -> Computation:
-        """Load what `Computation.serialize` returned. It holds machine code, so load only what you trust."""
+        """Restore what `Computation.serialize` returned. It holds machine code, so restore only what you trust."""
         names = ext.encode(device_names("deserialize_computation", devices))
         made = ext.native.facade_DeserializeComputation(self._handle, ext.native.blob(serialized), names)
         return Computation._own(self.runtime, ext.native.Handle(made))

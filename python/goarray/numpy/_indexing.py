@@ -239,7 +239,7 @@ def _integers(op: str, indices: Any) -> Any:
 
 
 def take(x: Array, indices: Operand | Sequence[int], /, *, axis: int | None = None) -> Array:
-    """The elements at those places along an axis, or with None, of the flattened array."""
+    """The elements at those positions along an axis, or with None, of the flattened array."""
     if not isinstance(x := shaped("take", x), Array):
         x = reshape(x, x.shape)
     if axis is None:

@@ -51,7 +51,7 @@ def _compare(op: str, x1: Operand, x2: Operand, direction: str) -> Array:
     if kind(a.dtype) in BOOL + INTEGER and kind(b.dtype) in BOOL + INTEGER:
         return _compare_integers(op, a, b, direction)
     is_equality, trace = direction in ("EQ", "NE"), current()
-    # Other operations compare to guard their arithmetic, and so must take a subnormal for zero as that does.
+    # Other operations compare to protect their arithmetic, and so must take a subnormal for zero as that does.
     if is_equality and trace and trace.depth == 1 and result_dtype(a, b).name in _FLUSHED:
         same = _equal_exactly(op, a, b)
         return same if direction == "EQ" else ~same

@@ -125,14 +125,14 @@ def permute_dims(x: Array, /, axes: Sequence[int]) -> Array:
 
 @operation("x")
 def moveaxis(x: Array, source: int | Sequence[int], destination: int | Sequence[int], /) -> Array:
-    sources, places = (
+    sources, positions = (
         check_axes("moveaxis", as_ints("moveaxis", "the axis", a), x.ndim) for a in (source, destination)
     )
-    if len(sources) != len(places):
+    if len(sources) != len(positions):
         raise ValueError(f"moveaxis: the source is {source}, and the destination {destination}; want as many of each")
     order = [axis for axis in range(x.ndim) if axis not in sources]
-    for place, axis in sorted(zip(places, sources, strict=True)):
-        order.insert(place, axis)
+    for position, axis in sorted(zip(positions, sources, strict=True)):
+        order.insert(position, axis)
     return permute_dims(x, order)
 
 

@@ -115,7 +115,7 @@ def select(x: Array, index: Any) -> tuple[Selection, list[Any], list[Any]]:
     view: list[int] = []
     windows: list[Window] = []
     picked, rest, starts, arrays = [], [], [], []
-    pickers: list[tuple[int, int]] = []  # for each int or array, its place among the items and in `rest`
+    pickers: list[tuple[int, int]] = []  # for each int or array, its position among the items and in `rest`
 
     def add(size: int, window: Window) -> None:
         view.append(size)
@@ -126,7 +126,7 @@ def select(x: Array, index: Any) -> tuple[Selection, list[Any], list[Any]]:
         arrays.append(indexes)
         add(size, Window(0, size, 1))
 
-    for place, item in enumerate(items if ellipses else [*items, ...]):
+    for position, item in enumerate(items if ellipses else [*items, ...]):
         if item is None or item is ...:
             for size in (1,) if item is None else shape[axis : axis + spare]:
                 add(size, Window(0, size, 1))
@@ -139,7 +139,7 @@ def select(x: Array, index: Any) -> tuple[Selection, list[Any], list[Any]]:
             add(shape[axis], Window(None if moves else low, len(kept), step))
             rest.append(len(kept))
         else:
-            pickers.append((place, len(rest)))
+            pickers.append((position, len(rest)))
             if type(item) is int:
                 if not -shape[axis] <= item < shape[axis]:
                     raise out_of_range("index", item, axis, shape[axis])

@@ -26,7 +26,7 @@ def size_in_bytes(shape: tuple[int, ...], itemsize: int) -> int:
 
 
 def check_fit(shape: tuple[int, ...], itemsize: int, offset: int, strides: tuple[int, ...] | None, room: int) -> None:
-    """Refuse a layout that reaches outside `room` bytes."""
+    """Refuse a view that reaches outside `room` bytes."""
     low, high = offset, offset + size_in_bytes(shape, itemsize)
     if strides is not None:
         if len(strides) != len(shape) or any(abs(stride) > sys.maxsize for stride in strides):

@@ -19,7 +19,7 @@ def optimization_barrier(values: Sequence[Value], /) -> list[Value]:
 
 
 def with_sharding(x: Value, /, sharding: Sharding | HloSharding) -> Value:
-    """`x`, which the partitioner must lay out so."""
+    """`x`, which the partitioner must shard so."""
     builder = builder_of("with_sharding", x)
     tiling = builder._note(sharding, x.ndim)
     if isinstance(sharding, Sharding) and sharding.num_devices == 1:

@@ -23,7 +23,7 @@ _DEVICE_TO_HOST, _HOST_TO_DEVICE = 2, 3  # kinds of channel
 
 @dataclass(frozen=True)
 class CallbackDescriptor:
-    """A function's place in a builder's table of host callbacks, and the types that it takes and returns."""
+    """A function's index in a builder's table of host callbacks, and the types that it takes and returns."""
 
     __module__ = "goarray.stablehlo"
 
