@@ -34,7 +34,6 @@ class _Defaults:
 
     def of_platform(self, name: str) -> goarray.Client:
         with self._lock:
-            self._others = {key: client for key, client in self._others.items() if not client.closed}
             for key, client in [(None, self.client), *self._others.items()]:
                 if name.lower() in (key, client.platform, client.local_devices()[0].platform):
                     return client
@@ -43,6 +42,7 @@ class _Defaults:
 
     def forget(self, client: goarray.Client) -> None:
         with self._lock:
+            self._others = {key: other for key, other in self._others.items() if not other.closed}
             if vars(self).get("client") is client:
                 del self.client, self._sharding
 
