@@ -7,12 +7,14 @@ import time
 
 import gpu_support
 import pytest
-from goarray._base import extension
-from goarray._core.defaults import defaults
 from gpu_support import any_gpu, cuda, gpu, gpus, stand_in  # noqa: F401
 from hypothesis import HealthCheck, settings
 
 import goarray as ga
+from goarray._base import extension
+from goarray._core.defaults import defaults, open_clients
+from goarray._trace import lowering
+from goarray._trace.dispatch import operations
 
 os.environ.pop("GOARRAY_CPU_DEVICES", None)
 os.environ.pop("GOARRAY_CACHE_DIR", None)
@@ -48,6 +50,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session")
 def clients(pytestconfig):
     with ga.Client("cpu", device_count=8) as fast, ga.Client("cpu", device_count=8, host_fast_paths=False) as plain:
+        ga.HloSharding.replicate()  # which keeps its one handle for good
         # Keeps the collections after each test from walking all that JAX and pytest hold.
         gc.collect()
         gc.freeze()
@@ -67,28 +70,56 @@ def cpu(clients):
     return clients["fast"]
 
 
+def handles():
+    """The Go objects that Python holds, less those that are kept by design.
+
+    A device keeps its placement for each rank, and a thread its last ordered run, for the next one to wait for.
+    """
+    devices = [device for client in list(open_clients.values()) for device in client.devices()]
+    kept = sum(len(device._sharding._placements) for device in devices) + (lowering._ordered.last is not None)
+    return extension.decode(extension.native.facade_ProcessStats())["Handles"] - kept
+
+
 def held(clients):
-    counts = {
-        f"{name} {key}": client.stats()[key]
-        for name, client in clients.items()
-        for key in ("arrays", "executables", "views", "buffers", "bytes")
-    }
-    return counts | {"pool": ga.host_pool_stats()["in_use"]}
+    stats = {name: client.stats() for name, client in clients.items()}
+    keys = ("arrays", "executables", "views", "buffers", "bytes")
+    counts = {f"{name} {key}": stats[name][key] for name in clients for key in keys}
+    return counts | {"pool": ga.host_pool_stats()["in_use"], "handles": handles()}
+
+
+_at_last_end = {}
+
+
+def settled(clients):
+    """What is held once nothing is still being let go, so that a test can compare counts exactly.
+
+    Each test ends so. Since then, a wider fixture may have left garbage or running work.
+    """
+    last = _at_last_end
+    while (now := held(clients)) != last:
+        last = now
+        operations.plans.clear()
+        gc.collect()
+        time.sleep(0.02)
+    return now
 
 
 @pytest.fixture(autouse=True)
-def _no_leak(clients, pytestconfig):
+def _no_leak(request, clients, pytestconfig):
     defaults.use(clients["gpu" if pytestconfig.option.gpu else "fast"])
-    before = held(clients)
+    before = settled(clients)
     yield
     ga.config.enable_x64 = True
+    request.node.funcargs.clear()  # or pytest would let go of the fixtures only after this check
+    operations.plans.clear()  # the cache of eager operations keeps their programs' handles
     deadline = time.monotonic() + 3  # work that is still running frees its memory when it ends
-    while leaked := {key: n for key, n in held(clients).items() if n > before.get(key, 0)}:
+    while leaked := {key: n for key, n in held(clients).items() if n > before[key]}:
         assert time.monotonic() < deadline, (leaked, before)
         gc.collect()
         time.sleep(0.001)
+    _at_last_end.update(before)
 
 
 @pytest.fixture
 def handle_count():
-    return lambda: extension.decode(extension.native.facade_ProcessStats())["Handles"]
+    return handles

@@ -48,8 +48,6 @@ def test_closing_deletes_all_but_views(fast):
 
 
 def test_an_array_keeps_its_client_and_then_lets_go(handle_count):
-    ga.device_put(1)
-    gc.collect()
     before = handle_count()
     client = ga.Client("cpu")
     x, alive = ga.device_put(counting(4), client.devices()[0]), weakref.ref(client)
@@ -58,8 +56,7 @@ def test_an_array_keeps_its_client_and_then_lets_go(handle_count):
     assert_same(x, counting(4))
     del x
     gc.collect()
-    assert alive() is None
-    assert handle_count() <= before  # an earlier test's work may have let go meanwhile
+    assert (alive(), handle_count()) == (None, before)
 
 
 def test_the_default_client_reads_the_environment_and_restarts():

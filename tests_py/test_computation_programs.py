@@ -129,7 +129,7 @@ def test_a_batch_that_fails_to_compile_keeps_nothing(cc, client):
     ]:
         with pytest.raises(error, match=message):
             cc.compile([doubling(), bad])
-    assert client.stats()["executables"] <= before
+    assert client.stats()["executables"] == before
 
 
 def test_custom_options_reach_the_compiler_and_the_hash(cpu):

@@ -377,5 +377,4 @@ def test_dropping_it_frees_it_at_once(cpu, nested_export, handle_count):
     mix = ga.load_exported(bytearray(nested_export))
     assert mix.parameters
     del mix
-    assert cpu.stats()["executables"] == before[0]
-    assert handle_count() <= before[1]
+    assert (cpu.stats()["executables"], handle_count()) == before

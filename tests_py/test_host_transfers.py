@@ -58,7 +58,7 @@ def test_a_failing_send_and_failing_receives(client, handle_count):
     receive = lambda stream: stream.add_chunk(PAIR[::-1])  # noqa: E731
     before = handle_count()
     assert run(PAIR)[0].tolist() == [3, 2]
-    assert handle_count() <= before
+    assert handle_count() == before
 
 
 def test_a_function_over_channels_on_eight_devices(client):
