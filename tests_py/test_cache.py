@@ -79,16 +79,20 @@ def test_a_full_disk_costs_a_recompile(entries):
     )
 
 
-@pytest.mark.stress
-def test_four_writers_at_once_within_a_bound(entries):
-    script = """
+@pytest.mark.parametrize(("writers", "programs"), [(2, 6), pytest.param(4, 8, marks=pytest.mark.stress)])
+def test_writers_at_once_within_a_bound(entries, writers, programs):
+    script = f"""
         import numpy as np, goarray as ga
         from support import doubling
-        print(sum(ga.compile(doubling(f"{n}xf32"))(np.ones(n, "f"))[0].item(0) for n in [*range(1, 9)] * 2))
+        sizes = [*range(1, {programs + 1})] * 2
+        print(sum(ga.compile(doubling(f"{{n}}xf32"))(np.ones(n, "f"))[0].item(0) for n in sizes))
     """
     environment = {"GOARRAY_CACHE_DIR": os.environ["GOARRAY_CACHE_DIR"], "GOARRAY_CACHE_BYTES": "12000"}
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda _: run_script(script, **environment), range(4))) == ["32.0"] * 4
+    with ThreadPoolExecutor(writers) as pool:
+        assert (
+            list(pool.map(lambda _: run_script(script, **environment), range(writers)))
+            == [f"{4.0 * programs}"] * writers
+        )
     assert 0 < sum(path.stat().st_size for path in entries()) <= 12000
 
 

@@ -88,6 +88,16 @@ def test_goarray_between_faulthandler_and_jax():
 
 
 @pytest.mark.parametrize("goarray_first", [True, False])
+def test_another_go_runtime_in_either_order(other_go, goarray_first):
+    parts = [NEIGHBOURS["faulthandler"], NEIGHBOURS["go"]]
+    assert_all_work([GOARRAY, *parts] if goarray_first else [*parts, GOARRAY], OTHER_GO=other_go)
+
+
+def test_numba_before_goarray():
+    assert_all_work([NEIGHBOURS["numba"], GOARRAY])
+
+
+@pytest.mark.parametrize("goarray_first", [True, False])
 @pytest.mark.stress
 def test_neighbours_in_either_order(other_go, goarray_first):
     """PyTorch, which is too heavy to require, takes part where it is installed."""

@@ -240,8 +240,11 @@ kept = spread(ga.shared.arange(3.0))
 """
 
 
-@pytest.mark.stress
-def test_the_entry_point_with_parallel_loops_and_the_cache(tmp_path):
+RUNS = [("", 0), ("", 1), ("from goarray.shared import ndarray", 1)]  # a process's first import, and its cache hits
+
+
+@pytest.mark.parametrize("runs", [RUNS[:2], pytest.param(RUNS, marks=pytest.mark.stress)], ids=len)
+def test_the_entry_point_with_parallel_loops_and_the_cache(tmp_path, runs):
     (tmp_path / "kernels.py").write_text(KERNELS)
     installed = tmp_path / "goarray_probe-1.dist-info"
     installed.mkdir()
@@ -249,6 +252,6 @@ def test_the_entry_point_with_parallel_loops_and_the_cache(tmp_path):
     (installed / "entry_points.txt").write_text("[numba_extensions]\ninit = goarray._numba_plugin:init\n")
     path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
     settings = {"PYTHONPATH": path, "NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_NRT_STATS": "1", "NUMBA_NUM_THREADS": "2"}
-    for imports, hits in [("", 0), ("", 1), ("from goarray.shared import ndarray", 1)]:
+    for imports, hits in runs:
         printed = run_process("-c", USER.format(imports=imports, loaded=bool(imports)), **settings).stdout
         assert printed.strip() == f"{{'blocks': 0, 'bytes': 0, 'allocations': 103}} {[hits, hits]}"

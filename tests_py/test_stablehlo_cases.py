@@ -1,6 +1,6 @@
 """Runs StableHLO's own test programs, from the folder that GOARRAY_STABLEHLO_CASES names.
 
-They are not part of the project, so without that folder this module has no tests. Each ends in a
+They are not part of the project, so without that folder they are skipped. Each ends in a
 `check.*` call, which no plugin has; here `main` returns that call's operands instead.
 """
 
@@ -15,6 +15,7 @@ import pytest
 import goarray as ga
 
 FOLDER = os.environ.get("GOARRAY_STABLEHLO_CASES")
+CASES = sorted(Path(FOLDER).glob("*.mlir")) if FOLDER else []
 CHECK = re.compile(r"stablehlo\.custom_call @check\.(\w+)\((.*?)\).*? : \((.*)\) -> \(\)\n")
 
 
@@ -38,20 +39,19 @@ def assert_close(actual, expected):
     )
 
 
-if FOLDER:
-
-    @pytest.mark.parametrize("path", sorted(Path(FOLDER).glob("*.mlir")) or [Path(FOLDER)], ids=lambda path: path.stem)
-    def test_case(client, path):
-        program, kinds = returning_checks(path.read_text())
-        results = ga.device_get(ga.compile(program)())
-        assert kinds
-        for kind, actual, expected in zip(kinds, results[::2], results[1::2], strict=True):
-            if kind == "expect_close":
-                assert_close(actual, expected)
+@pytest.mark.skipif(not FOLDER, reason="GOARRAY_STABLEHLO_CASES names no folder")
+@pytest.mark.parametrize("path", CASES or [Path(FOLDER or "absent")], ids=lambda path: path.stem)
+def test_case(client, path):
+    program, kinds = returning_checks(path.read_text())
+    results = ga.device_get(ga.compile(program)())
+    assert kinds
+    for kind, actual, expected in zip(kinds, results[::2], results[1::2], strict=True):
+        if kind == "expect_close":
+            assert_close(actual, expected)
+        else:
+            tolerance = {"expect_eq": 0, "expect_almost_eq": 1e-3}[kind]
+            wide = complex if tolerance or "float" in actual.dtype.name else actual.dtype
+            if tolerance:
+                np.testing.assert_allclose(actual.astype(wide), expected.astype(wide), rtol=0, atol=tolerance)
             else:
-                tolerance = {"expect_eq": 0, "expect_almost_eq": 1e-3}[kind]
-                wide = complex if tolerance or "float" in actual.dtype.name else actual.dtype
-                if tolerance:
-                    np.testing.assert_allclose(actual.astype(wide), expected.astype(wide), rtol=0, atol=tolerance)
-                else:
-                    np.testing.assert_array_equal(actual.astype(wide), expected.astype(wide))
+                np.testing.assert_array_equal(actual.astype(wide), expected.astype(wide))
