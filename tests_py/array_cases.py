@@ -7,7 +7,6 @@ import warnings
 from typing import NamedTuple
 
 import array_api_strict as strict
-import goarray.numpy as xp
 import numpy as np
 from array_api_support import SWEEP
 from hypothesis import given, settings, strategies as st
@@ -15,6 +14,7 @@ from hypothesis.extra import numpy as hnp
 from support import NUMPY_DTYPES, assert_same, named, sample
 
 import goarray as ga
+import goarray.numpy as xp
 
 SCALE = 10 if SWEEP else 1  # multiplies the number of cases
 

@@ -10,10 +10,10 @@ import functools
 import subprocess
 
 import pytest
-from goarray._core.defaults import defaults
 from support import ROOT
 
 import goarray as ga
+from goarray._core.defaults import defaults
 
 STAND_IN = ROOT / "tests_go" / "testdata" / "cuda"
 LIBRARY = "jax_plugins/xla_cuda13/xla_cuda_plugin.so"

@@ -1,7 +1,7 @@
 """What pickles by the name of a module: jitted functions, public functions and methods, errors and enumerations.
 
-`python named_objects.py FILE`, with 8 CPU devices, writes a file such as stored/named_v1.pkl. Those files name
-this module and its two functions.
+`python named_objects.py FILE`, with 8 CPU devices, writes a file such as stored/named_v1.pkl. Write the next
+after moving a module. Those files name this module and its two functions, so keep these names.
 """
 
 import inspect
@@ -9,10 +9,10 @@ import pickle
 import sys
 from pathlib import Path
 
-import goarray.numpy as xp
 import numpy as np
 
 import goarray as ga
+import goarray.numpy as xp
 
 X = np.array([3.0, 1.0, 2.0, 1.0], np.float32)
 

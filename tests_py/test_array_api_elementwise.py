@@ -4,7 +4,6 @@ import inspect
 import operator
 
 import array_api_strict as strict
-import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
@@ -25,6 +24,7 @@ from array_api_support import (
 from hypothesis import given, settings, strategies as st
 
 import goarray as ga
+import goarray.numpy as xp
 
 inf, nan = np.inf, np.nan
 

@@ -1,6 +1,5 @@
 """The statistical, searching, sorting, set and utility functions against NumPy and array-api-strict."""
 
-import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
@@ -17,6 +16,7 @@ from array_api_support import (
 from hypothesis import given, settings, strategies as st
 
 import goarray as ga
+import goarray.numpy as xp
 
 nan, inf = np.nan, np.inf
 

@@ -3,13 +3,13 @@
 import inspect
 
 import array_api_strict as strict
-import goarray.numpy as xp
 import numpy as np
 import pytest
-from goarray._trace import lowering
 from numpy.exceptions import AxisError
 
 import goarray as ga
+import goarray.numpy as xp
+from goarray._trace import lowering
 
 EXTENSIONS = {"fft", "linalg"}
 NEWER = {"broadcast_shapes", "isin"}  # than 2024.12

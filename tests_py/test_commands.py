@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from export_models import Moments, Range, normal, on_mesh, serialize
-from goarray.__main__ import _main
 from jax.extend import mlir as tools
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
@@ -16,6 +15,7 @@ from jax.interpreters import mlir
 from support import DONATED, ROOT, assert_same, doubling, run_process
 
 import goarray as ga
+from goarray.__main__ import _main
 
 STORED = ROOT / "goarray" / "exported" / "testdata" / "jax-0.12.1"
 X = normal(4)

@@ -1,11 +1,11 @@
 """The compiler options that a client gives all its programs."""
 
-import goarray.numpy as xp
 import numpy as np
 import pytest
 from support import binary, doubling
 
 import goarray as ga
+import goarray.numpy as xp
 
 VARIABLE = "GOARRAY_COMPILER_OPTIONS"
 

@@ -1,9 +1,9 @@
-import goarray.numpy as xp
 import numpy as np
 import pytest
 from support import assert_same, counting, named
 
 import goarray as ga
+import goarray.numpy as xp
 
 
 def test_cond():

@@ -7,13 +7,13 @@ import weakref
 
 import numpy as np
 import pytest
-from goarray._core import cuda, cuda_driver
-from goarray._core.defaults import defaults
 from gpu_support import STAND_IN
 from support import DONATED, assert_same, counting, doubling, named, placed
 from test_dlpack import opened
 
 import goarray as ga
+from goarray._core import cuda, cuda_driver
+from goarray._core.defaults import defaults
 
 
 @pytest.fixture

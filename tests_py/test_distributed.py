@@ -11,12 +11,12 @@ from pathlib import Path
 from subprocess import PIPE
 
 import pytest
-from goarray._base import extension
-from goarray._core.defaults import defaults
-from goarray._processes.job import _ETCD
 
 import goarray as ga
 from goarray import distributed
+from goarray._base import extension
+from goarray._core.defaults import defaults
+from goarray._processes.job import _ETCD
 
 SCRIPTS = str(Path(__file__).with_name("job_scripts.py"))
 PATIENCE = 90

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import safetensors
 import safetensors.numpy
-from goarray._base import progress
 from hypothesis import given, settings, strategies as st
 from hypothesis.extra import numpy as hnp
 from strategies import named_shardings
 from support import FAILS_LATER, NUMPY_DTYPES, assert_same, counting, named, sample
 
 import goarray as ga
+from goarray._base import progress
 
 
 @settings(max_examples=80)

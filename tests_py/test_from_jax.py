@@ -1,6 +1,5 @@
 """What a user of JAX writes means the same here, or is refused with what to write instead."""
 
-import goarray.numpy as xp
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 from support import assert_same, counting, doubling
 
 import goarray as ga
+import goarray.numpy as xp
 
 
 def outcome(expression, **names):

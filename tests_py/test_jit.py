@@ -7,14 +7,14 @@ import sys
 import threading
 import weakref
 
-import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
-from goarray._transforms import jit
 from support import assert_same, counting, named, placed
 
 import goarray as ga
+import goarray.numpy as xp
+from goarray._transforms import jit
 
 Pair = collections.namedtuple("Pair", "first second")
 

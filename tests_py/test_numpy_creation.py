@@ -4,7 +4,6 @@ import array
 import itertools
 
 import array_api_strict as strict
-import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from hypothesis import strategies as st
 from support import NUMPY_DTYPES, assert_same, counting, named, placed
 
 import goarray as ga
+import goarray.numpy as xp
 
 STANDARD = [dtype for dtype in NUMPY_DTYPES if dtype != np.float16]
 

@@ -1,13 +1,13 @@
-import goarray.numpy as xp
 import numpy as np
 import pytest
 from array_cases import Case, arrays, check_all, drawn, dtypes, same_values, shapes, small_numbers
-from goarray._trace.dispatch import operations
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from support import assert_same, counting, named
 
 import goarray as ga
+import goarray.numpy as xp
+from goarray._trace.dispatch import operations
 
 OPERAND = object()  # stands for an array of indexes on the device
 

@@ -2,13 +2,13 @@
 
 import operator
 
-import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
 from support import assert_same, counting, named
 
 import goarray as ga
+import goarray.numpy as xp
 
 
 @pytest.mark.parametrize("symbol", ["+", "-", "*", "/", "//", "%", "**", "@", "&", "|", "^", "<<", ">>"])

@@ -1,4 +1,3 @@
-import goarray.numpy as xp
 import numpy as np
 import pytest
 from array_cases import Case, arrays, check_all, drawn, dtypes, same_values, shapes, small_numbers
@@ -7,6 +6,7 @@ from hypothesis.extra import numpy as hnp
 from support import ML_DTYPES, assert_same, counting, named, sample
 
 import goarray as ga
+import goarray.numpy as xp
 
 
 def call(name, inputs, *args, listed=False, **kwargs):

@@ -3,15 +3,15 @@
 import operator
 import runpy
 
-import goarray.numpy as xp
 import ml_dtypes
 import numpy as np
 import pytest
 from array_cases import Case, check_all
-from goarray._trace.dispatch import operations
 from support import ROOT, assert_same, counting, named
 
 import goarray as ga
+import goarray.numpy as xp
+from goarray._trace.dispatch import operations
 
 BINARY = "add sub mul truediv floordiv mod pow matmul and_ or_ xor lshift rshift lt le gt ge eq ne"
 

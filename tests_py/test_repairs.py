@@ -3,7 +3,6 @@
 import itertools
 import re
 
-import goarray.numpy as xp
 import jax
 import ml_dtypes
 import numpy as np
@@ -14,6 +13,7 @@ from repair_cases import CASES, Case, conv, counting, window
 from support import ROOT, run_process
 
 import goarray as ga
+import goarray.numpy as xp
 
 
 def identify(case):

@@ -4,11 +4,11 @@ import gzip
 
 import numpy as np
 import pytest
-from goarray._core.defaults import defaults
 from support import DONATED, ROOT, assert_same, counting, doubling, named, run_process, run_script
 
 import goarray as ga
 from goarray import shared
+from goarray._core.defaults import defaults
 
 
 def in_use(client):

@@ -27,7 +27,7 @@ class Finder:
         return importlib.machinery.ModuleSpec(name, self) if name in _HOMES else None  # type: ignore[arg-type]
 
     def create_module(self, spec: object) -> None:
-        return None
+        """Leaves it to Python to make an empty module."""
 
     def exec_module(self, module: ModuleType) -> None:
         for home in _HOMES[module.__name__]:
