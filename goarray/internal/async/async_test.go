@@ -133,3 +133,34 @@ func TestATaskThatGivesUpLetsNoOtherOvertake(t *testing.T) {
 	third()
 	other()
 }
+
+func TestASignalClosesEachChannelOnce(t *testing.T) {
+	var s Signal
+	var stop atomic.Bool
+	var takers sync.WaitGroup
+	for range 4 {
+		takers.Go(func() {
+			for !stop.Load() {
+				s.Next()
+			}
+		})
+	}
+	defer takers.Wait()
+	defer stop.Store(true)
+	require.NotPanics(t, func() {
+		for range 2_000_000 {
+			s.Notify()
+		}
+	})
+}
+
+func TestFrequentSignalsDoNotHideAnInterrupt(t *testing.T) {
+	var s Signal
+	tries := 0
+	err := s.Until(stopping(t), func() bool {
+		s.Notify()
+		tries++
+		return tries == 100
+	})
+	require.ErrorIs(t, err, errStop)
+}

@@ -86,11 +86,11 @@ type Signal struct{ next atomic.Pointer[chan struct{}] }
 
 // Next returns a channel that the next Notify closes. Take it before looking at what may change.
 func (s *Signal) Next() <-chan struct{} {
-	for fresh := make(chan struct{}); ; {
+	for {
 		if next := s.next.Load(); next != nil {
 			return *next
 		}
-		s.next.CompareAndSwap(nil, &fresh)
+		s.next.CompareAndSwap(nil, new(make(chan struct{}))) // a new one each time, since Notify may have closed the last
 	}
 }
 
@@ -104,9 +104,14 @@ func (s *Signal) Notify() {
 }
 
 // Until calls try, and again after each Notify, until it succeeds.
-func (s *Signal) Until(ctx context.Context, try func() bool) (err error) {
-	for next := s.Next(); err == nil && !try(); next = s.Next() {
-		err = Receive(ctx, next)
+func (s *Signal) Until(ctx context.Context, try func() bool) error {
+	for next := s.Next(); !try(); next = s.Next() {
+		if err := Interrupted(ctx); err != nil { // frequent signals end each Receive before it polls
+			return err
+		}
+		if err := Receive(ctx, next); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
