@@ -13,7 +13,6 @@ import (
 	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/schedule"
-	"goarray/pjrt"
 )
 
 // promise is the duty to give deferred shards their buffers.
@@ -50,7 +49,7 @@ func promiseOf(shards shardList, launched *async.Future) promise {
 	return promise{shards.retained(), launched}
 }
 
-// vacate stops counting the shards, just before their backings come to count.
+// vacate stops counting the shards, just before their backings come to count or they fail.
 func (p promise) vacate() {
 	for _, s := range p.shards {
 		s.unlist()
@@ -74,13 +73,8 @@ func (s *storage) backBy(b *storage) {
 	s.backing, s.buffer, s.ready = b.retain(), b.buffer, b.ready
 }
 
-// end lets all who wait for the shards go on. After an error, those without buffers stop counting.
+// end lets all who wait for the shards go on. With an error, it fails them.
 func (p promise) end(err error) {
-	for _, s := range p.shards {
-		if s.buffer == (pjrt.Buffer{}) {
-			s.unlist()
-		}
-	}
 	p.shards.release()
 	p.launched.Complete(err)
 }

@@ -226,7 +226,7 @@ func (c *call) setResult(i, device int, buffer pjrt.Buffer, ready *async.Future)
 	if !p.even && !slices.Equal(p.region(device).Extent, p.geometry.Padded) {
 		short := s.retain()
 		s = new(storage).init(s.memory, p.dtype, p.geometry.Padded, exclusive)
-		c.padded = append(c.padded, paddedShard{p.spec, device, s, short})
+		c.padded = append(c.padded, paddedShard{p.spec, device, s, short, c.caller})
 	}
 	s.buffer, s.ready = buffer, ready
 }
@@ -255,6 +255,9 @@ func (c *call) executeInBackground() (*async.Future, error) {
 			}
 			if err == nil {
 				running, err = c.execute()
+			}
+			if err != nil {
+				results.vacate() // before the donated arrays count again, or the peak would have both
 			}
 			padded := c.padded
 			c.finish(err != nil && !decided.Swap(true)) // first, since trimming needs the slots

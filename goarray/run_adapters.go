@@ -163,6 +163,7 @@ type paddedShard struct {
 	spec
 	position    int
 	made, short *storage
+	caller      *Traceback
 }
 
 // trim gives each short shard its buffer, and releases the references.
@@ -176,6 +177,7 @@ func trim(shards []paddedShard) (err error) {
 		}
 		if err == nil {
 			if err = cut.launched.Wait(ctx); err == nil {
+				cut.MadeAt.Store(p.caller) // the heap profile lists the cut
 				p.short.backBy(cut)
 			}
 			cut.release()

@@ -69,6 +69,30 @@ func TestMemoryIsExplainedByGoLines(t *testing.T) {
 	})
 }
 
+func TestTheProfileNamesTheCallThatMadeAShortShard(t *testing.T) {
+	traced(t, func(r *rig) {
+		e := r.compile(fill(`func.func @main(%x: tensor<3xi32> {$S}) -> (tensor<3xi32> {$S}) {
+  %y = stablehlo.add %x, %x : tensor<3xi32>
+  return %y : tensor<3xi32>
+}`, "S", `mhlo.sharding = "{devices=[2]<=[2]}"`), r.devices[:2]...)
+		line := nextLine()
+		results := r.ownAll(e.Run(r.ctx, goarray.HostOf([]int32{1, 2, 3})))
+		requireValues(r, []int32{2, 4, 6}, results[0])
+
+		data, err := r.client.HeapProfile()
+		require.NoError(r, err)
+		heap, err := profile.ParseData(data)
+		require.NoError(r, err)
+		var madeThere int64
+		for _, sample := range heap.Sample {
+			if at := sample.Location[0].Line[0]; fmt.Sprintf("%s:%d", at.Function.Filename, at.Line) == line {
+				madeThere += sample.Value[1]
+			}
+		}
+		require.Equal(r, results[0].NBytes(), madeThere)
+	})
+}
+
 func TestGoroutinesNeverPassTheLimit(t *testing.T) {
 	onBothPaths(t, 1, func(r *rig) {
 		require.NoError(r, r.devices[0].SetMemoryLimit(3<<16))

@@ -11,7 +11,7 @@ import (
 type Entry[T any] struct {
 	Size     int64
 	Kind     string            // "" for a shard
-	MadeAt   atomic.Pointer[T] // set once
+	MadeAt   atomic.Pointer[T]
 	Borrowed bool              // its memory is the user's, so it takes none of the device's
 
 	listed     bool // guarded by the ledger's mu, as are the links
