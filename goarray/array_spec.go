@@ -4,10 +4,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/element"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/sharding"
 )
@@ -81,16 +80,7 @@ func byteSize(op string, d DType, shape []int64) (int64, error) {
 var tokenShape = []int64{0}
 
 // typeString writes a type as float32[2,3].
-func typeString(d DType, shape []int64) string {
-	if d == dtype.Token {
-		return "token"
-	}
-	sizes := make([]string, len(shape))
-	for i, n := range shape {
-		sizes[i] = strconv.FormatInt(n, 10)
-	}
-	return d.String() + "[" + strings.Join(sizes, ",") + "]"
-}
+func typeString(d DType, shape []int64) string { return element.Describe(d, shape) }
 
 func (s spec) typeString() string { return typeString(s.dtype, s.geometry.Shape) }
 func (s spec) client() *Client    { return s.sharding.client() }
@@ -102,13 +92,7 @@ func (s spec) region(position int) sharding.Region {
 
 func (s spec) hostBytes(shape []int64) int64 { return elements(shape) * int64(s.dtype.Size()) }
 
-func elements(shape []int64) int64 {
-	n := int64(1)
-	for _, size := range shape {
-		n *= size
-	}
-	return n
-}
+func elements(shape []int64) int64 { return element.Count(shape) }
 
 // direct reports whether the runtime reads and writes the shards itself. Types
 // narrower than a byte are packed on the device, so the plugin converts them.

@@ -10,6 +10,7 @@ import (
 	"goarray/goarray/dtype"
 	"goarray/goarray/ffi"
 	"goarray/goarray/internal/async"
+	"goarray/goarray/internal/element"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/strided"
 	"goarray/goarray/sharding"
@@ -46,7 +47,7 @@ func HostOf[T Element](values []T, shape ...int64) *Host {
 	if shape == nil {
 		shape = []int64{int64(len(values))}
 	}
-	return &Host{DType: dtypeOf[T](), Shape: shape, Data: bytesOf(values)}
+	return &Host{DType: element.TypeOf[T](), Shape: shape, Data: bytesOf(values)}
 }
 
 // Scalar describes an array of rank 0.
@@ -61,37 +62,6 @@ func bytesOf[T Element](values []T) []byte {
 }
 
 func addressOf(data []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(data))) }
-
-func dtypeOf[T Element]() DType {
-	var zero T
-	switch any(zero).(type) {
-	case bool:
-		return dtype.Bool
-	case int8:
-		return dtype.Int8
-	case int16:
-		return dtype.Int16
-	case int32:
-		return dtype.Int32
-	case int64:
-		return dtype.Int64
-	case uint8:
-		return dtype.Uint8
-	case uint16:
-		return dtype.Uint16
-	case uint32:
-		return dtype.Uint32
-	case uint64:
-		return dtype.Uint64
-	case float32:
-		return dtype.Float32
-	case float64:
-		return dtype.Float64
-	case complex64:
-		return dtype.Complex64
-	}
-	return dtype.Complex128
-}
 
 // check makes sure that every element lies within Data.
 func (h *Host) check(op string) error {

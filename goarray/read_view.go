@@ -7,6 +7,7 @@ import (
 
 	"goarray/goarray/dtype"
 	"goarray/goarray/internal/async"
+	"goarray/goarray/internal/element"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/hostmem"
 	"goarray/goarray/sharding"
@@ -104,7 +105,7 @@ func (a *Array) viewCopy(ctx context.Context, op string) (*hostCopy, []byte, err
 // Values waits for the array and returns a row-major copy of its elements. T
 // must be the array's own type; [Array.View] reads the types that Go lacks.
 func Values[T Element](ctx context.Context, a *Array) ([]T, error) {
-	if want := dtypeOf[T](); want != a.dtype {
+	if want := element.TypeOf[T](); want != a.dtype {
 		return nil, fault.Mistyped("read: the array is %s, not %s", a.typeString(), want)
 	}
 	v, err := a.View(ctx)

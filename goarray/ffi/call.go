@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/element"
 	"goarray/goarray/internal/fault"
 	"goarray/pjrt"
 )
@@ -42,13 +43,7 @@ type Buffer struct {
 func (b Buffer) String() string { return fmt.Sprint(b.DType.String(), b.Shape) }
 
 // Len returns the number of elements.
-func (b Buffer) Len() int {
-	n := 1
-	for _, size := range b.Shape {
-		n *= int(size)
-	}
-	return n
-}
+func (b Buffer) Len() int { return int(element.Count(b.Shape)) }
 
 func (b Buffer) size() int { return (b.Len()*b.DType.Bits() + 7) / 8 }
 
@@ -61,24 +56,10 @@ type Element interface {
 // Values returns b's memory as elements, or an error if they have another type.
 func Values[T Element](b Buffer) ([]T, error) {
 	var zero T
-	if dtypeOf(zero) != b.DType {
+	if element.TypeOf[T]() != b.DType {
 		return nil, Errorf(pjrt.InvalidArgument, "the buffer is %s; want elements of %T", b, zero)
 	}
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b.Data))), len(b.Data)/int(unsafe.Sizeof(zero))), nil
-}
-
-func dtypeOf(zero any) dtype.DType {
-	for d, sample := range elementSamples {
-		if sample == zero {
-			return dtype.DType(d)
-		}
-	}
-	return dtype.Invalid
-}
-
-var elementSamples = [...]any{
-	dtype.Bool: false, int8(0), int16(0), int32(0), int64(0), uint8(0), uint16(0), uint32(0), uint64(0),
-	dtype.Float32: float32(0), float64(0), dtype.Complex64: complex64(0), complex128(0),
 }
 
 // Arg returns the elements of an operand, or an error if the call has no such

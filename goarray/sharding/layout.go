@@ -4,19 +4,15 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"goarray/goarray/internal/element"
 )
 
 // A Region is a box of array elements: Extent[d] of them from Origin[d] on.
 type Region struct{ Origin, Extent []int64 }
 
 // Size is the number of elements in r, which is 1 at rank 0.
-func (r Region) Size() int64 {
-	size := int64(1)
-	for _, extent := range r.Extent {
-		size *= extent
-	}
-	return size
-}
+func (r Region) Size() int64 { return element.Count(r.Extent) }
 
 // A Layout is where an array of one shape lies on a list of devices. Its slices
 // share memory, and must be treated as read-only.
@@ -55,10 +51,7 @@ func (h *HLO) Place(shape []int64, devices int) (*Layout, error) {
 	if h.kind != KindTiled {
 		grid, order = slices.Repeat([]int64{1}, rank), assignment{walk: walk{{devices, 1}}}
 	}
-	tiles := 1
-	for _, count := range grid[:rank] {
-		tiles *= int(count)
-	}
+	tiles := int(element.Count(grid[:rank]))
 	coords := make(slab[int64], (3+2*tiles)*rank)
 	l := &Layout{Shape: coords.take(rank), Padded: coords.take(rank), Grid: coords.take(rank)}
 	for d, size := range shape {

@@ -3,6 +3,8 @@ package sharding
 import (
 	"fmt"
 	"slices"
+
+	"goarray/goarray/internal/element"
 )
 
 // A tiling is a tiled sharding as a caller, a text or a proto spelled it:
@@ -71,10 +73,7 @@ func (t tiling) build() (*HLO, error) {
 
 // newTiled normalises a checked tiling. It keeps dims.
 func newTiled(dims []int64, order assignment, replicateLast bool) *HLO {
-	n := 1
-	for _, length := range dims {
-		n *= int(length)
-	}
+	n := int(element.Count(dims))
 	if replicateLast {
 		switch copies := int(dims[len(dims)-1]); copies {
 		case n:

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"goarray/goarray/internal/element"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/ir"
 	"goarray/goarray/internal/ir/text"
@@ -56,7 +57,7 @@ func Dense(t Type, data []byte) (Attribute, error) {
 		return Attribute{}, fmt.Errorf("constant: %w", err)
 	}
 	size := int64(t.DType.Size())
-	if size == 0 || (int64(len(data)) != size && int64(len(data)) != size*t.elements()) {
+	if size == 0 || (int64(len(data)) != size && int64(len(data)) != size*element.Count(t.Shape)) {
 		return Attribute{}, fault.Refuse(ErrInvalid, "constant: got %d bytes for %s; want one element or all", len(data), t.brief())
 	}
 	// With no version to go by, booleans are spelled as every plugin reads them.

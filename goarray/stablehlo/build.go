@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/element"
 	"goarray/goarray/internal/fault"
 )
 
@@ -230,21 +231,8 @@ func (t Type) Check() error {
 	return nil
 }
 
-func (t Type) elements() int64 {
-	count := int64(1)
-	for _, n := range t.Shape {
-		count *= n
-	}
-	return count
-}
-
 // brief is the type as the runtime's messages write it, as in float32[2,3].
-func (t Type) brief() string {
-	if t.DType == dtype.Token {
-		return "token"
-	}
-	return t.DType.String() + strings.ReplaceAll(fmt.Sprint(t.Shape), " ", ",")
-}
+func (t Type) brief() string { return element.Describe(t.DType, t.Shape) }
 
 func briefs(types []Type) string { return "(" + join(types, Type.brief) + ")" }
 

@@ -4,6 +4,8 @@ package stablehlo
 
 import (
 	"slices"
+
+	"goarray/goarray/internal/element"
 )
 
 func pick(shape, axes []int64) []int64 {
@@ -29,7 +31,7 @@ func without(shape []int64, lists ...[]int64) []int64 {
 func reshape(c *checker) []Type {
 	c.tensors(1)
 	from, to := c.in[0], c.given()
-	c.want(from.elements() == to.elements(), "cannot give %s the shape %v; want %d elements", from.brief(), to.Shape, from.elements())
+	c.want(element.Count(from.Shape) == element.Count(to.Shape), "cannot give %s the shape %v; want %d elements", from.brief(), to.Shape, element.Count(from.Shape))
 	return one(from.DType, to.Shape)
 }
 

@@ -3,6 +3,8 @@ package tensorfile
 import (
 	"testing"
 
+	"goarray/goarray/internal/element"
+
 	"github.com/stretchr/testify/require"
 )
 
@@ -16,7 +18,7 @@ func checkContent(t *testing.T, content []byte) {
 	}
 	room := int64(len(content)) * map[Format]int64{NPY: 1, NPZ: maxInflation, Safetensors: 2}[f.Format]
 	for i, e := range f.Entries {
-		require.Equal(t, product(e.Shape)*int64(e.DType.Size()), e.size)
+		require.Equal(t, element.Count(e.Shape)*int64(e.DType.Size()), e.size)
 		room -= e.size
 		require.GreaterOrEqual(t, room, int64(0))
 		if _, err := readWhole(f, i); err != nil {

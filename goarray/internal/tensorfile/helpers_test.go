@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/element"
 	"goarray/goarray/internal/hostmem"
 	"goarray/goarray/sharding"
 )
@@ -38,7 +39,7 @@ type array struct {
 }
 
 func randomArray(rng *rand.Rand, t dtype.DType, shape ...int64) array {
-	data := make([]byte, product(shape)*int64(t.Size()))
+	data := make([]byte, element.Count(shape)*int64(t.Size()))
 	rng.Read(data)
 	if t.Packed() {
 		for i := range data {
@@ -60,7 +61,7 @@ func (a array) whole() sharding.Region {
 func (a array) gather(r sharding.Region, fortran bool) []byte {
 	out, size := []byte{}, int64(a.dtype.Size())
 	index := make([]int64, len(a.shape))
-	for n := range product(r.Extent) {
+	for n := range element.Count(r.Extent) {
 		for i := range index {
 			axis := len(index) - 1 - i
 			if fortran {
@@ -158,7 +159,7 @@ func mustOpen(t testing.TB, path string) *File {
 }
 
 func newPart(t dtype.DType, r sharding.Region) Part {
-	return Part{r, bytes.Repeat([]byte{0xa5}, int(product(r.Extent))*t.Size())}
+	return Part{r, bytes.Repeat([]byte{0xa5}, int(element.Count(r.Extent))*t.Size())}
 }
 
 func readWhole(f *File, entry int) (array, error) {

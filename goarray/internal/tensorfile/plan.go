@@ -3,6 +3,7 @@ package tensorfile
 import (
 	"slices"
 
+	"goarray/goarray/internal/element"
 	"goarray/goarray/internal/strided"
 )
 
@@ -89,7 +90,7 @@ func checkPart(e *Entry, i int, part Part) error {
 	if !inside {
 		return unsupported("part %d has origin %v and extent %v, want a region of shape %v", i, origin, extent, e.Shape)
 	}
-	if want := product(extent) * int64(e.DType.Size()); int64(len(part.Data)) != want {
+	if want := element.Count(extent) * int64(e.DType.Size()); int64(len(part.Data)) != want {
 		return unsupported("part %d has %d bytes, want %d for %v of %v", i, len(part.Data), want, extent, e.DType)
 	}
 	return nil
@@ -124,7 +125,7 @@ func (p *plan) chooseGrid() {
 		}
 		p.grid.origin[axis], p.grid.extent[axis] = first/step, last/step-first/step+1
 	}
-	p.tiles = product(p.grid.extent)
+	p.tiles = element.Count(p.grid.extent)
 }
 
 // tileAt returns the tile with the given row-major index in the grid.
@@ -168,12 +169,4 @@ func dot(a, b []int64) (sum int64) {
 		sum += a[i] * b[i]
 	}
 	return sum
-}
-
-func product(lengths []int64) int64 {
-	n := int64(1)
-	for _, length := range lengths {
-		n *= length
-	}
-	return n
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/element"
 	"goarray/goarray/sharding"
 )
 
@@ -70,7 +71,7 @@ func randomFile(t *testing.T, rng *rand.Rand) (array, []byte) {
 	shape := randomShape(rng)
 	if rng.Intn(4) == 0 {
 		d := pick(rng, dtype.BFloat16, dtype.Float8E4M3FN, dtype.Complex64, dtype.Float4E2M1FN)
-		if d.Packed() && product(shape)%2 != 0 {
+		if d.Packed() && element.Count(shape)%2 != 0 {
 			shape = append([]int64{2}, shape...)
 		}
 		a := randomArray(rng, d, shape...)
@@ -109,7 +110,7 @@ func TestReadMatchesTheOracle(t *testing.T) {
 		var left int64
 		for _, r := range regions {
 			parts = append(parts, newPart(a.dtype, r))
-			left += product(r.Extent) * int64(a.dtype.Size())
+			left += element.Count(r.Extent) * int64(a.dtype.Size())
 		}
 		require.NoError(t, f.read(e, parts, func(n int64) error { left -= n; return nil }, randomTuning(rng), 1+rng.Intn(4)))
 		require.Zero(t, left)

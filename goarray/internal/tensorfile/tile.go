@@ -5,6 +5,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"goarray/goarray/internal/element"
 	"goarray/goarray/internal/hostmem"
 	"goarray/goarray/internal/strided"
 )
@@ -57,7 +58,7 @@ func (r *tileReader) read(tile box) (wanted int64, err error) {
 	for i := range r.targets {
 		if b, ok := tile.intersect(r.targets[i].box); ok {
 			r.pieces = append(r.pieces, piece{b, &r.targets[i]})
-			wanted += product(b.extent) * r.itemSize
+			wanted += element.Count(b.extent) * r.itemSize
 		}
 	}
 	switch {
@@ -98,7 +99,7 @@ func (r *tileReader) planDirect() bool {
 // out as the whole tile, and scatters them.
 func (r *tileReader) readStaged(tile box, wanted int64) (err error) {
 	if r.scratch == nil {
-		if r.scratch, err = hostmem.Alloc(product(r.tile) * r.itemSize); err != nil {
+		if r.scratch, err = hostmem.Alloc(element.Count(r.tile) * r.itemSize); err != nil {
 			return err
 		}
 	}
@@ -108,7 +109,7 @@ func (r *tileReader) readStaged(tile box, wanted int64) (err error) {
 		r.addSpans(span{dot(b.origin, r.strides), b.offsetIn(tile, strides), size, scratch}, b.extent[:outer], r.strides, strides)
 	}
 	r.spans = r.spans[:0]
-	if wanted >= product(tile.extent)*r.itemSize {
+	if wanted >= element.Count(tile.extent)*r.itemSize {
 		stage(tile)
 	} else {
 		for _, p := range r.pieces {
