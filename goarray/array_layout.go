@@ -14,6 +14,7 @@ import (
 
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/helper"
+	"goarray/goarray/internal/lists"
 	"goarray/goarray/internal/quirks"
 	"goarray/pjrt"
 )
@@ -66,13 +67,7 @@ func (o axisOrder) axes(rank int) []int64 {
 }
 
 // stored returns the shape of the row-major array that has the same bytes.
-func (o axisOrder) stored(shape []int64) []int64 {
-	sizes := o.axes(len(shape))
-	for i, axis := range sizes {
-		sizes[i] = shape[axis]
-	}
-	return sizes
-}
+func (o axisOrder) stored(shape []int64) []int64 { return lists.Pick(shape, o.axes(len(shape))) }
 
 func (o axisOrder) layout(d DType, rank int) Layout {
 	l := Layout{MajorToMinor: o.axes(rank)}

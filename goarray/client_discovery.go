@@ -11,6 +11,7 @@ import (
 
 	"goarray/goarray/internal/cenv"
 	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/lists"
 	"goarray/goarray/internal/quirks"
 	"goarray/pjrt"
 )
@@ -72,10 +73,7 @@ func candidates(o ClientOptions) ([]pjrt.Location, error) {
 		found = append(matching("gpu"), found...)
 	}
 	if len(found) == 0 {
-		names := make([]string, len(all))
-		for i, l := range all {
-			names[i] = l.Name
-		}
+		names := lists.Map(all, func(l pjrt.Location) string { return l.Name })
 		return nil, fault.Status(pjrt.NotFound, "no PJRT plugin for the platform %q is installed (found %q); "+
 			"pip install xla-cpu-pjrt for the CPU or goarray's cuda extra for a GPU, "+
 			"or name a library in PJRT_NAMES_AND_LIBRARY_PATHS", cmp.Or(want, "cpu"), names)

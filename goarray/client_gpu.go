@@ -14,6 +14,7 @@ import (
 	"goarray/goarray/internal/cenv"
 	"goarray/goarray/internal/cuda"
 	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/lists"
 	"goarray/goarray/internal/quirks"
 	"goarray/pjrt"
 )
@@ -135,10 +136,7 @@ func (c *Client) checkVisibleDevices(visible []int64) error {
 	if visible == nil || !quirks.IsGPU(c.platform) {
 		return nil
 	}
-	var have []int64
-	for _, d := range c.devices {
-		have = append(have, int64(d.info.LocalHardwareID))
-	}
+	have := lists.Map(c.devices, func(d *Device) int64 { return int64(d.info.LocalHardwareID) })
 	slices.Sort(have)
 	if want := slices.Compact(slices.Sorted(slices.Values(visible))); !slices.Equal(have, want) {
 		return fault.Invalid("client: asked for the GPUs %v and got %v: the plugin keeps those of the first client that this process made, "+

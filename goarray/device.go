@@ -6,6 +6,7 @@ import (
 
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/ledger"
+	"goarray/goarray/internal/lists"
 	"goarray/goarray/sharding"
 	"goarray/pjrt"
 )
@@ -93,14 +94,10 @@ func (d *Device) Memory(kind string) (*Memory, error) {
 	if kind == "" {
 		return d.standard, nil
 	}
-	var kinds []string
-	for _, m := range d.memories {
-		if m.kind == kind {
-			return m, nil
-		}
-		kinds = append(kinds, m.kind)
+	if i := slices.IndexFunc(d.memories, func(m *Memory) bool { return m.kind == kind }); i >= 0 {
+		return d.memories[i], nil
 	}
-	return nil, fault.Invalid("device %s has no memory of kind %q; want one of %q", d, kind, kinds)
+	return nil, fault.Invalid("device %s has no memory of kind %q; want one of %q", d, kind, lists.Map(d.memories, (*Memory).Kind))
 }
 
 // Device returns the device that the memory belongs to.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"goarray/goarray/internal/hlo"
+	"goarray/goarray/internal/lists"
 	"goarray/pjrt"
 )
 
@@ -127,10 +128,7 @@ func (e *Executable) OutputMemoryKinds() ([]string, error) {
 	return inspect(e, "output memory kinds", func(code pjrt.Executable) ([]string, error) {
 		kinds, err := code.OutputMemoryKinds()
 		if errors.Is(err, pjrt.Unimplemented) {
-			kinds, err = make([]string, len(e.results)), nil
-			for i, p := range e.results {
-				kinds[i] = p.sharding.MemoryKind()
-			}
+			return lists.Map(e.results, func(p port) string { return p.sharding.MemoryKind() }), nil
 		}
 		return kinds, err
 	})

@@ -7,6 +7,7 @@ import (
 	"goarray/goarray/dtype"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/hlo"
+	"goarray/goarray/internal/lists"
 	"goarray/goarray/internal/program"
 	"goarray/goarray/sharding"
 	"goarray/pjrt"
@@ -44,10 +45,7 @@ func (e *Executable) describe() error {
 	if err != nil {
 		return fault.Status(pjrt.Unimplemented, "cannot use the compiled program: %v", err)
 	}
-	habits, indexes := &e.client.quirks, make([]int, len(e.devices))
-	for i, d := range e.devices {
-		indexes[i] = d.index
-	}
+	habits, indexes := &e.client.quirks, lists.Map(e.devices, func(d *Device) int { return d.index })
 	e.plan.blocking = habits.MayBlockInExecute(&module.Summary, e.callsHost(), e.spans())
 	if len(assigned) > 1 && habits.LaunchesInTurn(&module.Summary) {
 		e.plan.inTurn = assigned

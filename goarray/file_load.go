@@ -10,6 +10,7 @@ import (
 
 	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/lists"
 	"goarray/goarray/internal/tensorfile"
 )
 
@@ -57,11 +58,7 @@ func (f *File) Format() string { return f.file.Format.String() }
 
 // Entries lists the arrays in the file's order.
 func (f *File) Entries() []Entry {
-	entries := make([]Entry, len(f.file.Entries))
-	for i, e := range f.file.Entries {
-		entries[i] = Entry{Name: e.Name, DType: e.DType, Shape: slices.Clone(e.Shape)}
-	}
-	return entries
+	return lists.Map(f.file.Entries, func(e tensorfile.Entry) Entry { return Entry{e.Name, e.DType, slices.Clone(e.Shape)} })
 }
 
 // Metadata returns the text that a safetensors file carries beside its arrays.

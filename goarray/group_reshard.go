@@ -17,6 +17,7 @@ import (
 	"goarray/goarray/group"
 	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/lists"
 	"goarray/goarray/internal/strided"
 	"goarray/goarray/sharding"
 	"goarray/pjrt"
@@ -50,10 +51,7 @@ type lentTile struct {
 
 // processesOf lists the processes of the devices at some positions.
 func (s *Sharding) processesOf(positions []int) []int {
-	list := make([]int, len(positions))
-	for i, position := range positions {
-		list[i] = s.memories[position].device.info.ProcessIndex
-	}
+	list := lists.Map(positions, func(i int) int { return s.memories[i].device.info.ProcessIndex })
 	return slices.Compact(slices.Sorted(slices.Values(list)))
 }
 

@@ -24,6 +24,7 @@ import (
 	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/lanes"
+	"goarray/goarray/internal/lists"
 	"goarray/goarray/internal/quirks"
 	"goarray/pjrt"
 )
@@ -250,10 +251,8 @@ func (s *supervisor) runOnDevices() ([]pjrt.Buffer, error) {
 	for k, input := range s.inputs {
 		launch.SetArgument(k%n, k/n, input.buffer)
 	}
-	var keep []int64 // all that is donated, which the caller gets back if a handler fails
-	for _, i := range e.donors {
-		keep = append(keep, int64(i))
-	}
+	// All that is donated is kept, since the caller gets it back if a handler fails.
+	keep := lists.Map(e.donors, func(i int) int64 { return int64(i) })
 	defer launch.SetHostTransfers(s.hostTransfers())()
 	return s.launch(launch, func() error {
 		return e.plan.demand.InOrder(func() error { return launch.Execute(keep) })

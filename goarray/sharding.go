@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/lists"
 	"goarray/goarray/sharding"
 )
 
@@ -90,13 +91,7 @@ func checkDevices(op string, devices []*Device) error {
 }
 
 // Devices returns the devices, in the order that the tiling numbers them.
-func (s *Sharding) Devices() []*Device {
-	devices := make([]*Device, len(s.memories))
-	for i, m := range s.memories {
-		devices[i] = m.device
-	}
-	return devices
-}
+func (s *Sharding) Devices() []*Device { return lists.Map(s.memories, (*Memory).Device) }
 
 // NumDevices returns the length of Devices.
 func (s *Sharding) NumDevices() int { return len(s.memories) }

@@ -12,6 +12,7 @@ import (
 	"goarray/goarray"
 	"goarray/goarray/internal/cenv"
 	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/lists"
 	"goarray/pjrt"
 )
 
@@ -142,11 +143,7 @@ func (c *Client) ProcessIndex() int { return c.runtime.ProcessIndex() }
 func (c *Client) ProcessCount() int { return c.runtime.ProcessCount() }
 
 func (c *Client) namesOf(devices []*goarray.Device) []string {
-	names := make([]string, len(devices))
-	for i, d := range devices {
-		names[i] = c.names[d]
-	}
-	return names
+	return lists.Map(devices, func(d *goarray.Device) string { return c.names[d] })
 }
 
 // Device returns the runtime's device for a name such as "CPU:0".

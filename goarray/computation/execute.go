@@ -9,6 +9,7 @@ import (
 	"goarray/goarray"
 	"goarray/goarray/dtype"
 	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/lists"
 	"goarray/goarray/sharding"
 )
 
@@ -71,19 +72,12 @@ func (c *Client) Execute(ctx context.Context, p *Computation, args []*Data, devi
 	if err != nil {
 		return nil, err
 	}
-	made := make([]*Data, len(results))
-	for i, a := range results {
-		made[i] = c.own(a, nil)
-	}
-	return made, nil
+	return lists.Map(results, func(a *goarray.Array) *Data { return c.own(a, nil) }), nil
 }
 
 // start runs a program as the given operation.
 func (c *Client) start(ctx context.Context, op *operation, e *goarray.Executable, arrays []*goarray.Array) ([]*goarray.Array, error) {
-	values := make([]goarray.Value, len(arrays))
-	for i, a := range arrays {
-		values[i] = a
-	}
+	values := lists.Map(arrays, func(a *goarray.Array) goarray.Value { return a })
 	results, completion, err := e.Start(ctx, values...)
 	if err == nil {
 		op.program, op.work = e.Name(), []goarray.Completion{completion}
@@ -135,9 +129,7 @@ func (c *Client) ExecuteReplicated(ctx context.Context, p *Computation, args []*
 	if err != nil {
 		return nil, err
 	}
-	return batch("result", len(results), func(i int) (*Data, error) {
-		return c.own(results[i], c.tilingOf(results[i])), nil
-	})
+	return lists.Map(results, func(a *goarray.Array) *Data { return c.own(a, c.tilingOf(a)) }), nil
 }
 
 // runsOn reports whether the program's devices in this process are those among the given ones.

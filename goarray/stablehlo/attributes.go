@@ -40,7 +40,7 @@ type Field struct {
 func Struct(name, kind string, fields ...Field) Attribute {
 	var members []string
 	for _, f := range fields {
-		values := join(f.Values, func(n int64) string { return strconv.FormatInt(n, 10) })
+		values := join(f.Values)
 		if f.Single {
 			members = append(members, f.Name+" = "+values)
 		} else if len(f.Values) > 0 {

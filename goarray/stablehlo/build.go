@@ -12,6 +12,7 @@ import (
 	"goarray/goarray/dtype"
 	"goarray/goarray/internal/element"
 	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/lists"
 )
 
 // The kinds of refusal, for [errors.Is].
@@ -153,10 +154,7 @@ func (c *checker) regions(n int) {
 
 func (c *checker) signature(i int, takes, gives []Type) {
 	r := c.Regions[i]
-	var has []Type
-	for _, p := range r.parameters {
-		has = append(has, p.Value.Type)
-	}
+	has := lists.Map(r.parameters, func(p Result) Type { return p.Value.Type })
 	c.wantType(sameTypes(has, takes), "region %d takes %s; want %s", i, briefs(has), briefs(takes))
 	c.wantType(sameTypes(r.gives, gives), "region %d returns %s; want %s", i, briefs(r.gives), briefs(gives))
 }
@@ -234,7 +232,7 @@ func (t Type) Check() error {
 // brief is the type as the runtime's messages write it, as in float32[2,3].
 func (t Type) brief() string { return element.Describe(t.DType, t.Shape) }
 
-func briefs(types []Type) string { return "(" + join(types, Type.brief) + ")" }
+func briefs(types []Type) string { return "(" + lists.Join(types, ", ", Type.brief) + ")" }
 
 func sameTypes(a, b []Type) bool {
 	return slices.EqualFunc(a, b, func(s, t Type) bool {
@@ -242,10 +240,4 @@ func sameTypes(a, b []Type) bool {
 	})
 }
 
-func typesOf(values []Value) []Type {
-	types := make([]Type, len(values))
-	for i, v := range values {
-		types[i] = v.Type
-	}
-	return types
-}
+func typesOf(values []Value) []Type { return lists.Map(values, func(v Value) Type { return v.Type }) }

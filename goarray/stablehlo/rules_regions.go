@@ -7,14 +7,11 @@ import (
 	"strings"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/lists"
 )
 
 func withShape(types []Type, shape []int64) []Type {
-	changed := make([]Type, len(types))
-	for i, t := range types {
-		changed[i] = Type{t.DType, shape}
-	}
-	return changed
+	return lists.Map(types, func(t Type) Type { return Type{t.DType, shape} })
 }
 
 // combiner checks a region that merges two sets of elements of the inputs.

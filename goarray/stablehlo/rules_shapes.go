@@ -6,15 +6,8 @@ import (
 	"slices"
 
 	"goarray/goarray/internal/element"
+	"goarray/goarray/internal/lists"
 )
-
-func pick(shape, axes []int64) []int64 {
-	sizes := make([]int64, len(axes))
-	for i, axis := range axes {
-		sizes[i] = shape[axis]
-	}
-	return sizes
-}
 
 // without returns the sizes of the axes that no list names.
 func without(shape []int64, lists ...[]int64) []int64 {
@@ -52,7 +45,7 @@ func transpose(c *checker) []Type {
 	t := c.in[0]
 	order := c.ints("permutation", len(t.Shape))
 	c.axes("permutation", len(t.Shape), order)
-	return one(t.DType, pick(t.Shape, order))
+	return one(t.DType, lists.Pick(t.Shape, order))
 }
 
 func reverse(c *checker) []Type {
@@ -148,7 +141,7 @@ func dot(c *checker) []Type {
 		b := c.field("dot_dimension_numbers", side+"_batching_dimensions")
 		k := c.field("dot_dimension_numbers", side+"_contracting_dimensions")
 		c.axes("the list of "+side+" dimensions", len(shape), b, k)
-		batch[i], contracted[i], free[i] = pick(shape, b), pick(shape, k), without(shape, b, k)
+		batch[i], contracted[i], free[i] = lists.Pick(shape, b), lists.Pick(shape, k), without(shape, b, k)
 	}
 	operands := c.in[0].brief() + " and " + c.in[1].brief()
 	c.want(slices.Equal(batch[0], batch[1]), "%s have batch sizes of %v and %v; want the same", operands, batch[0], batch[1])
@@ -182,7 +175,7 @@ func (c *checker) indexing(operand, indices Type, attribute, window, collapsed, 
 	c.axes(collapsed, len(operand.Shape), field(collapsed), field(operandBatch))
 	c.axes(indicesBatch, len(indices.Shape), field(indicesBatch))
 	c.want(!slices.Contains(field(indicesBatch), vector[0]), "%s has index_vector_dim", indicesBatch)
-	c.want(slices.Equal(pick(operand.Shape, field(operandBatch)), pick(indices.Shape, field(indicesBatch))),
+	c.want(slices.Equal(lists.Pick(operand.Shape, field(operandBatch)), lists.Pick(indices.Shape, field(indicesBatch))),
 		"%s and %s differ in their batching dimensions", operand.brief(), indices.brief())
 	x := indexing{field(window), slices.Concat(field(collapsed), field(operandBatch)), without(indices.Shape, vector)}
 	c.want(len(x.window)+len(x.dropped) == len(operand.Shape), "%s is %v; want %d entries", window, x.window, len(operand.Shape)-len(x.dropped))
@@ -200,7 +193,7 @@ func gather(c *checker) []Type {
 		"offset_dims", "collapsed_slice_dims", "operand_batching_dims", "start_indices_batching_dims", "start_index_map")
 	sizes := c.ints("slice_sizes", -1)
 	c.window(t, sizes)
-	for _, n := range pick(sizes, x.dropped) {
+	for _, n := range lists.Pick(sizes, x.dropped) {
 		c.want(n <= 1, "slice_sizes is %v; want 1 along the axes %v", sizes, x.dropped)
 	}
 	shape := x.batch
@@ -225,7 +218,7 @@ func scatter(c *checker) []Type {
 	shape := updates[0].Shape
 	c.want(len(shape) == len(x.window)+len(x.batch) && slices.Equal(without(shape, x.window), x.batch),
 		"the updates are %s; want the sizes %v outside the axes %v", updates[0].brief(), x.batch, x.window)
-	c.window(Type{inputs[0].DType, without(inputs[0].Shape, x.dropped)}, pick(shape, x.window))
+	c.window(Type{inputs[0].DType, without(inputs[0].Shape, x.dropped)}, lists.Pick(shape, x.window))
 	c.combiner(inputs)
 	return inputs
 }

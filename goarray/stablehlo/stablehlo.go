@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"goarray/goarray/dtype"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/ir"
 	"goarray/goarray/internal/ir/text"
+	"goarray/goarray/internal/lists"
 	"goarray/goarray/sharding"
 )
 
@@ -42,7 +42,7 @@ func Ints(name string, values ...int64) Attribute {
 	if len(values) == 0 {
 		return Attribute{name, "array<i64>"}
 	}
-	return Attribute{name, "array<i64: " + join(values, func(n int64) string { return strconv.FormatInt(n, 10) }) + ">"}
+	return Attribute{name, "array<i64: " + join(values) + ">"}
 }
 
 // Sharded is the attribute that tells the GSPMD partitioner a value's sharding.
@@ -97,10 +97,7 @@ type Location struct {
 // Add appends an operation and returns its results.
 func (r *Region) Add(op Op) []Value {
 	form := &ir.Op{Name: ir.ShortName(op.Name), Operands: forms(op.Operands), Attributes: dictionary(op.Attributes)}
-	results := make([]Value, len(op.Results))
-	for i, t := range op.Results {
-		results[i] = r.value(form.AddResult(t.form()))
-	}
+	results := lists.Map(op.Results, func(t Type) Value { return r.value(form.AddResult(t.form())) })
 	for _, region := range op.Regions {
 		region.copyTo(form)
 	}
@@ -209,10 +206,6 @@ func dictionary(attributes []Attribute) (d ir.Dictionary) {
 	return d
 }
 
-func join[T any](items []T, text func(T) string) string {
-	parts := make([]string, len(items))
-	for i, item := range items {
-		parts[i] = text(item)
-	}
-	return strings.Join(parts, ", ")
+func join(values []int64) string {
+	return lists.Join(values, ", ", func(n int64) string { return strconv.FormatInt(n, 10) })
 }

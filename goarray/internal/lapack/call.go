@@ -10,6 +10,7 @@ import (
 	"goarray/goarray/dtype"
 	"goarray/goarray/ffi"
 	"goarray/goarray/internal/hostmem"
+	"goarray/goarray/internal/lists"
 	"goarray/pjrt"
 )
 
@@ -227,11 +228,8 @@ func (c *call) letter(name, choices string) letter {
 	}
 	code := attribute[uint8](c, name)
 	if strings.IndexByte(choices, code) < 0 {
-		var want []string
-		for _, choice := range choices {
-			want = append(want, fmt.Sprintf("%d (%[1]q)", choice))
-		}
-		c.refuse("the attribute %q is %d; want %s", name, code, strings.Join(want, " or "))
+		want := lists.Join([]byte(choices), " or ", func(choice byte) string { return fmt.Sprintf("%d (%[1]q)", choice) })
+		c.refuse("the attribute %q is %d; want %s", name, code, want)
 	}
 	return letter(code)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/kshedden/gonpy"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/lists"
 )
 
 // gonpyMaxElements bounds the arrays that gonpy decodes. It holds two whole
@@ -107,10 +108,7 @@ func composeWithGonpy(t dtype.DType, shape []int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	w.Shape = make([]int, len(shape)) // never nil, which gonpy takes for 1-d
-	for i, n := range shape {
-		w.Shape[i] = int(n)
-	}
+	w.Shape = lists.Map(shape, func(n int64) int { return int(n) }) // never nil, which gonpy takes for 1-d
 	if err := write(w); err != nil {
 		return nil, err
 	}

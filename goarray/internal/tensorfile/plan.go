@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"goarray/goarray/internal/element"
+	"goarray/goarray/internal/lists"
 	"goarray/goarray/internal/strided"
 )
 
@@ -48,16 +49,9 @@ func newPlan(e *Entry, parts []Part, tileBytes int64) (*plan, error) {
 	if e.fortran {
 		slices.Reverse(axes)
 	}
-	pick := func(values []int64) []int64 {
-		picked := make([]int64, len(axes))
-		for i, axis := range axes {
-			picked[i] = values[axis]
-		}
-		return picked
-	}
 
 	itemSize := e.DType.Size()
-	p := &plan{itemSize: int64(itemSize), shape: pick(e.Shape)}
+	p := &plan{itemSize: int64(itemSize), shape: lists.Pick(e.Shape, axes)}
 	p.strides = strided.Dense(p.shape, itemSize)
 	if e.swapped {
 		if p.swap = itemSize; e.DType.IsComplex() {
@@ -69,8 +63,8 @@ func newPlan(e *Entry, parts []Part, tileBytes int64) (*plan, error) {
 			return nil, err
 		}
 		if r := part.Region; len(part.Data) > 0 {
-			strides := pick(strided.Dense(r.Extent, itemSize))
-			p.targets = append(p.targets, target{box{pick(r.Origin), pick(r.Extent)}, strides, part.Data})
+			strides := lists.Pick(strided.Dense(r.Extent, itemSize), axes)
+			p.targets = append(p.targets, target{box{lists.Pick(r.Origin, axes), lists.Pick(r.Extent, axes)}, strides, part.Data})
 			p.wanted += int64(len(part.Data))
 		}
 	}
