@@ -108,10 +108,7 @@ func ProcessStats() string {
 
 // TrimHostPool returns the pool's free memory to the system.
 func TrimHostPool() bool {
-	return act(func() error {
-		goarray.TrimHostPool()
-		return nil
-	})
+	return do(goarray.TrimHostPool)
 }
 
 // devicesAt returns a client's devices by their places in its list.

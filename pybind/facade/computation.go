@@ -90,10 +90,7 @@ func WaitDeviceOps(client int64, devices string) bool {
 
 // SetComputationOptions replaces a client's custom compile options.
 func SetComputationOptions(client int64, typed string) bool {
-	return act(func() error {
-		computationClientOf(client).SetCompileOptions(options(decode[map[string]option](typed)))
-		return nil
-	})
+	return do(func() { computationClientOf(client).SetCompileOptions(options(decode[map[string]option](typed))) })
 }
 
 // ComputationEnvironmentHash returns that hash in hexadecimal.
@@ -141,10 +138,7 @@ func ComputationExecutable(p int64) int64 {
 
 // DeleteComputation deletes a computation.
 func DeleteComputation(p int64) bool {
-	return act(func() error {
-		computationOf(p).Delete()
-		return nil
-	})
+	return do(func() { computationOf(p).Delete() })
 }
 
 // ComputationMetrics returns a client's counters, metrics and report.
@@ -157,10 +151,7 @@ func ComputationMetrics(client int64) string {
 
 // AddComputationCounter adds to a counter.
 func AddComputationCounter(client int64, name string, n int64) bool {
-	return act(func() error {
-		computationClientOf(client).Metrics().Add(decode[string](name), n)
-		return nil
-	})
+	return do(func() { computationClientOf(client).Metrics().Add(decode[string](name), n) })
 }
 
 // AddComputationSample adds a value to a metric.
@@ -172,10 +163,7 @@ func AddComputationSample(client int64, name, unit string, value float64) bool {
 
 // ResetComputationMetrics forgets all counters and metrics.
 func ResetComputationMetrics(client int64) bool {
-	return act(func() error {
-		computationClientOf(client).Metrics().Reset()
-		return nil
-	})
+	return do(func() { computationClientOf(client).Metrics().Reset() })
 }
 
 // StartComputationTrace starts recording spans.

@@ -105,10 +105,7 @@ func AssignData(data, other int64) bool {
 
 // DeleteData deletes data.
 func DeleteData(data int64) bool {
-	return act(func() error {
-		dataOf(data).Delete()
-		return nil
-	})
+	return do(func() { dataOf(data).Delete() })
 }
 
 // DataPointer returns the device address of data.

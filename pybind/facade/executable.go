@@ -73,10 +73,7 @@ func DescribeExecutable(executable int64) string {
 
 // DeleteExecutable deletes an executable.
 func DeleteExecutable(executable int64) bool {
-	return act(func() error {
-		executableOf(executable).Delete()
-		return nil
-	})
+	return do(func() { executableOf(executable).Delete() })
 }
 
 // NewProgram makes what the extension's Caller runs. outputs is null, or gives

@@ -2,28 +2,14 @@ package facade
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	"goarray/goarray"
 	"goarray/goarray/distributed"
 	"goarray/goarray/group"
 	"goarray/pybind/internal/bridge"
 )
 
 func jobOf(job int64) *distributed.Job { return bridge.Get[*distributed.Job](job) }
-
-// badArgument makes a group's refusal a ValueError, as the runtime's are.
-type badArgument struct{ error }
-
-func (badArgument) Unwrap() error { return goarray.ErrInvalid }
-
-func groupError(err error) error {
-	if errors.Is(err, group.ErrInvalid) {
-		return badArgument{err}
-	}
-	return err
-}
 
 // within gives ctx a deadline, unless seconds is 0, which stands for the group's own timeout.
 func within(ctx context.Context, seconds float64) (context.Context, context.CancelFunc) {
@@ -35,19 +21,16 @@ func within(ctx context.Context, seconds float64) (context.Context, context.Canc
 
 // inGroup makes a call that waits for other processes.
 func inGroup(seconds float64, call func(context.Context) error) error {
-	return groupError(bridge.Interruptible(func(ctx context.Context) error {
+	return bridge.Interruptible(func(ctx context.Context) error {
 		ctx, cancel := within(ctx, seconds)
 		defer cancel()
 		return call(ctx)
-	}))
+	})
 }
 
 // JobEnvironment returns the options that a launcher's variables give.
 func JobEnvironment() string {
-	return reply(func() (any, error) {
-		o, err := distributed.FromEnvironment()
-		return o, groupError(err)
-	})
+	return reply(func() (any, error) { return distributed.FromEnvironment() })
 }
 
 // JoinJob joins a job.
@@ -70,10 +53,7 @@ func CloseJob(job int64) bool { return act(func() error { return inGroup(0, jobO
 
 // AbortJob fails a job, with a reason given in JSON.
 func AbortJob(job int64, reason string) bool {
-	return act(func() error {
-		jobOf(job).Abort(decode[string](reason))
-		return nil
-	})
+	return do(func() { jobOf(job).Abort(decode[string](reason)) })
 }
 
 // CheckJob raises the failure of a job, if any.
@@ -88,10 +68,7 @@ func Barrier(job int64, name, among string, seconds float64) bool {
 
 // NotifyPreemption gives every process notice.
 func NotifyPreemption(job int64) bool {
-	return act(func() error {
-		jobOf(job).NotifyPreemption()
-		return nil
-	})
+	return do(func() { jobOf(job).NotifyPreemption() })
 }
 
 // ReachedSyncPoint reports whether the processes have agreed to stop at a step.

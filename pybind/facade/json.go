@@ -41,6 +41,14 @@ func act(body func() error) bool {
 	return bridge.Protect(func() (bool, error) { return true, body() })
 }
 
+// do is act for a body that cannot fail.
+func do(body func()) bool {
+	return act(func() error {
+		body()
+		return nil
+	})
+}
+
 // decode reads JSON that the Python package wrote, so a failure is a panic.
 func decode[T any](text string) (value T) {
 	if err := json.Unmarshal([]byte(text), &value); err != nil {

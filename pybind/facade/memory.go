@@ -16,10 +16,7 @@ func MemoryStats(client, device int64) string {
 
 // ResetPeakMemory restarts a device's peak.
 func ResetPeakMemory(client, device int64) bool {
-	return act(func() error {
-		deviceOf(client, device).ResetPeakMemory()
-		return nil
-	})
+	return do(func() { deviceOf(client, device).ResetPeakMemory() })
 }
 
 // SetMemoryLimit sets or lifts a device's limit.

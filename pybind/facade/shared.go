@@ -7,8 +7,5 @@ import (
 // SetSharedDevice makes a client's first local device the one for which shared memory
 // is allocated from now on.
 func SetSharedDevice(client int64) bool {
-	return act(func() error {
-		bridge.SharedDevice.Store(clientOf(client).AddressableDevices()[0])
-		return nil
-	})
+	return do(func() { bridge.SharedDevice.Store(clientOf(client).AddressableDevices()[0]) })
 }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"goarray/goarray"
+	"goarray/goarray/group"
 	"goarray/goarray/sharding"
 	"goarray/pjrt"
 )
@@ -65,7 +66,7 @@ func fail(err error) {
 		kind = C.GA_BUFFER_ERROR
 	case errors.Is(err, goarray.ErrType):
 		kind = C.GA_TYPE_ERROR
-	case errors.Is(err, goarray.ErrInvalid), errors.Is(err, sharding.ErrInvalid):
+	case errors.Is(err, goarray.ErrInvalid), errors.Is(err, sharding.ErrInvalid), errors.Is(err, group.ErrInvalid):
 		kind = C.GA_VALUE_ERROR
 	case errors.As(err, &status):
 		kind, code = C.GA_XLA_ERROR, int(status)
