@@ -24,8 +24,7 @@ import (
 func (j *Job) Barrier(ctx context.Context, name string, among ...int) error {
 	among = slices.Compact(slices.Sorted(slices.Values(among)))
 	if len(among) == 0 {
-		among = append(j.everyOther(), j.ProcessIndex())
-		slices.Sort(among)
+		among = j.those(func(int) bool { return true })
 	}
 	if among[0] < 0 || among[len(among)-1] >= len(j.peers) || !slices.Contains(among, j.ProcessIndex()) {
 		return group.Invalid("barrier %q: it is for %s; want ids from 0 to %d, with this one, %d", name, processes(among), len(j.peers)-1, j.ProcessIndex())

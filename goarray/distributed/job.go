@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 
 	"goarray/goarray/group"
+	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/mailbox"
 	"goarray/pjrt"
@@ -49,7 +50,7 @@ type Job struct {
 	leaving, resigning sync.Once
 
 	mu       sync.Mutex        // guards the fields below, and those of the peers that say so
-	changed  chan struct{}     // closed and replaced when any of them changes
+	changed  async.Signal      // when any of them changes
 	state    map[string]string // a mirror of the keys under state/
 	passed   map[string]int    // how often each barrier has ended here
 	waiting  map[string]bool   // the barriers that this process is at
@@ -62,7 +63,7 @@ var _ group.Member = (*Job)(nil)
 
 func newJob(o Options, at coordinator) *Job {
 	j := &Job{
-		options: o, coordinator: at, changed: make(chan struct{}), lastStep: -1,
+		options: o, coordinator: at, lastStep: -1,
 		state: map[string]string{}, passed: map[string]int{}, waiting: map[string]bool{},
 	}
 	j.life, j.end = context.WithCancel(context.Background())

@@ -53,24 +53,22 @@ func (j *Job) has(kind string, process int) bool {
 	return found
 }
 
-// absent lists the processes that have not joined. The caller holds mu.
-func (j *Job) absent() (list []int) {
+// those lists the processes of which something holds.
+func (j *Job) those(holds func(process int) bool) (list []int) {
 	for i := range j.peers {
-		if !j.has(stateJoined, i) {
+		if holds(i) {
 			list = append(list, i)
 		}
 	}
 	return list
 }
 
+// absent lists the processes that have not joined. The caller holds mu.
+func (j *Job) absent() []int { return j.those(func(i int) bool { return !j.has(stateJoined, i) }) }
+
 // others lists the other processes that still use etcd. The caller holds mu.
-func (j *Job) others() (list []int) {
-	for i := range j.peers {
-		if i != j.ProcessIndex() && j.has(stateAlive, i) {
-			list = append(list, i)
-		}
-	}
-	return list
+func (j *Job) others() []int {
+	return j.those(func(i int) bool { return i != j.ProcessIndex() && j.has(stateAlive, i) })
 }
 
 // await waits until holds, which it calls with mu held, is true.
@@ -78,7 +76,7 @@ func (j *Job) await(ctx context.Context, holds func() bool) error {
 	for {
 		ended := ctx.Err() != nil // what came before the end still counts
 		j.mu.Lock()
-		done, changed := holds(), j.changed
+		done, changed := holds(), j.changed.Next()
 		j.mu.Unlock()
 		if done {
 			return nil
@@ -97,8 +95,7 @@ func (j *Job) update(change func()) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	change()
-	close(j.changed)
-	j.changed = make(chan struct{})
+	j.changed.Notify()
 }
 
 // follow mirrors the state from now on, even after a failure.

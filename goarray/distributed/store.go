@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"slices"
 	"strings"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -111,23 +112,12 @@ func (s store) Get(ctx context.Context, key string) (value []byte, err error) {
 	return value, err
 }
 
-func (j *Job) everyOther() (list []int) {
-	for i := range j.peers {
-		if i != j.ProcessIndex() {
-			list = append(list, i)
-		}
-	}
-	return list
-}
+func (j *Job) everyOther() []int { return j.those(func(i int) bool { return i != j.ProcessIndex() }) }
 
 // isLast reports whether there were other processes, and all have left. The caller holds mu.
 func (j *Job) isLast() bool {
-	for i := range j.peers {
-		if i != j.ProcessIndex() && !j.has(stateLeft, i) {
-			return false
-		}
-	}
-	return len(j.peers) > 1
+	others := j.everyOther()
+	return others != nil && !slices.ContainsFunc(others, func(i int) bool { return !j.has(stateLeft, i) })
 }
 
 func (s store) TryGet(ctx context.Context, key string) (value []byte, err error) {

@@ -3,8 +3,9 @@ package group
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
+
+	"goarray/goarray/internal/fault"
 )
 
 const (
@@ -79,9 +80,4 @@ func CheckEntry(op, key string, value []byte) error {
 }
 
 // Invalid returns an error of the kind [ErrInvalid].
-func Invalid(format string, args ...any) error { return invalid(fmt.Sprintf(format, args...)) }
-
-type invalid string
-
-func (e invalid) Error() string { return string(e) }
-func (e invalid) Unwrap() error { return ErrInvalid }
+func Invalid(format string, args ...any) error { return fault.Refuse(ErrInvalid, format, args...) }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/mailbox"
 	"goarray/pjrt"
@@ -41,7 +42,7 @@ func (m memoryMember) Store(name string) Store {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.stores[name] == nil {
-		m.stores[name] = &memoryStore{values: map[string][]byte{}, changed: make(chan struct{})}
+		m.stores[name] = &memoryStore{values: map[string][]byte{}}
 	}
 	return m.stores[name]
 }
@@ -91,7 +92,7 @@ func (m memoryMember) Expect(message Message) func(context.Context) error {
 type memoryStore struct {
 	mu      sync.Mutex
 	values  map[string][]byte
-	changed chan struct{} // closed and replaced by each Set
+	changed async.Signal // after each Set
 }
 
 func (s *memoryStore) Set(_ context.Context, key string, value []byte, overwrite bool) error {
@@ -104,8 +105,7 @@ func (s *memoryStore) Set(_ context.Context, key string, value []byte, overwrite
 		return fault.Status(pjrt.AlreadyExists, "set %q: the key has a value; allow overwriting, or delete it first", key)
 	}
 	s.values[key] = bytes.Clone(value)
-	close(s.changed)
-	s.changed = make(chan struct{})
+	s.changed.Notify()
 	return nil
 }
 
@@ -113,7 +113,7 @@ func (s *memoryStore) look(key string) (value []byte, found bool, changed <-chan
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	value, found = s.values[key]
-	return bytes.Clone(value), found, s.changed
+	return bytes.Clone(value), found, s.changed.Next()
 }
 
 func (s *memoryStore) Get(ctx context.Context, key string) ([]byte, error) {
