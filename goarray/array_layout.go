@@ -151,25 +151,16 @@ func transposeShard(ctx context.Context, d DType, shard *storage, extent []int64
 	for i, axis := range order {
 		order[i] = int64(slices.Index(to.axes(len(extent)), axis))
 	}
-	standard := shard.memory.device.standard
-	have, err := newSpec("layout", d, before, standard.whole)
-	if err != nil {
-		return nil, err
-	}
-	want, err := newSpec("layout", d, after, standard.whole)
-	if err != nil {
-		return nil, err
-	}
-	input, err := shard.retain().movedTo(ctx, standard, d, before)
+	input, err := shard.retain().movedTo(ctx, shard.memory.device.standard, d, before)
 	if err != nil {
 		return nil, err
 	}
 	defer input.release()
-	output, err := runHelper(ctx, helper.Transpose(d, d, after, order), have, shardList{input}, want)
+	output, err := runOnShard(ctx, "layout", helper.Transpose(d, d, after, order), d, input, before, after)
 	if err != nil {
 		return nil, err
 	}
-	return output[0].movedTo(ctx, shard.memory, d, after)
+	return output.movedTo(ctx, shard.memory, d, after)
 }
 
 // movedTo takes over a reference to s, and returns one to its bytes in m.

@@ -23,7 +23,7 @@ func analyse[T any](e *Executable, op string, ask func(pjrt.Executable) (T, erro
 		return inspect(e, op, ask)
 	}
 	return inspect(e, op, func(pjrt.Executable) (answer T, err error) {
-		whole, err := e.deserializeWhole()
+		whole, err := e.reload(e.client.handle)
 		if err != nil {
 			return answer, err
 		}

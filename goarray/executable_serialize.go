@@ -150,14 +150,18 @@ func (c *Client) deserializeQuickly(code, options []byte, summarized bool) (hand
 	return handle, false, err
 }
 
-// deserializeWhole loads a second copy of a hollow executable, with all of its module. The
-// caller destroys it.
-func (e *Executable) deserializeWhole() (pjrt.LoadedExecutable, error) {
+// reload loads a second copy of e's code in a client of its plugin. The copy is never hollow.
+// The caller destroys it.
+func (e *Executable) reload(in pjrt.Client) (handle pjrt.LoadedExecutable, err error) {
+	code, err := e.pluginBytes()
+	if err != nil {
+		return handle, err
+	}
 	options, err := deserializeOptions(e.signature, e.code.provenance, deviceIDs(e.devices))
 	if err != nil {
-		return pjrt.LoadedExecutable{}, err
+		return handle, err
 	}
-	return e.client.handle.Deserialize(e.code.stored, options)
+	return in.Deserialize(code, options)
 }
 
 // deserializeOptions returns the options under which a plugin loads its own bytes.

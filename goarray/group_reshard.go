@@ -100,8 +100,8 @@ func (a *Array) reshardAcross(ctx context.Context, op string, want spec, shards 
 	}
 	source, err := a.acquire(op, localShards, nil)
 	defer source.release()
-	if err == nil && mode != ForceCopy {
-		x.reuse(source, shards, mode)
+	if err == nil && mode != ForceCopy && a.sameGrid(want) {
+		reuse(a.spec, source, want, shards, mode)
 	}
 	if err == nil && !slices.Contains(shards, nil) && x.peers == nil {
 		return nil
@@ -139,21 +139,6 @@ func (a *Array) reshardAcross(ctx context.Context, op string, want spec, shards 
 		}
 		return err
 	})
-}
-
-// reuse shares the shards that are already where they are wanted.
-func (x *reshuffle) reuse(source, shards shardList, mode Mode) {
-	if !x.have.sameGrid(x.want) {
-		return
-	}
-	at := x.have.sharding.positions()
-	for i, m := range x.want.sharding.addressable() {
-		if j, found := at[m]; found && x.have.geometry.TileOf[j] == x.want.geometry.TileOf[x.want.sharding.position(i)] {
-			if shard := source[x.have.sharding.index(j)]; shard.ownership != foreign || mode.shares() {
-				shards[i] = shard.retain()
-			}
-		}
-	}
 }
 
 // read brings the source's tiles that this process copies or sends to the host.
@@ -238,10 +223,7 @@ func (x *reshuffle) move(ctx context.Context, tiles [][]byte) error {
 		}
 	}
 	run(func() error {
-		copies := make([]strided.Copy, len(x.kept))
-		for i, p := range x.kept {
-			copies[i] = copyOf(p.Region, target(p), x.source[p.From].window)
-		}
+		copies := lists.Map(x.kept, func(p piece) strided.Copy { return copyOf(p.Region, target(p), x.source[p.From].window) })
 		return runCopies(ctx, copies...)
 	})
 	for _, data := range tiles {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"goarray/goarray/internal/fault"
 	"goarray/pjrt"
@@ -34,14 +33,10 @@ func (c *Client) explain(err error) error {
 	if _, already := errors.AsType[*explained](err); already {
 		return err
 	}
-	type holder struct {
-		*Array
-		bytes int64
-	}
 	var holders []holder
 	seen := map[*storage]bool{}
 	for _, a := range c.LiveArrays() {
-		h := holder{Array: a}
+		h := holder{describe: a.withTraceback}
 		a.mu.Lock()
 		for _, s := range a.shards {
 			if failed := s.launched.IsDone() && !s.hasBuffer(); !seen[s] && s.ownership != foreign && !failed {
@@ -53,18 +48,31 @@ func (c *Client) explain(err error) error {
 			holders = append(holders, h)
 		}
 	}
+	return &explained{err, listLargest("live arrays", holders) + c.largestShared()}
+}
+
+// holder is something that takes memory.
+type holder struct {
+	bytes    int64
+	describe func() string
+}
+
+func listLargest(what string, holders []holder) (text string) {
 	slices.SortStableFunc(holders, func(a, b holder) int { return cmp.Compare(b.bytes, a.bytes) })
-	var text strings.Builder
-	for i, h := range holders[:min(len(holders), maxExplained)] {
-		if i == 0 {
-			fmt.Fprintf(&text, "\nThe largest of %d live arrays:", len(holders))
-		}
-		fmt.Fprintf(&text, "\n%12s  %s on %s", byteString(h.bytes), h.typeString(), h.sharding)
-		if h.madeAt != nil {
-			fmt.Fprintf(&text, ", made at %s", h.madeAt)
-		}
+	if len(holders) > 0 {
+		text = fmt.Sprintf("\nThe largest of %d %s:", len(holders), what)
 	}
-	return &explained{err, text.String() + c.largestShared()}
+	for _, h := range holders[:min(len(holders), maxExplained)] {
+		text += fmt.Sprintf("\n%12s  %s", byteString(h.bytes), h.describe())
+	}
+	return text
+}
+
+func (a *Array) withTraceback() string {
+	if a.madeAt == nil {
+		return fmt.Sprintf("%s on %s", a.typeString(), a.sharding)
+	}
+	return fmt.Sprintf("%s on %s, made at %s", a.typeString(), a.sharding, a.madeAt)
 }
 
 func byteString(n int64) string {
@@ -93,25 +101,13 @@ func (m *Memory) errOverLimit(size int64) error {
 
 // largestShared lists the client's largest shared blocks, for an error for lack of memory.
 func (c *Client) largestShared() string {
-	type block struct {
-		size   int64
-		madeAt *Traceback
-	}
-	var blocks []block
+	var blocks []holder
 	for _, d := range c.devices {
 		for e := range d.sharedMemory().ledger.All() {
 			if e.Kind == sharedKind {
-				blocks = append(blocks, block{e.Size, e.MadeAt.Load()})
+				blocks = append(blocks, holder{e.Size, func() string { return fmt.Sprint("made at ", e.MadeAt.Load()) }})
 			}
 		}
 	}
-	slices.SortStableFunc(blocks, func(a, b block) int { return cmp.Compare(b.size, a.size) })
-	var text strings.Builder
-	for i, b := range blocks[:min(len(blocks), maxExplained)] {
-		if i == 0 {
-			fmt.Fprintf(&text, "\nThe largest of %d blocks of shared memory:", len(blocks))
-		}
-		fmt.Fprintf(&text, "\n%12s  made at %s", byteString(b.size), b.madeAt)
-	}
-	return text.String()
+	return listLargest("blocks of shared memory", blocks)
 }

@@ -65,12 +65,13 @@ func reuse(have spec, source shardList, want spec, shards shardList, mode Mode) 
 		at = have.sharding.positions()
 	}
 	done = true
-	for i, memory := range want.sharding.memories {
-		j, found := i, true
+	for i, memory := range want.sharding.addressable() {
+		to := want.sharding.position(i)
+		from, found := to, true
 		if at != nil {
-			j, found = at[memory]
+			from, found = at[memory]
 		}
-		if found && have.geometry.TileOf[j] == want.geometry.TileOf[i] && (source[j].ownership != foreign || mode.shares()) {
+		if j := have.sharding.index(from); found && have.geometry.TileOf[from] == want.geometry.TileOf[to] && (source[j].ownership != foreign || mode.shares()) {
 			shards[i] = source[j].retain()
 		} else {
 			done = false

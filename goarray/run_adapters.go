@@ -187,18 +187,6 @@ func trim(shards []paddedShard) (err error) {
 	return err
 }
 
-func resize(ctx context.Context, d DType, shard *storage, fromShape, toShape []int64) (*storage, error) {
-	from, err := newSpec("pad", d, fromShape, shard.memory.whole)
-	if err != nil {
-		return nil, err
-	}
-	to, err := newSpec("pad", d, toShape, shard.memory.whole)
-	if err != nil {
-		return nil, err
-	}
-	resized, err := runHelper(ctx, helper.Resize(d, fromShape, toShape), from, shardList{shard}, to)
-	if err != nil {
-		return nil, err
-	}
-	return resized[0], nil
+func resize(ctx context.Context, d DType, shard *storage, from, to []int64) (*storage, error) {
+	return runOnShard(ctx, "pad", helper.Resize(d, from, to), d, shard, from, to)
 }

@@ -116,9 +116,7 @@ func runHelper(ctx context.Context, text string, from spec, input shardList, to 
 		return nil, fault.Status(pjrt.Internal, "%s: the compiler did not keep the shardings %s and %s", op, from.sharding, to.sharding)
 	}
 	argument, err := build(op, from, nil, true, func(shards shardList) error {
-		for i, s := range input {
-			shards[i] = s.retain()
-		}
+		copy(shards, input.retained())
 		return nil
 	})
 	if err != nil {
@@ -131,4 +129,21 @@ func runHelper(ctx context.Context, text string, from spec, input shardList, to 
 	}
 	defer results[0].Delete()
 	return results[0].acquire(op, wholeShards, nil)
+}
+
+// runOnShard is runHelper for one shard, which the program takes in one shape and returns in another.
+func runOnShard(ctx context.Context, op, text string, d DType, shard *storage, fromShape, toShape []int64) (*storage, error) {
+	from, err := newSpec(op, d, fromShape, shard.memory.whole)
+	if err != nil {
+		return nil, err
+	}
+	to, err := newSpec(op, d, toShape, shard.memory.whole)
+	if err != nil {
+		return nil, err
+	}
+	output, err := runHelper(ctx, text, from, shardList{shard}, to)
+	if err != nil {
+		return nil, err
+	}
+	return output[0], nil
 }

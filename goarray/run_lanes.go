@@ -50,15 +50,7 @@ func (e *Executable) deserializeIn(l *lanes.Lane) (*laneProgram, error) {
 	if e.spans() {
 		return nil, fault.Status(pjrt.Unimplemented, "a CPU program that calls the host cannot span processes")
 	}
-	code, err := e.pluginBytes()
-	if err != nil {
-		return nil, err
-	}
-	options, err := deserializeOptions(e.signature, e.code.provenance, deviceIDs(e.devices))
-	if err != nil {
-		return nil, err
-	}
-	handle, err := l.Client.Deserialize(code, options)
+	handle, err := e.reload(l.Client)
 	if err != nil {
 		return nil, err
 	}

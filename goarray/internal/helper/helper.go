@@ -9,15 +9,17 @@ import (
 	"goarray/goarray/stablehlo"
 )
 
+// apply appends an operation with one result.
+func apply(f *stablehlo.Region, name string, result stablehlo.Type, operands []stablehlo.Value, attributes ...stablehlo.Attribute) stablehlo.Value {
+	return f.Add(stablehlo.Op{Name: name, Operands: operands, Results: []stablehlo.Type{result}, Attributes: attributes})[0]
+}
+
 // Reshard returns its argument, sharded as to instead of from.
 func Reshard(d dtype.DType, shape []int64, from, to *sharding.HLO) string {
 	f := stablehlo.NewFunction()
 	x := f.Parameter(stablehlo.Type{DType: d, Shape: shape}, stablehlo.Sharded(from))
 	constrain := func(v stablehlo.Value, s *sharding.HLO) stablehlo.Value {
-		return f.Add(stablehlo.Op{
-			Name: "custom_call", Operands: []stablehlo.Value{v}, Results: []stablehlo.Type{v.Type},
-			Attributes: []stablehlo.Attribute{{Name: "call_target_name", Text: `"Sharding"`}, stablehlo.Sharded(s)},
-		})[0]
+		return apply(f, "custom_call", v.Type, []stablehlo.Value{v}, stablehlo.String("call_target_name", "Sharding"), stablehlo.Sharded(s))
 	}
 	y := onBits(f, x, func(bits stablehlo.Value) stablehlo.Value { return constrain(constrain(bits, from), to) })
 	return f.Module("reshard", stablehlo.Result{Value: y, Attributes: []stablehlo.Attribute{stablehlo.Sharded(to)}})
@@ -33,18 +35,9 @@ func Resize(d dtype.DType, from, to []int64) string {
 	}
 	y := onBits(f, x, func(bits stablehlo.Value) stablehlo.Value {
 		scalar := stablehlo.Type{DType: bits.Type.DType}
-		zero := f.Add(stablehlo.Op{
-			Name: "constant", Results: []stablehlo.Type{scalar},
-			Attributes: []stablehlo.Attribute{{Name: "value", Text: "dense<0> : " + scalar.String()}},
-		})[0]
-		return f.Add(stablehlo.Op{
-			Name: "pad", Operands: []stablehlo.Value{bits, zero}, Results: []stablehlo.Type{{DType: scalar.DType, Shape: to}},
-			Attributes: []stablehlo.Attribute{
-				stablehlo.Ints("edge_padding_low", none...),
-				stablehlo.Ints("edge_padding_high", extra...),
-				stablehlo.Ints("interior_padding", none...),
-			},
-		})[0]
+		zero := apply(f, "constant", scalar, nil, stablehlo.Attribute{Name: "value", Text: "dense<0> : " + scalar.String()})
+		return apply(f, "pad", stablehlo.Type{DType: scalar.DType, Shape: to}, []stablehlo.Value{bits, zero},
+			stablehlo.Ints("edge_padding_low", none...), stablehlo.Ints("edge_padding_high", extra...), stablehlo.Ints("interior_padding", none...))
 	})
 	return f.Module("resize", stablehlo.Result{Value: y})
 }
@@ -58,10 +51,7 @@ func Transpose(d, to dtype.DType, shape, order []int64) string {
 	}
 	f := stablehlo.NewFunction()
 	y := onBits(f, f.Parameter(stablehlo.Type{DType: d, Shape: stored}), func(bits stablehlo.Value) stablehlo.Value {
-		return f.Add(stablehlo.Op{
-			Name: "transpose", Operands: []stablehlo.Value{bits}, Results: []stablehlo.Type{{DType: bits.Type.DType, Shape: shape}},
-			Attributes: []stablehlo.Attribute{stablehlo.Ints("permutation", permutation...)},
-		})[0]
+		return apply(f, "transpose", stablehlo.Type{DType: bits.Type.DType, Shape: shape}, []stablehlo.Value{bits}, stablehlo.Ints("permutation", permutation...))
 	})
 	if to != d {
 		y = f.Apply("convert", stablehlo.Type{DType: to, Shape: shape}, y)
