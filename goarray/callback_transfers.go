@@ -108,10 +108,7 @@ func (s *supervisor) receive(channel int64, stream *Stream) error {
 		return fault.Status(pjrt.NotFound, "the program receives on channel %d, which has no host callback", channel)
 	}
 	err := contain(func() error { return f(s.transferContext(), stream) })
-	if incomplete := stream.close(); err == nil {
-		err = incomplete
-	}
-	if err != nil {
+	if err = cmp.Or(err, stream.close()); err != nil {
 		return fmt.Errorf("receive on channel %d: %w", channel, err)
 	}
 	return nil

@@ -157,15 +157,11 @@ func (c *Client) Close() error {
 		c.mu.Unlock()
 		return nil
 	}
-	var arrays []*Array
-	for a := c.arrays; a != nil; a = a.next {
-		arrays = append(arrays, a)
-	}
 	executables, owned := c.executables, c.owned
 	c.executables, c.owned = nil, nil
 	c.mu.Unlock()
 
-	for _, a := range arrays {
+	for _, a := range c.LiveArrays() { // no more can be published
 		a.end(stateClosed)
 	}
 	for e := range executables {

@@ -133,7 +133,7 @@ func (s startup) startAt(at pjrt.Location) (*Client, error) {
 	}
 	c := &Client{
 		plugin: plugin, handle: handle, library: libraryIdentity(plugin.Path()), traceback: s.Traceback, cache: s.cache,
-		uploads: async.NewTickets(quirks.MaxUploads), helperTurn: async.NewTickets(1),
+		uploads: async.NewTickets(quirks.MaxUploads), helperTurn: async.NewTickets(1), helpers: programCache{entries: map[string]*cachedProgram{}},
 		executables: map[*Executable]struct{}{}, owned: map[io.Closer]struct{}{},
 	}
 	c.users.Store(1)

@@ -72,10 +72,7 @@ func readRegion(ctx context.Context, s spec, shards shardList, r sharding.Region
 			err = shard.downloadStrided(ctx, s.dtype, tile, part, to)
 		}
 	}
-	if failure := async.Finish(downloads...); err == nil {
-		err = failure
-	}
-	if err != nil {
+	if err = cmp.Or(err, async.Finish(downloads...)); err != nil {
 		return err
 	}
 	return runCopies(ctx, copies...)

@@ -15,10 +15,9 @@ const maxHelpers = 512
 
 // programCache keeps the helper programs that were used most recently.
 type programCache struct {
-	mu      sync.Mutex // guards the fields below
-	entries map[string]*cachedProgram
+	mu      sync.Mutex                // guards the fields below
+	entries map[string]*cachedProgram // nil once the client has closed
 	clock   uint64
-	closed  bool
 }
 
 type cachedProgram struct {
@@ -44,10 +43,7 @@ func (p *programCache) get(key string) *Executable {
 func (p *programCache) add(key string, e *Executable) {
 	p.mu.Lock()
 	var evicted *Executable
-	if !p.closed && p.entries[key] == nil {
-		if p.entries == nil {
-			p.entries = map[string]*cachedProgram{}
-		}
+	if p.entries != nil && p.entries[key] == nil {
 		p.clock++
 		e.refs.Add(1)
 		p.entries[key] = &cachedProgram{e, p.clock}
@@ -71,7 +67,7 @@ func (p *programCache) add(key string, e *Executable) {
 func (p *programCache) clear() {
 	p.mu.Lock()
 	entries := p.entries
-	p.entries, p.closed = nil, true
+	p.entries = nil
 	p.mu.Unlock()
 	for _, entry := range entries {
 		entry.executable.release()

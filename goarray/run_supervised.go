@@ -11,6 +11,7 @@ package goarray
 //     there, a handler that has failed yields zeros, and the results are thrown away.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -272,9 +273,7 @@ func (s *supervisor) launch(l *pjrt.Launch, execute func() error) ([]pjrt.Buffer
 	}
 	n := len(s.e.devices)
 	for device := range n {
-		if failure := l.Done(device).Await(); err == nil {
-			err = failure
-		}
+		err = cmp.Or(err, l.Done(device).Await())
 		l.Done(device).Destroy()
 	}
 	results := make([]pjrt.Buffer, n*len(s.e.results))

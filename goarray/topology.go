@@ -10,6 +10,7 @@ import (
 	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/hlo"
+	"goarray/goarray/internal/lists"
 	"goarray/goarray/internal/quirks"
 	"goarray/pjrt"
 )
@@ -55,11 +56,9 @@ func (c *Client) LookupHardware(localHardwareID int) (*Device, error) {
 }
 
 func lookup(devices []*Device, what string, want int, of func(*Device) int) (*Device, error) {
-	var have []int
-	for _, d := range devices {
-		if have = append(have, of(d)); of(d) == want && want >= 0 {
-			return d, nil
-		}
+	have := lists.Map(devices, of)
+	if i := slices.Index(have, want); i >= 0 && want >= 0 {
+		return devices[i], nil
 	}
 	return nil, fault.Invalid("lookup: the client has no device with the %s %d; want one of %v", what, want, have)
 }

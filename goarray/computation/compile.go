@@ -187,12 +187,10 @@ func (c *Client) compile(ctx context.Context, in Instance) (*Computation, error)
 		}
 	}
 	e, err := c.runtime.Compile(ctx, in.Program, o)
-	switch {
-	case err == nil:
-	case !guessed:
-		return nil, err
-	default:
+	if err != nil && guessed {
 		return nil, fmt.Errorf("with a replica on each of %v, since it names no devices: %w", c.namesOf(o.Devices), err)
+	} else if err != nil {
+		return nil, err
 	}
 	if in.Eager {
 		c.metrics.since(MetricEagerCompile, begin)

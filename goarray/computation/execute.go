@@ -134,12 +134,8 @@ func (c *Client) ExecuteReplicated(ctx context.Context, p *Computation, args []*
 
 // runsOn reports whether the program's devices in this process are those among the given ones.
 func (p *Computation) runsOn(devices []*goarray.Device) bool {
-	for _, d := range p.client.local {
-		if slices.Contains(devices, d) != slices.Contains(p.devices, d) {
-			return false
-		}
-	}
-	return true
+	differs := func(d *goarray.Device) bool { return slices.Contains(devices, d) != slices.Contains(p.devices, d) }
+	return !slices.ContainsFunc(p.client.local, differs)
 }
 
 // tilingOf returns the sharding, by ordinals, of a result of a program with one replica.

@@ -12,6 +12,7 @@ import (
 	"goarray/goarray"
 	"goarray/goarray/dtype"
 	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/lists"
 	"goarray/pjrt"
 )
 
@@ -75,10 +76,9 @@ func (p *Computation) newSeat(d *goarray.Device, arrays []*goarray.Array) (s *se
 	if err != nil {
 		return nil, nil, err
 	}
-	var types []goarray.ArrayType
-	for _, port := range p.results {
-		types = append(types, goarray.ArrayType{DType: port.DType, Shape: replicaShape(port)})
-	}
+	types := lists.Map(p.results, func(port goarray.Port) goarray.ArrayType {
+		return goarray.ArrayType{DType: port.DType, Shape: replicaShape(port)}
+	})
 	s.results, results, err = goarray.NewTransferManager(d, append(types, goarray.ArrayType{DType: dtype.Bool, Shape: []int64{0}})...)
 	if err != nil {
 		deleteAll(s.args)

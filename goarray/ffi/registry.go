@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -78,11 +79,7 @@ func register(k key, with *implementation) error {
 	replaces := func(old key) bool {
 		return (old.name == k.name || old.name == alias.For(k.name)) && (k.platform == "" || old.platform == k.platform)
 	}
-	for old := range registry.registered {
-		if replaces(old) {
-			delete(registry.registered, old)
-		}
-	}
+	maps.DeleteFunc(registry.registered, func(old key, _ *implementation) bool { return replaces(old) })
 	registry.registered[k] = with
 	for old, t := range registry.targets {
 		if replaces(old) {

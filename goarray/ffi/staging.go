@@ -3,10 +3,13 @@ package ffi
 // Calling a Go handler for a device whose memory the host cannot address.
 
 import (
+	"cmp"
+	"slices"
 	"unsafe"
 
 	"goarray/goarray/internal/cuda"
 	"goarray/goarray/internal/hostmem"
+	"goarray/goarray/internal/lists"
 	"goarray/pjrt"
 )
 
@@ -22,9 +25,7 @@ type stream interface {
 func runStaged(c *Call, addresses []unsafe.Pointer, s stream, handler Handler) (err error) {
 	var blocks []*hostmem.Block
 	defer func() {
-		if failure := s.Wait(); err == nil { // no copy may outlive its block
-			err = failure
-		}
+		err = cmp.Or(err, s.Wait()) // no copy may outlive its block
 		for _, block := range blocks {
 			block.Release()
 		}
@@ -75,11 +76,6 @@ func runOnCUDA(c *Call, handler Handler) error {
 	if err != nil {
 		return err
 	}
-	var addresses []unsafe.Pointer
-	for _, list := range [...][]*pjrt.FrameBuffer{c.frame.Args(), c.frame.Results()} {
-		for _, b := range list {
-			addresses = append(addresses, b.Data())
-		}
-	}
+	addresses := lists.Map(slices.Concat(c.frame.Args(), c.frame.Results()), (*pjrt.FrameBuffer).Data)
 	return runStaged(c, addresses, cuda.Stream(handle), handler)
 }

@@ -28,6 +28,15 @@ func inGroup(seconds float64, call func(context.Context) error) error {
 	})
 }
 
+// askGroup is inGroup for a call that has a result.
+func askGroup[T any](seconds float64, call func(context.Context) (T, error)) (result T, err error) {
+	err = inGroup(seconds, func(ctx context.Context) (err error) {
+		result, err = call(ctx)
+		return err
+	})
+	return result, err
+}
+
 // JobEnvironment returns the options that a launcher's variables give.
 func JobEnvironment() string {
 	return reply(func() (any, error) { return distributed.FromEnvironment() })
@@ -36,10 +45,8 @@ func JobEnvironment() string {
 // JoinJob joins a job.
 func JoinJob(options string) int64 {
 	return handle(func() (any, error) {
-		var job *distributed.Job
-		err := inGroup(0, func(ctx context.Context) (err error) {
-			job, err = distributed.Join(ctx, decode[distributed.Options](options))
-			return err
+		job, err := askGroup(0, func(ctx context.Context) (*distributed.Job, error) {
+			return distributed.Join(ctx, decode[distributed.Options](options))
 		})
 		if err != nil && job != nil {
 			job.Abort("it was interrupted")
@@ -73,12 +80,8 @@ func NotifyPreemption(job int64) bool {
 
 // ReachedSyncPoint reports whether the processes have agreed to stop at a step.
 func ReachedSyncPoint(job, step int64) bool {
-	return bridge.Protect(func() (reached bool, err error) {
-		err = inGroup(0, func(ctx context.Context) (err error) {
-			reached, err = jobOf(job).ReachedSyncPoint(ctx, step)
-			return err
-		})
-		return reached, err
+	return bridge.Protect(func() (bool, error) {
+		return askGroup(0, func(ctx context.Context) (bool, error) { return jobOf(job).ReachedSyncPoint(ctx, step) })
 	})
 }
 
@@ -102,27 +105,19 @@ func StoreSet(member int64, key string, blob int64, overwrite bool) bool {
 
 // StoreGet returns a blob with a key's value.
 func StoreGet(member int64, key string, wait bool, seconds float64) int64 {
-	return handle(func() (value any, err error) {
+	return handle(func() (any, error) {
 		get := storeOf(member).TryGet
 		if wait {
 			get = storeOf(member).Get
 		}
-		err = inGroup(seconds, func(ctx context.Context) (err error) {
-			value, err = get(ctx, key)
-			return err
-		})
-		return value, err
+		return askGroup(seconds, func(ctx context.Context) ([]byte, error) { return get(ctx, key) })
 	})
 }
 
 // StoreList returns the entries whose keys have a prefix.
 func StoreList(member int64, prefix string) string {
-	return reply(func() (entries any, err error) {
-		err = inGroup(0, func(ctx context.Context) (err error) {
-			entries, err = storeOf(member).List(ctx, prefix)
-			return err
-		})
-		return entries, err
+	return reply(func() (any, error) {
+		return askGroup(0, func(ctx context.Context) (map[string][]byte, error) { return storeOf(member).List(ctx, prefix) })
 	})
 }
 

@@ -39,12 +39,9 @@ func parseWithGonpy(preamble []byte, rest io.Reader) (*gonpyReader, npyFields, e
 	if err != nil {
 		return nil, npyFields{}, readFailure("the .npy header", err)
 	}
-	fields := npyFields{descr: "<" + r.Dtype, fortran: r.ColumnMajor, shape: make([]int64, len(r.Shape))}
+	fields := npyFields{descr: "<" + r.Dtype, fortran: r.ColumnMajor, shape: lists.Map(r.Shape, func(n int) int64 { return int64(n) })}
 	if r.Endian == binary.BigEndian {
 		fields.descr = ">" + r.Dtype
-	}
-	for i, n := range r.Shape {
-		fields.shape[i] = int64(n)
 	}
 	return &gonpyReader{r}, fields, nil
 }
