@@ -10,9 +10,9 @@ import (
 // Entry is one allocation. T says where it was made.
 type Entry[T any] struct {
 	Size     int64
-	Kind     string            // "" for a shard
+	Kind     string // "" for a shard
 	MadeAt   atomic.Pointer[T]
-	Borrowed bool              // its memory is the user's, so it takes none of the device's
+	Borrowed bool // its memory is the user's, so it takes none of the device's
 
 	listed     bool // guarded by the ledger's mu, as are the links
 	prev, next *Entry[T]
