@@ -111,6 +111,8 @@ def _no_leak(request, clients, pytestconfig):
     yield
     ga.config.enable_x64 = True
     request.node.funcargs.clear()  # or pytest would let go of the fixtures only after this check
+    while defaults._others:  # a client that was started for another platform would last for good
+        defaults._others.popitem()[1].close()
     operations.plans.clear()  # the cache of eager operations keeps their programs' handles
     deadline = time.monotonic() + 3  # work that is still running frees its memory when it ends
     while leaked := {key: n for key, n in held(clients).items() if n > before[key]}:
