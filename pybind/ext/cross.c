@@ -3,6 +3,7 @@
 #include "ext.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <unistd.h>
 
 static int forked;
@@ -66,6 +67,12 @@ static PyObject *note_exit(PyObject *self, PyObject *unused) {
 static void leave_work_behind(int status, void *unused) {
   if (forked) return;
   atomic_store(&exiting, 1);
+  // As Python ends, faulthandler takes this thread's signal stack away. Go dies without one
+  // if its signal for preemption arrives during ga_idle.
+  sigset_t preemption;
+  sigemptyset(&preemption);
+  sigaddset(&preemption, SIGURG);
+  pthread_sigmask(SIG_BLOCK, &preemption, NULL);
   for (int waited_ms = 0; waited_ms < 100; waited_ms++) {
     if (!atomic_load(&threads_in_go) && ga_idle()) return;
     usleep(1000);
