@@ -292,6 +292,11 @@ def test_floor_divide_by_and_of_infinities_follows_the_standard():
     assert_same(xp.floor_divide(a, b), np.array([inf, -inf, nan, -0.0, -0.0, -0.0, 0.0, -inf, 9]))
 
 
+def test_atanh_is_finite_beside_its_poles():
+    for z in np.complex128([-1 + 1e-277j, 1 - 1e-12j]), np.complex64([1 + 1e-30j]):
+        assert_same(xp.atanh(xp.asarray(z)), np.arctanh(z), ulps=8)
+
+
 def test_division_by_one_number_is_correctly_rounded():
     host = np.arange(1.0, 200)
     x = ga.device_put(host)

@@ -153,6 +153,8 @@ def acosh(a: Array, b: Array) -> Parts:
 def atanh(a: Array, b: Array) -> Parts:
     real, imag = parts(apply(hlo.atanh, apply(hlo.complex, magnitude(a), magnitude(b))))
     is_far, is_unknown = is_inf(a) | is_inf(b), is_nan(a) | is_nan(b)
+    at_pole = (magnitude(a) == 1) & (magnitude(b) < 1e-9)  # where XLA's square of b can underflow
+    real = select(at_pole, 0.5 * (math.log(2) - apply(hlo.log, magnitude(b))), real)
     real = select(is_far | (a == 0), 0, select(is_unknown, NAN, real))
     imag = select(is_far & ~is_nan(b), math.pi / 2, select(is_unknown, NAN, imag))
     return with_sign(real, a), with_sign(imag, b)
