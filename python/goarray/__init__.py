@@ -96,6 +96,7 @@ if TYPE_CHECKING:
         deserialize_executable as deserialize_executable,
     )
     from ._programs.handlers import ResultHandler as ResultHandler, array_result_handler as array_result_handler
+    from ._programs.profile import Profile as Profile, ProfiledOperation as ProfiledOperation
     from ._transforms.control_flow import cond as cond, scan as scan, while_loop as while_loop
     from ._transforms.host_callbacks import io_callback as io_callback, pure_callback as pure_callback
     from ._transforms.jit import jit as jit
@@ -151,6 +152,7 @@ else:
         "_processes.process_arrays": ["make_array_from_process_local_data"],
         "_programs.executable": ["Executable", "ExecuteResults", "compile", "deserialize_executable"],
         "_programs.handlers": ["ResultHandler", "array_result_handler"],
+        "_programs.profile": ["Profile", "ProfiledOperation"],
         "_transforms.control_flow": ["cond", "scan", "while_loop"],
         "_transforms.host_callbacks": ["io_callback", "pure_callback"],
         "_transforms.jit": ["jit"],

@@ -26,6 +26,18 @@ def _parser() -> argparse.ArgumentParser:
     )
     run.add_argument("-o", "--output", type=Path, metavar="FOLDER", help="save the results there as 0.npy, 1.npy, ...")
 
+    profile = commands.add_parser("profile", help="print a program's time by operation")
+    profile.add_argument("program", type=Path, help=_PROGRAMS)
+    profile.add_argument("arguments", type=Path, nargs="*", metavar="ARG", help="as for run; the rest are made up")
+    profile.add_argument(
+        "--by",
+        action="append",
+        choices=["operation", "kind", "line", "source"],
+        help="print a table with a row for each; by default one by kind and one by operation",
+    )
+    profile.add_argument("--limit", type=int, default=20, metavar="N", help="the rows of a table, or 0 for all")
+    profile.add_argument("--seed", type=int, default=0, metavar="N", help="of the made-up values")
+
     inspect = commands.add_parser("inspect", help="print a program's signature, versions and custom calls")
     inspect.add_argument("program", type=Path, help=_PROGRAMS)
 

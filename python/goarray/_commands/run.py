@@ -15,7 +15,7 @@ def main(options: argparse.Namespace) -> None:
     if is_export(code):
         results = _run_export(options.program, options.arguments)
     else:
-        arrays = [_one_array(path, ga.load(path)) for path in options.arguments]
+        arrays = [one_array(path, ga.load(path)) for path in options.arguments]
         results = [("", result) for result in ga.compile(code)(*arrays)]
     ga.block_until_ready(results)
     if options.output:
@@ -27,7 +27,7 @@ def main(options: argparse.Namespace) -> None:
             print(f"{label}{result!r}")
 
 
-def _one_array(path: Path, content: object) -> ga.Array:
+def one_array(path: Path, content: object) -> ga.Array:
     if not isinstance(content, ga.Array):
         raise ValueError(f"{path} holds named arrays; want a .npy file for this argument")
     return content
@@ -36,7 +36,13 @@ def _one_array(path: Path, content: object) -> ga.Array:
 def _run_export(program: Path, paths: list[Path]) -> list[tuple[str, ga.Array]]:
     file = ExportFile("run", program)
     function = ga.load_exported(program)
-    args, kwargs = nested(_inputs(file, paths), file.arguments, file.keywords)
+    leaves = given_inputs(file, paths)
+    if len(leaves) < len(file.inputs):
+        raise TypeError(
+            f"{file.name} takes {len(file.inputs)} arrays, and got {len(leaves)}; "
+            f"pass a file for {file.inputs[len(leaves)].path} next"
+        )
+    args, kwargs = nested(leaves, file.arguments, file.keywords)
     results = _leaves(file.result, function(*args, **kwargs))
     labels = ["" if leaf.path == "result" else f"{leaf.path} = " for leaf in file.outputs]
     return list(zip(labels, results, strict=True))
@@ -58,7 +64,7 @@ def _names(tree: Tree, name: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
         yield from _names(child, (*name, tree.keys[i] if tree.keys else str(i)))
 
 
-def _inputs(file: ExportFile, paths: list[Path]) -> list[Any]:
+def given_inputs(file: ExportFile, paths: list[Path]) -> list[Any]:
     """A .npy file gives the next array, and a file of named ones the next whole argument."""
     starts: dict[int, list[tuple[str, ...]]] = {}
     position = 0
@@ -72,16 +78,11 @@ def _inputs(file: ExportFile, paths: list[Path]) -> list[Any]:
             raise TypeError(f"{file.name} takes {len(file.inputs)} arrays, and {path} is one file too many")
         names = starts.get(len(leaves), [()])
         if isinstance(content, ga.Array) or names == [()]:
-            leaves.append(_one_array(path, content))
+            leaves.append(one_array(path, content))
             continue
         for name in names:
             found, leaf = content.get(".".join(name), content.get("/".join(name))), file.inputs[len(leaves)]
             if found is None and not leaf.unused:
                 raise ValueError(f"{path} has no array named {'.'.join(name)!r}, for {leaf.path}")
             leaves.append(found)
-    if len(leaves) < len(file.inputs):
-        raise TypeError(
-            f"{file.name} takes {len(file.inputs)} arrays, and got {len(leaves)}; "
-            f"pass a file for {file.inputs[len(leaves)].path} next"
-        )
     return leaves

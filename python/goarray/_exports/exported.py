@@ -16,6 +16,7 @@ from .._core.device import Device
 from .._core.mesh import PartitionSpec, make_mesh
 from .._core.sharding import NamedSharding
 from .._programs.executable import Executable, _positions
+from .._programs.profile import Profile, take_profile
 from .export_file import ExportFile, Leaf, Source
 from .export_nesting import flattener, nested, nester
 
@@ -71,7 +72,8 @@ class Exported:
             None,
             tuple(f"{file.name}: {leaf.path}" for leaf in file.inputs),
         )
-        self.call: Callable[..., Any] = _nesting(file, run)
+        self._run, self._flatten = run, flattener(file)
+        self.call: Callable[..., Any] = _nesting(self._flatten, run, nester(file.result))
         setattr(self, "__call__", self.call)  # noqa: B010
         return self
 
@@ -110,6 +112,10 @@ class Exported:
         """The devices that it runs on, in the order of its mesh."""
         return self.executable.devices()
 
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """`Executable.profile`, with the arguments of a call."""
+        return take_profile(self._function, self._run, self._flatten(args, kwargs))
+
     def delete(self) -> None:
         """Free the program once its running calls have ended."""
         ext.native.facade_DeleteFunction(self._function)
@@ -137,9 +143,7 @@ def _describe(leaf: Leaf, port: ShapeDtypeStruct | None, executable: Executable)
     return ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding, weak_type=leaf.weak_type)
 
 
-def _nesting(file: ExportFile, run: ext.native.Caller) -> Callable[..., Any]:
-    flatten, nest = flattener(file), nester(file.result)
-
+def _nesting(flatten: Callable[..., Any], run: ext.native.Caller, nest: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         return nest(run(*flatten(args, kwargs)))
 

@@ -23,6 +23,7 @@ from .._core.readiness import RunToken
 from .._core.sharding import GSPMDSharding, Sharding, on_device
 from .callback_table import HostCallback, attach
 from .handlers import ResultHandler
+from .profile import Profile, take_profile
 
 if TYPE_CHECKING:
     from traceback import StackSummary
@@ -187,6 +188,14 @@ class Executable:
         results, completion = self._handled.start(*args)
         ext.native.facade_WaitCompletion(completion)
         return results, time.perf_counter() - begin
+
+    def profile(self, *args: Any) -> Profile:
+        """Run several times, and return the time of each operation. The arguments stay usable, donated ones too.
+
+        It is for the CPU. The handlers of custom calls are called in every run, and a program
+        with host callbacks is refused.
+        """
+        return take_profile(self._handle, self._plain, args)
 
     def execute_sharded(self, arguments: Sequence[Any], with_tokens: bool = False) -> ExecuteResults:
         """Start a run, and leave it to the caller to say what its results become."""

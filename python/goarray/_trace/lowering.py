@@ -177,6 +177,13 @@ def run_once(op: str, function: Callable[..., Any], *args: Any) -> Any:
     return program.plan(executable)(*leaves)
 
 
+def profiling(plan: ext.native.Plan, moves: dict[int, Sharding]) -> ext.native.Plan:
+    """A plan that takes the leaves as `plan` does, and returns their profile."""
+    executable = plan.executable
+    launch = partial(_launch_between_moves, lambda *leaves: (executable.profile(*leaves),), moves, {})
+    return ext.native.Plan(launch, plan.captured, ..., plan.bounds, executable)
+
+
 def _put_constant(values: Any, sharding: Sharding, committed: bool) -> Array:
     made = put_exactly(values, sharding)
     return made._rewrap("jit", made.aval, sharding, committed=committed)

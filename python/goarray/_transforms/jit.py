@@ -20,8 +20,9 @@ from .._base.trace_state import tracing
 from .._core.avals import ShapeDtypeStruct
 from .._core.sharding import Sharding, check_sharding
 from .._programs.executable import Executable
+from .._programs.profile import Profile
 from .._trace.dispatch import Cache, Roles, labelled
-from .._trace.lowering import Argument, Program
+from .._trace.lowering import Argument, Program, profiling
 from .._trace.tracing import Tracer, as_leaf, as_tracer, current, place
 
 P = ParamSpec("P")
@@ -246,7 +247,27 @@ class Lowered:
     def compile(self, compiler_options: Mapping[str, OptionValue] | None = None) -> Compiled:
         executable = self._program.compile({**self._function.compiler_options, **(compiler_options or {})})
         with tracing(None):
-            return Compiled(self._function, self._program.plan(executable), self._outline)
+            plan = self._program.plan(executable)
+        return Compiled(self._function, plan, self._outline, self._program.place.moves)
+
+
+def _dispatcher_of(function: _Function, plan: ext.native.Plan, outline: tuple[Any, ...]) -> ext.native.Dispatcher:
+    """One that runs `plan` for arguments of that outline, and refuses others."""
+    cache = Cache(CACHE_SIZE)
+
+    def miss(key: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> ext.native.Plan:
+        function.check_hashable(args, kwargs)
+        if _strict(got := _outline(function, args, kwargs)) != _strict(outline):
+            got_text, want_text = (
+                ", ".join([*map(repr, a), *(f"{k}={v!r}" for k, v in kw)]) for a, kw in (got, outline)
+            )
+            raise TypeError(f"{function.op}: got ({got_text}); it was compiled for ({want_text})")
+        return cache.add(key, lambda: plan)
+
+    def join(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        raise TypeError(f"{function.op}: a compiled function cannot be called under jit; call the jitted one")
+
+    return function.dispatcher(cache, miss, join)
 
 
 class Compiled:
@@ -259,23 +280,17 @@ class Compiled:
     else:
         __slots__ = ("__call__", "__dict__", "__weakref__")
 
-    def __init__(self, function: _Function, plan: ext.native.Plan, outline: tuple[Any, ...]) -> None:
+    def __init__(
+        self, function: _Function, plan: ext.native.Plan, outline: tuple[Any, ...], moves: dict[int, Sharding]
+    ) -> None:
         self.executable: Executable = plan.executable
-        cache = Cache(CACHE_SIZE)
+        self._profile = _dispatcher_of(function, profiling(plan, moves), outline)
+        setattr(self, "__call__", _dispatcher_of(function, plan, outline))  # noqa: B010
 
-        def miss(key: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> ext.native.Plan:
-            function.check_hashable(args, kwargs)
-            if _strict(got := _outline(function, args, kwargs)) != _strict(outline):
-                got_text, want_text = (
-                    ", ".join([*map(repr, a), *(f"{k}={v!r}" for k, v in kw)]) for a, kw in (got, outline)
-                )
-                raise TypeError(f"{function.op}: got ({got_text}); it was compiled for ({want_text})")
-            return cache.add(key, lambda: plan)
-
-        def join(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-            raise TypeError(f"{function.op}: a compiled function cannot be called under jit; call the jitted one")
-
-        setattr(self, "__call__", function.dispatcher(cache, miss, join))  # noqa: B010
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """`Executable.profile`, with the arguments of a call."""
+        profile: Profile = self._profile(*args, **kwargs)
+        return profile
 
     def as_text(self) -> str:
         return self.executable.as_text()

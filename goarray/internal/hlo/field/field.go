@@ -54,3 +54,21 @@ const StoredCode, CodeModule, CodeObjects, ObjectContents, TopologyDevices = 1, 
 
 // The only field of each message that wraps a list or a map, and those of a map's entry.
 const ListItems, EntryKey, EntryValue = 1, 1, 2
+
+// Where an instruction came from, in hlo.proto and xla_data.proto. The ids of a module's frames count from 1.
+const (
+	MetadataFile, MetadataLine, MetadataFrame                             = 3, 4, 15
+	ModuleFrames, FramesFiles, FramesFunctions, FramesPlaces, FramesItems = 17, 1, 2, 3, 4
+	PlaceFile, PlaceFunction, PlaceLine, FramePlace, FrameParent          = 1, 2, 3, 1, 2
+)
+
+// thunk.proto: the steps that the CPU plugin's serialized executable runs.
+const (
+	CodeThunks                                                                 = 6
+	SequenceThunks, SequenceResources, ResourceUsers, ResourceKind             = 1, 2, 1, 2
+	ThunkKind, ThunkInfo, ThunkCall, ThunkConditional, ThunkWhile, ThunkCustom = 1, 2, 3, 4, 10, 16
+	InfoName, CallSequence, ConditionalBranches, WhileCondition, WhileBody     = 1, 1, 1, 1, 2
+	CustomVersion, CustomTarget, CustomConfig                                  = 1, 2, 3
+
+	TypedFFI = 4 // a value of CustomVersion
+)
