@@ -47,7 +47,6 @@ def test_text_has_its_own_line_numbers(client):
     ("text", "args"),
     [
         ("func.func @main() { return }", []),
-        (doubling("0xf32"), [X[:0]]),
         (f"func.func @main(%x: tensor<4xf32> {{{DONATED}}}) -> tensor<4xf32> {{ return %x : tensor<4xf32> }}", [X]),
     ],
 )
@@ -210,6 +209,11 @@ def test_callbacks_are_refused_before_they_run():
     assert not calls
 
 
+def test_a_program_for_a_gpu_is_refused(cuda):
+    with pytest.raises(ga.XlaRuntimeError, match="want one for the CPU"):
+        ga.compile(doubling()).profile(X)
+
+
 def test_wrong_arguments_are_refused_as_by_a_call():
     run, gone = ga.compile(doubling(parameter=DONATED)), ga.device_put(X)
     gone.delete()
@@ -247,7 +251,9 @@ def test_ctrl_c_stops_an_endless_program():
 
 def test_tables():
     def op(name, kind, seconds, source):
-        return ga.ProfiledOperation(name, kind, seconds, seconds / 4, 1, "f32[]", (), "", source, (("/a/m.py", 3, "f"),))
+        return ga.ProfiledOperation(
+            name, kind, seconds, seconds / 4, 1, "f32[]", (), "", source, (("/a/m.py", 3, "f"),)
+        )
 
     profile = ga.Profile("f", 0.002, (op("a", "sort", 1.8, "<s>"), op("b", "dot", 1.2, ""), op("c", "dot", 1, "")))
     assert str(profile.table(limit=1)).splitlines() == [

@@ -112,3 +112,17 @@ func FuzzCPUSizes(f *testing.F) {
 		require.LessOrEqual(t, CPUDeviceCount(data), len(data)/2)
 	})
 }
+
+func FuzzMark(f *testing.F) {
+	step := newThunk("kernel", 11, nil)
+	step.resources = []message{message{}.AddInts(1, 2)}
+	loop := newThunk("while", field.ThunkWhile, message{}.AddBytes(field.WhileBody, inOrder(slices.Repeat([]thunk{step}, 20))))
+	code := executableWith([]string{"kLoop"}, testInstruction(0, "negate")).Child(field.StoredCode)
+	f.Add([]byte(message{}.AddBytes(field.StoredCode, code.AddBytes(field.CodeThunks, inOrder([]thunk{loop, step})))))
+	f.Fuzz(func(t *testing.T, executable []byte) {
+		original := bytes.Clone(executable)
+		marked, _ := Mark(executable, "marker", func(int, bool) string { return "{}" })
+		require.True(t, bytes.Equal(original, executable), "the input changed")
+		require.LessOrEqual(t, len(thunksOf(message(marked).Child(field.StoredCode).Child(field.CodeThunks))), maxInOrder)
+	})
+}

@@ -128,7 +128,9 @@ class Profile:
         def tagged(tag: str, row: list[str]) -> str:
             sides = ["right"] * _NUMBERS + ["left"] * (len(row) - _NUMBERS)
             cells = zip(sides, map(html.escape, row), strict=True)
-            return "<tr>" + "".join(f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in cells) + "</tr>"
+            return (
+                "<tr>" + "".join(f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in cells) + "</tr>"
+            )
 
         heading, *rows = self._rows()
         return (

@@ -180,8 +180,13 @@ def run_once(op: str, function: Callable[..., Any], *args: Any) -> Any:
 def profiling(plan: ext.native.Plan, moves: dict[int, Sharding]) -> ext.native.Plan:
     """A plan that takes the leaves as `plan` does, and returns their profile."""
     executable = plan.executable
-    launch = partial(_launch_between_moves, lambda *leaves: (executable.profile(*leaves),), moves, {})
-    return ext.native.Plan(launch, plan.captured, ..., plan.bounds, executable)
+
+    def launch(*leaves: object) -> tuple[Any, ...]:
+        return (executable.profile(*leaves),)
+
+    return ext.native.Plan(
+        partial(_launch_between_moves, launch, moves, {}), plan.captured, ..., plan.bounds, executable
+    )
 
 
 def _put_constant(values: Any, sharding: Sharding, committed: bool) -> Array:
