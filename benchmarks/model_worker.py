@@ -48,8 +48,7 @@ def with_goarray(folder: Path) -> Loaded:
     ga.devices()  # starting the client is no part of compiling
     weights = load(folder / "weights.safetensors")
     begin = time.perf_counter()
-    model = ga.load_exported(folder / "model.jaxexport")
-    function = functools.partial(model, weights)
+    function = ga.load_exported(folder / "model.jaxexport", bind=(weights,))
     return lambda: first_step(function, folder, load, ga.block_until_ready), time.perf_counter() - begin
 
 

@@ -8,6 +8,7 @@ import (
 
 	"goarray/goarray/ffi"
 	"goarray/goarray/internal/alias"
+	"goarray/goarray/internal/kernels"
 	"goarray/goarray/internal/lanes"
 	"goarray/goarray/internal/lapack"
 )
@@ -82,7 +83,7 @@ func (e *Executable) isSupervised(ctx context.Context) bool {
 	}
 	calls.studied.Do(func() {
 		for _, name := range e.signature.CustomCalls {
-			if t := ffi.Installed(name, e.client.platform); t != nil {
+			if t := ffi.Installed(name, e.client.platform); t != nil && !kernels.Serves(name) {
 				calls.targets = append(calls.targets, t)
 			}
 		}

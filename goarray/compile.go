@@ -223,22 +223,39 @@ func deviceIDs(devices []*Device) []int {
 	return ids
 }
 
-// disableRepairs is the one override that is goarray's own.
-const disableRepairs = "goarray_disable_repairs"
+// The overrides that are goarray's own.
+const disableRepairs, tune = "goarray_disable_repairs", "goarray_tune"
 
-// prepare takes a program through the passes, and gives the request its code and its overrides.
-func (c *Client) prepare(r *request, p *program.Program, overrides map[string]any) error {
+// passesFor returns what decides which passes a program takes. Its overrides are those for the plugin.
+func (c *Client) passesFor(partitions int, overrides map[string]any) (passes.Profile, error) {
 	profile := c.quirks.Passes()
-	profile.Partitions, profile.Aliases, profile.Overrides = r.signature.Partitions, c.aliases(p.CustomCalls), maps.Clone(overrides)
+	profile.Partitions, profile.Overrides = partitions, maps.Clone(overrides)
+	delete(profile.Overrides, disableRepairs)
+	delete(profile.Overrides, tune)
+	if value, given := overrides[tune]; given {
+		wanted, isBool := value.(bool)
+		if profile.Tune = profile.Tune && wanted; !isBool {
+			return profile, fault.Mistyped("%s is %#v; want true or false", tune, value)
+		}
+	}
 	if value, given := overrides[disableRepairs]; given {
 		profile.Disabled = strings.FieldsFunc(fmt.Sprint(value), func(r rune) bool { return r == ',' || r == ' ' })
-		delete(profile.Overrides, disableRepairs)
 	}
 	for _, name := range profile.Disabled {
 		if !slices.Contains(passes.Repairs(), name) {
-			return fault.Invalid("%s has %q; want some of %s", disableRepairs, name, strings.Join(passes.Repairs(), ","))
+			return profile, fault.Invalid("%s has %q; want some of %s", disableRepairs, name, strings.Join(passes.Repairs(), ","))
 		}
 	}
+	return profile, nil
+}
+
+// prepare takes a program through the passes, and gives the request its code and its overrides.
+func (c *Client) prepare(r *request, p *program.Program, overrides map[string]any) error {
+	profile, err := c.passesFor(r.signature.Partitions, overrides)
+	if err != nil {
+		return err
+	}
+	profile.Aliases = c.aliases(p.CustomCalls)
 	done, err := p.Prepare(profile)
 	if err != nil {
 		return programError(err)

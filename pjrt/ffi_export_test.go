@@ -13,6 +13,7 @@ var (
 		"Error_Create_Args": reflect.TypeFor[ffiErrorCreateArgs](), "Error_GetMessage_Args": reflect.TypeFor[ffiErrorMessageArgs](),
 		"Error_Destroy_Args": reflect.TypeFor[ffiErrorDestroyArgs](), "ExecutionContext_Get_Args": reflect.TypeFor[ffiContextGetArgs](),
 		"Stream_Get_Args": reflect.TypeFor[ffiStreamArgs](), "DeviceOrdinal_Get_Args": reflect.TypeFor[ffiOrdinalArgs](),
+		"ThreadPool_Schedule_Args": reflect.TypeFor[ffiScheduleArgs](), "ThreadPool_NumThreads_Args": reflect.TypeFor[ffiThreadsArgs](),
 	}
 	ConstantsFFI = map[string]int32{
 		"Extension_Metadata": ffiMetadataExtension, "ExecutionStage_EXECUTE": ffiStageExecute,

@@ -59,17 +59,20 @@ type FrameBuffer struct {
 
 type ffiAPI struct {
 	header
-	apiVersion          apiVersion
-	internalAPI         uintptr
-	errorCreate         uintptr `c:"XLA_FFI_Error_Create"`
-	errorGetMessage     uintptr `c:"XLA_FFI_Error_GetMessage"`
-	errorDestroy        uintptr `c:"XLA_FFI_Error_Destroy"`
-	_                   uintptr
-	streamGet           uintptr `c:"XLA_FFI_Stream_Get"`
-	_                   uintptr
-	executionContextGet uintptr `c:"XLA_FFI_ExecutionContext_Get"`
-	_                   [10]uintptr
-	deviceOrdinalGet    uintptr `c:"XLA_FFI_DeviceOrdinal_Get"`
+	apiVersion           apiVersion
+	internalAPI          uintptr
+	errorCreate          uintptr `c:"XLA_FFI_Error_Create"`
+	errorGetMessage      uintptr `c:"XLA_FFI_Error_GetMessage"`
+	errorDestroy         uintptr `c:"XLA_FFI_Error_Destroy"`
+	_                    uintptr
+	streamGet            uintptr `c:"XLA_FFI_Stream_Get"`
+	_                    uintptr
+	executionContextGet  uintptr `c:"XLA_FFI_ExecutionContext_Get"`
+	_                    [4]uintptr
+	threadPoolSchedule   uintptr `c:"XLA_FFI_ThreadPool_Schedule"`
+	threadPoolNumThreads uintptr `c:"XLA_FFI_ThreadPool_NumThreads"`
+	_                    [4]uintptr
+	deviceOrdinalGet     uintptr `c:"XLA_FFI_DeviceOrdinal_Get"`
 }
 
 type ffiMetadata struct {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,6 +23,16 @@ type Options struct {
 	Devices []*goarray.Device
 	// Overrides sets XLA's flags, as in [goarray.CompileOptions].
 	Overrides map[string]any
+	// Bind has arguments for [Function.Bind]. Given here, they spare compiling the whole function too.
+	Bind []any
+}
+
+// source is what a function is compiled from.
+type source struct {
+	client        *goarray.Client
+	code          []byte
+	options       goarray.CompileOptions
+	platformIndex int
 }
 
 // Load reads a file and compiles it. The caller deletes the result, or closes the client.
@@ -36,7 +47,6 @@ func Load(ctx context.Context, c *goarray.Client, path string, o Options) (*Func
 // Compile compiles the export for a client's platform. The caller deletes the
 // result, or closes the client.
 func (e *Export) Compile(ctx context.Context, c *goarray.Client, o Options) (*Function, error) {
-	f := &Function{export: e}
 	index, err := e.checkFor(c, o)
 	if err != nil {
 		return nil, err
@@ -50,17 +60,27 @@ func (e *Export) Compile(ctx context.Context, c *goarray.Client, o Options) (*Fu
 	if err != nil {
 		return nil, fault.Invalid("%s: %v", e.Name, err)
 	}
-	if f.executable, err = c.Compile(ctx, code, goarray.CompileOptions{Devices: o.Devices, Overrides: o.Overrides}); err != nil {
-		if e.failedOnInnerSizes(code, err) {
-			return nil, e.explainInnerSizes(index, err)
-		}
-		return nil, e.explainSkew(c, code, err)
+	f := &Function{export: e, source: source{c, code, goarray.CompileOptions{Devices: slices.Clone(o.Devices), Overrides: maps.Clone(o.Overrides)}, index}}
+	if len(o.Bind) > 0 {
+		return f.Bind(ctx, o.Bind...)
 	}
-	if err := f.bind(ctx, index); err != nil {
+	if err = f.compile(ctx); err == nil {
+		err = f.connect(ctx)
+	}
+	if err != nil {
 		f.Delete()
 		return nil, err
 	}
 	return f, nil
+}
+
+func (f *Function) compile(ctx context.Context) (err error) {
+	if f.executable, err = f.client.Compile(ctx, f.code, f.options); err == nil {
+		return nil
+	} else if f.export.failedOnInnerSizes(f.code, err) {
+		return f.export.explainInnerSizes(f.platformIndex, err)
+	}
+	return f.export.explainSkew(f.client, f.code, err)
 }
 
 // checkFor refuses what cannot run on the client, and returns its platform's index.
@@ -144,9 +164,12 @@ func failedToParse(err error) bool {
 	return slices.ContainsFunc([]string{"deserialize", "parse", "vhlo", "bytecode"}, func(word string) bool { return strings.Contains(text, word) })
 }
 
-// bind matches the program's signature with the file's, which nothing else ties together.
-func (f *Function) bind(ctx context.Context, platformIndex int) error {
-	e := f.export
+// hidden counts the program's parameters before its inputs: the platform's index, and tokens.
+func (e *Export) hidden() int { return min(max(len(e.Platforms)-1, 0), 1) + len(e.OrderedEffects) }
+
+// connect matches the program's signature with the file's, which nothing else ties together.
+func (f *Function) connect(ctx context.Context) error {
+	e, platformIndex := f.export, f.platformIndex
 	parameters, results := f.executable.Parameters(), f.executable.Results()
 	var want []Leaf
 	var index *goarray.Host
@@ -162,6 +185,9 @@ func (f *Function) bind(ctx context.Context, platformIndex int) error {
 		f.prefix = append(f.prefix, goarray.Token())
 	}
 	want = append(want, tokens...)
+	for _, weight := range f.weights {
+		f.prefix, want = append(f.prefix, weight), append(want, Leaf{Path: "a bound argument", DType: weight.DType(), Shape: weight.Shape()})
+	}
 	for _, in := range e.Inputs {
 		if !in.Unused {
 			want = append(want, in)
@@ -176,9 +202,13 @@ func (f *Function) bind(ctx context.Context, platformIndex int) error {
 	return err
 }
 
+func damaged(role string, described, have int) error {
+	return fault.Invalid("the export is damaged: it describes %d %ss, and its program has %d; export it again", described, role, have)
+}
+
 func agree(role string, leaves []Leaf, ports []goarray.Port) error {
 	if len(leaves) != len(ports) {
-		return fault.Invalid("the export is damaged: it describes %d %ss, and its program has %d; export it again", len(leaves), role, len(ports))
+		return damaged(role, len(leaves), len(ports))
 	}
 	for i, l := range leaves {
 		if p := ports[i]; p.DType != l.DType || p.DType != dtype.Token && !slices.Equal(p.Shape, l.Shape) {

@@ -13,11 +13,13 @@ import (
 
 // Function is a compiled export. It is safe for concurrent use.
 type Function struct {
+	source
 	export     *Export
 	executable *goarray.Executable
-	index      *goarray.Array  // the platform's, if the program takes one
-	prefix     []goarray.Value // that, and fresh tokens
-	leaves     []Leaf          // what each parameter stands for
+	index      *goarray.Array   // the platform's, if the program takes one
+	weights    []*goarray.Array // what is left of the arguments that are bound
+	prefix     []goarray.Value  // the index, fresh tokens and the weights
+	leaves     []Leaf           // what each parameter stands for
 
 	mu     sync.Mutex
 	tokens []*goarray.Array // from the last call, which the next one's effects wait for
@@ -26,12 +28,12 @@ type Function struct {
 // Keywords, as the last argument of Call, holds the keyword arguments.
 type Keywords map[string]any
 
-// Export describes the function.
+// Export describes the function. That of a bound one has only the remaining arguments, and no Module.
 func (f *Function) Export() *Export { return f.export }
 
 // Executable returns the program. It takes the platform's index if the export has
-// several, a token for each ordered effect, and the inputs that are used. It
-// returns the tokens, and then the outputs.
+// several, a token for each ordered effect, what [Function.Bind] has kept, and the inputs that
+// are used. It returns the tokens, and then the outputs.
 func (f *Function) Executable() *goarray.Executable { return f.executable }
 
 // Parameters tells, for each of the export's Inputs, where the program takes it
@@ -49,8 +51,12 @@ func (f *Function) Parameters() []goarray.Port {
 
 // Delete frees the program once its running calls have ended. Deleting twice is harmless.
 func (f *Function) Delete() {
+	if f.executable == nil {
+		return
+	}
 	f.executable.Delete()
 	f.keepTokens(nil)
+	deleteAll(f.weights)
 	if f.index != nil {
 		f.index.Delete()
 	}
@@ -112,7 +118,7 @@ func (f *Function) Start(ctx context.Context, inputs ...goarray.Value) ([]*goarr
 	if effects > 0 {
 		waited = f.takeTokens()
 		for i, token := range waited {
-			args[len(f.prefix)-effects+i] = token
+			args[f.export.hidden()-effects+i] = token
 		}
 	}
 	if f.export.Devices > 1 {
@@ -142,22 +148,30 @@ func (f *Function) arguments(inputs []goarray.Value) ([]goarray.Value, error) {
 	}
 	args := append(make([]goarray.Value, 0, len(f.leaves)), f.prefix...)
 	for i, value := range inputs {
-		in := &e.Inputs[i]
-		if !in.Unused {
+		if !e.Inputs[i].Unused {
 			args = append(args, value)
-			continue
-		}
-		got := *in
-		if a, _ := value.(*goarray.Array); a != nil {
-			got.DType, got.Shape = a.DType(), a.Shape()
-		} else if h, _ := value.(*goarray.Host); h != nil {
-			got.DType, got.Shape = h.DType, h.Shape
-		}
-		if got.DType != in.DType || !slices.Equal(got.Shape, in.Shape) {
-			return nil, fault.Mistyped("%s: %s: got %s; the program takes %s%s", e.Name, in.Path, got, in, in.hint())
+		} else if err := e.checkInput(i, value); err != nil {
+			return nil, err
 		}
 	}
 	return args, nil
+}
+
+// checkInput refuses a value of another type than the i-th input, which may be nil if that is unused.
+func (e *Export) checkInput(i int, value goarray.Value) error {
+	in := &e.Inputs[i]
+	got := *in
+	if a, _ := value.(*goarray.Array); a != nil {
+		got.DType, got.Shape = a.DType(), a.Shape()
+	} else if h, _ := value.(*goarray.Host); h != nil {
+		got.DType, got.Shape = h.DType, h.Shape
+	} else if !in.Unused {
+		return fault.Mistyped("%s: %s: got nil; the program takes %s", e.Name, in.Path, in)
+	}
+	if got.DType != in.DType || !slices.Equal(got.Shape, in.Shape) {
+		return fault.Mistyped("%s: %s: got %s; the program takes %s%s", e.Name, in.Path, got, in, in.hint())
+	}
+	return nil
 }
 
 // takeTokens returns those of a call that is still running. Once it has ended

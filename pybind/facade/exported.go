@@ -3,6 +3,7 @@ package facade
 import (
 	"fmt"
 
+	"goarray/goarray"
 	"goarray/goarray/exported"
 	"goarray/pybind/internal/bridge"
 )
@@ -51,15 +52,19 @@ func SummarizeProgram(source int64) string {
 	})
 }
 
+func exportOptions(c *goarray.Client, request string) exported.Options {
+	r := decode[struct {
+		Devices   []int
+		Overrides map[string]option
+	}](request)
+	return exported.Options{Devices: devicesAt(c, r.Devices), Overrides: options(r.Overrides)}
+}
+
 // CompileExport compiles an export, and returns its function.
 func CompileExport(client, export int64, request string) int64 {
 	return handle(func() (any, error) {
-		r := decode[struct {
-			Devices   []int
-			Overrides map[string]option
-		}](request)
 		c := clientOf(client)
-		f, err := exportOf(export).Compile(bridge.Context, c, exported.Options{Devices: devicesAt(c, r.Devices), Overrides: options(r.Overrides)})
+		f, err := exportOf(export).Compile(bridge.Context, c, exportOptions(c, request))
 		if err != nil {
 			return nil, fmt.Errorf("load_exported: %w", err)
 		}

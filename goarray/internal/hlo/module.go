@@ -11,7 +11,9 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"goarray/goarray/internal/element"
 	"goarray/goarray/internal/hlo/field"
+	"goarray/goarray/internal/kernels"
 	"goarray/goarray/sharding"
 )
 
@@ -93,7 +95,7 @@ func Summarize(code []byte, withConfig bool) Summary {
 			if string(opcode) == "send" || string(opcode) == "recv" {
 				s.noteTransfer(instruction)
 			}
-			customCall = customCall || string(opcode) == "custom-call"
+			customCall = customCall || string(opcode) == "custom-call" && !isKernel(instruction)
 		}
 	}
 	s.Independent = !s.Collective && !customCall
@@ -205,6 +207,9 @@ func work(module message) float64 {
 			if bytes.HasPrefix(instruction.Child(field.InstructionTarget), []byte("lapack_")) {
 				elements += factoringWork(instruction.Child(field.InstructionShape))
 			}
+			if isKernel(instruction) {
+				elements += kernelWork(instruction)
+			}
 			if instruction.Text(field.InstructionOpcode) != "while" {
 				continue
 			}
@@ -231,4 +236,17 @@ func factoringWork(shape message) (total float64) {
 		total = max(total, factoringWork(part))
 	}
 	return max(total, size*side)
+}
+
+func isKernel(instruction message) bool {
+	return kernels.Serves(instruction.Text(field.InstructionTarget))
+}
+
+// kernelWork goes by a kernel's operands. The plugin takes a custom call to be brief, and so may run it inside Execute.
+func kernelWork(instruction message) (total float64) {
+	const stepsForEach = 32
+	for shape := range instruction.Children(field.InstructionOperandShapes) {
+		total += stepsForEach * float64(element.Count(shape.Ints(field.ShapeDimensions)))
+	}
+	return total
 }

@@ -9,7 +9,7 @@ import (
 type Attribute struct {
 	Name string
 	// Value is a bool, an int64, a string, a []int64, a [Dense], a [Mesh], a [MeshGroups] or one of
-	// the types in this file. It is nil if only Source has it.
+	// the types in this file. It is nil if only Source has it. A pass may also give an int32.
 	Value  any
 	Source any
 }
@@ -34,12 +34,23 @@ type (
 	Enum struct{ Kind, Case string }
 	// Signature is the type of a function.
 	Signature struct{ Parameters, Results []Type }
+	// TypedFFI is the api_version of a custom call whose handler has XLA's typed interface.
+	TypedFFI struct{}
+	// RowMajor is the layout of a custom call's operand or result of that rank.
+	RowMajor int
 	// Struct is one of StableHLO's attributes whose fields are integers and lists of them.
 	Struct struct {
 		Kind   string // such as "channel_handle"
 		Fields Dictionary
 	}
 )
+
+// MinorToMajor lists the axes.
+func (r RowMajor) MinorToMajor() []int64 {
+	axes := Axes(int(r))
+	slices.Reverse(axes)
+	return axes
+}
 
 func (d Dictionary) index(name string) int {
 	return slices.IndexFunc(d, func(a Attribute) bool { return a.Name == name })

@@ -114,12 +114,20 @@ var floatDecoders = map[dtype.DType]func(uint64) float64{
 	},
 }
 
+// Bytes returns the stored elements as the host has them, or nil if they are written as numbers.
+func (d Dense) Bytes() []byte {
+	if digits, isHex := bytes.CutPrefix(bytes.TrimSpace(d.Literal), []byte(`"0x`)); isHex {
+		data, _ := hex.AppendDecode([]byte{}, bytes.TrimSuffix(digits, []byte(`"`)))
+		return data
+	}
+	return d.Data
+}
+
 // elements yields each as its bits, or else as a word that is not hexadecimal.
 func (d Dense) elements() iter.Seq2[uint64, string] {
 	return func(yield func(uint64, string) bool) {
-		data, literal := d.Data, bytes.TrimSpace(d.Literal)
-		if digits, isHex := bytes.CutPrefix(literal, []byte(`"0x`)); isHex {
-			data, _ = hex.AppendDecode(nil, bytes.TrimSuffix(digits, []byte(`"`)))
+		data, literal := d.Bytes(), d.Literal
+		if data != nil {
 			literal = nil
 		}
 		for size := d.Type.DType.Size(); len(data) >= size; data = data[size:] {

@@ -95,6 +95,39 @@ func (op *Op) AddRegion() *Region {
 	return r
 }
 
+// Inputs lists op's operands, and then the values from outside that its regions use, each of those once.
+func (op *Op) Inputs() []*Value {
+	if len(op.Regions) == 0 {
+		return op.Operands
+	}
+	inputs, seen := slices.Clone(op.Operands), map[*Value]bool{}
+	for _, r := range op.Regions {
+		for inner := range r.Walk() {
+			for _, v := range inner.Operands {
+				if !seen[v] && !op.Contains(v) {
+					inputs = append(inputs, v)
+				}
+				seen[v] = true
+			}
+		}
+	}
+	return inputs
+}
+
+// Contains reports whether v is defined in one of op's regions.
+func (op *Op) Contains(v *Value) bool {
+	r := v.Region
+	if r == nil {
+		r = v.Op.Parent
+	}
+	for ; r != nil && r.Parent != nil; r = r.Parent.Parent {
+		if r.Parent == op {
+			return true
+		}
+	}
+	return false
+}
+
 // Is reports whether op has one of the names. A nil operation, as of a parameter, has none.
 func (op *Op) Is(names ...string) bool { return op != nil && slices.Contains(names, op.Name) }
 

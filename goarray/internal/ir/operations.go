@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/lists"
 )
 
 // One appends an operation with one result.
@@ -69,6 +70,17 @@ func (b *Builder) Select(condition, x, y *Value) *Value {
 	return b.One("select", x.Type, []*Value{condition, x, y})
 }
 
+// Tuple returns one of arrays.
+func (b *Builder) Tuple(values ...*Value) *Value {
+	types := TypesOf(values)
+	return b.One("tuple", Type{Other: &Other{Kind: Tuple, Elements: types, Spelling: "tuple<" + lists.Join(types, ", ", Type.String) + ">"}}, values)
+}
+
+// Element returns one of a tuple.
+func (b *Builder) Element(tuple *Value, i int) *Value {
+	return b.One("get_tuple_element", tuple.Other.Elements[i], []*Value{tuple}, Attr("index", int32(i)))
+}
+
 // Barrier returns the values, such that the compiler's simplifier and partitioner cannot see what they are.
 func (b *Builder) Barrier(values ...*Value) []*Value {
 	return b.Add("optimization_barrier", TypesOf(values), values).Results
@@ -83,6 +95,32 @@ func (b *Builder) Reshape(x *Value, shape ...int64) *Value {
 		return x
 	}
 	return b.One("reshape", x.Shaped(shape...), []*Value{x})
+}
+
+// Axes lists those of a value of that rank.
+func Axes(rank int) []int64 {
+	axes := make([]int64, rank)
+	for i := range axes {
+		axes[i] = int64(i)
+	}
+	return axes
+}
+
+// Transpose returns x with its axes in another order.
+func (b *Builder) Transpose(x *Value, order []int64) *Value {
+	return b.One("transpose", x.Shaped(lists.Pick(x.Shape, order)...), []*Value{x}, Attr("permutation", order))
+}
+
+// Concatenate joins values along an axis.
+func (b *Builder) Concatenate(axis int64, values ...*Value) *Value {
+	if len(values) == 1 {
+		return values[0]
+	}
+	shape := slices.Clone(values[0].Shape)
+	for _, v := range values[1:] {
+		shape[axis] += v.Shape[axis]
+	}
+	return b.One("concatenate", values[0].Shaped(shape...), values, Attr("dimension", axis))
 }
 
 // Broadcast repeats x. Its axes become the given ones of the result.
@@ -100,15 +138,20 @@ func (b *Builder) Iota(t Type, axis int64) *Value {
 
 // Slice returns the part of x from the starts to just before the limits.
 func (b *Builder) Slice(x *Value, starts, limits []int64) *Value {
+	return b.Strided(x, starts, limits, slices.Repeat([]int64{1}, x.Rank()))
+}
+
+// Strided is [Builder.Slice] with a step for each axis.
+func (b *Builder) Strided(x *Value, starts, limits, strides []int64) *Value {
 	shape := make([]int64, x.Rank())
 	for axis := range shape {
-		shape[axis] = limits[axis] - starts[axis]
+		shape[axis] = (limits[axis] - starts[axis] + strides[axis] - 1) / strides[axis]
 	}
 	if slices.Equal(shape, x.Shape) {
 		return x
 	}
 	return b.One("slice", x.Shaped(shape...), []*Value{x},
-		Attr("start_indices", starts), Attr("limit_indices", limits), Attr("strides", slices.Repeat([]int64{1}, x.Rank())))
+		Attr("start_indices", starts), Attr("limit_indices", limits), Attr("strides", strides))
 }
 
 // Pad puts a scalar before, after and between the elements of each axis.

@@ -6,8 +6,13 @@ import "slices"
 // the program, each after the operations in its regions. The rule may change one in place, build others
 // around it, or replace it. What a rule builds is not shown to it.
 func (m *Module) Rewrite(names []string, rule func(b *Builder, op *Op)) {
+	m.RewriteIn(m.File, names, rule)
+}
+
+// RewriteIn is [Module.Rewrite] for the operations of one region.
+func (m *Module) RewriteIn(r *Region, names []string, rule func(b *Builder, op *Op)) {
 	w := rewriter{module: m, names: names, rule: rule}
-	w.region(m.File)
+	w.region(r)
 	for _, v := range w.replaced {
 		v.successor = nil
 	}
@@ -131,9 +136,26 @@ func (b *Builder) Inline(r *Region, arguments ...*Value) []*Value {
 	copied := &Region{}
 	copyRegion(copied, &Region{Ops: r.Ops}, copies)
 	for _, op := range copied.Ops[:len(copied.Ops)-1] {
-		op.Parent, b.ops = b.region, append(b.ops, op)
+		b.Adopt(op)
 	}
 	return copied.Returned()
+}
+
+// Adopt appends an operation that has been taken out of another region.
+func (b *Builder) Adopt(op *Op) { op.Parent, b.ops = b.region, append(b.ops, op) }
+
+// Copy is [Region.AppendCopy] for a builder.
+func (b *Builder) Copy(op *Op, copies map[*Value]*Value) *Op {
+	r := &Region{}
+	r.AppendCopy(op, copies)
+	b.Adopt(r.Ops[0])
+	return r.Ops[0]
+}
+
+// AppendCopy appends a copy of op, which takes the copies of its operands where there are any. Those
+// of its results are added to them.
+func (r *Region) AppendCopy(op *Op, copies map[*Value]*Value) {
+	copyRegion(r, &Region{Ops: []*Op{op}}, copies)
 }
 
 func copyRegion(to, from *Region, copies map[*Value]*Value) {

@@ -158,13 +158,7 @@ func (p *program) keepWhole(v *ir.Value, axes ...int64) *ir.Value {
 }
 
 // replicate gives every device all of v.
-func (p *program) replicate(v *ir.Value) *ir.Value {
-	axes := make([]int64, v.Rank())
-	for i := range axes {
-		axes[i] = int64(i)
-	}
-	return p.keepWhole(v, axes...)
-}
+func (p *program) replicate(v *ir.Value) *ir.Value { return p.keepWhole(v, ir.Axes(v.Rank())...) }
 
 func axesWhere(v *ir.Value, test func(axis, size int64) bool) (axes []int64) {
 	for axis, n := range v.Shape {

@@ -12,11 +12,20 @@ import (
 	"goarray/goarray/internal/ir"
 )
 
-// The passes, in the order in which they run. Lowerings come first, so that what they build is
-// repaired too; no repair builds a form that needs one.
+// The passes, in the order in which they run. Lowerings and tunings come first, so that what they
+// build is repaired too; no later pass builds a form that needs lowering.
 var (
 	lowerings = []*pass{newerVersions, meshGroups, topK, gammaCalls, newerFunctions, aliases, newerOperations}
-	repairs   = []*pass{
+	tunings   = []*pass{
+		// Calls and a loop's parameters would hide the patterns.
+		inlining, loopInvariants,
+		// Softmax comes before its maximum is taken apart.
+		smallSolves, softmax, extremes, positionsOfExtremes, runningSums, sorts, topKs,
+		// Steps join the kernel that computes a product, and pooling then finds its channels last.
+		products, convolutions, productSteps, pooling, weightsBeforeLoops,
+		readsInLoops, readsBeforeUpdates,
+	}
+	repairs = []*pass{
 		// Formulas come first, so that their arithmetic is repaired like any other.
 		reducerControl, signedComparison, hyperbolic, log1p, complexMagnitude, integerPowers,
 		// Slices, updates and loops. Starts are clamped once they have a type that holds the bound.
@@ -46,6 +55,8 @@ type Profile struct {
 	Overrides map[string]any
 	// Disabled names repairs that are not to run.
 	Disabled []string
+	// Tune has what the plugin runs slowly rewritten.
+	Tune bool
 }
 
 // pass is one rewrite.
@@ -70,12 +81,17 @@ type program struct {
 	*ir.Flow
 	Profile
 	partitioning
+	tuning
 	module  *ir.Module
 	main    *ir.Op
 	fromJAX bool
 	skipped []string // passes of the plugin's own
 	memory  map[any]any
 	err     error
+
+	// What a rule cannot do while the module is being walked is done when its pass ends.
+	added      []*ir.Op     // functions
+	disordered []*ir.Region // in which an operation may come before its operands
 }
 
 // remember returns what a pass keeps between the calls of its rule. It starts as the zero value.
@@ -118,8 +134,8 @@ func (r *pass) isNeeded(p Profile) bool {
 		(r.fixedIn == ir.Version{} || p.StableHLO.Before(r.fixedIn)) && !slices.Contains(p.Disabled, r.name)
 }
 
-// Run lowers and repairs a module. It returns the passes that the plugin's compiler has to leave out.
-func Run(m *ir.Module, profile Profile) (skipped []string, err error) {
+// lower starts the way of a module.
+func lower(m *ir.Module, profile Profile) *program {
 	p := &program{Profile: profile, module: m, main: m.Main(), Flow: ir.NewFlow(m)}
 	p.fromJAX = slices.ContainsFunc(p.main.List("res_attrs"), func(a ir.Attribute) bool {
 		d, _ := a.Value.(ir.Dictionary)
@@ -128,10 +144,20 @@ func Run(m *ir.Module, profile Profile) (skipped []string, err error) {
 	for _, l := range lowerings {
 		p.run(l, func(*ir.Op) bool { return true })
 	}
+	return p
+}
+
+// Run lowers, tunes and repairs a module. It returns the passes that the plugin's compiler has to leave out.
+func Run(m *ir.Module, profile Profile) (skipped []string, err error) {
+	p := lower(m, profile)
+	p.tune()
 	for _, r := range repairs {
 		if r.isNeeded(profile) {
 			p.run(r, func(op *ir.Op) bool { return (!r.partitioned || p.isSpread(op)) && isRepairable(op) })
 		}
+	}
+	if p.Tune { // last, since it has to see all that a loop holds
+		p.run(smallLoops, isRepairable)
 	}
 	return p.skipped, p.err
 }
@@ -168,6 +194,13 @@ func (p *program) run(r *pass, suits func(*ir.Op) bool) {
 			r.rule(p, op)
 		}
 	})
+	for _, f := range p.added {
+		p.module.Body().Append(f)
+	}
+	for _, region := range slices.Compact(p.disordered) {
+		putInOrder(region)
+	}
+	p.added, p.disordered = nil, nil
 }
 
 //go:embed *.go

@@ -29,29 +29,35 @@ var shardedExtremes = &pass{name: "sharded-extremes", on: []string{"reduce", "sc
 		if !crosses || name != "maximum" && name != "minimum" || len(op.Results) != 1 || !result.IsFloat() || op.Operands[0].DType != result.DType {
 			return
 		}
-		float := result.DType
-		if float.Bits() < 16 { // whose NaNs are irregular
-			float = dtype.Float32
-		}
-		key := signedOfWidth[float.Bits()]
-		ofNaN := int64(1)<<(key.Bits()-1) - 1
-		if name == "minimum" {
-			ofNaN = ^ofNaN
-		}
-		operands := slices.Clone(op.Operands)
-		for i, x := range operands {
-			if x.IsFloat() {
-				x = p.Convert(x, float)
-				operands[i] = p.Select(p.Compare(x, "NE", x), p.Int(x.Of(key), ofNaN), p.flipNegative(p.Bitcast(x, key)))
-			}
-		}
-		onKeys := p.Like(op, []ir.Type{result.Of(key)}, operands...)
-		onKeys.Regions = nil
-		p.Region(onKeys, []ir.Type{ir.Tensor(key), ir.Tensor(key)}, func(b *ir.Builder, keys []*ir.Value) []*ir.Value {
-			return []*ir.Value{b.Apply(name, keys...)}
-		})
-		p.Replace(p.Convert(p.Bitcast(p.flipNegative(onKeys.Results[0]), float), result.DType))
+		p.onKeys(op, name)
 	}}
+
+// onKeys replaces a maximum or a minimum of floats with one of integers.
+func (p *program) onKeys(op *ir.Op, name string) {
+	result := op.Results[0]
+	float := result.DType
+	if float.Bits() < 16 { // whose NaNs are irregular
+		float = dtype.Float32
+	}
+	key := signedOfWidth[float.Bits()]
+	ofNaN := int64(1)<<(key.Bits()-1) - 1
+	if name == "minimum" {
+		ofNaN = ^ofNaN
+	}
+	operands := slices.Clone(op.Operands)
+	for i, x := range operands {
+		if x.IsFloat() {
+			x = p.Convert(x, float)
+			operands[i] = p.Select(p.Compare(x, "NE", x), p.Int(x.Of(key), ofNaN), p.flipNegative(p.Bitcast(x, key)))
+		}
+	}
+	keyed := p.Like(op, []ir.Type{result.Of(key)}, operands...)
+	keyed.Regions = nil
+	p.Region(keyed, []ir.Type{ir.Tensor(key), ir.Tensor(key)}, func(b *ir.Builder, keys []*ir.Value) []*ir.Value {
+		return []*ir.Value{b.Apply(name, keys...)}
+	})
+	p.Replace(p.Convert(p.Bitcast(p.flipNegative(keyed.Results[0]), float), result.DType))
+}
 
 // flipNegative goes from a sign and a magnitude to two's complement, with -0 as -1, and back.
 func (p *program) flipNegative(bits *ir.Value) *ir.Value {

@@ -20,7 +20,7 @@ var overlappingUpdates = &pass{name: "overlapping-updates", on: []string{"dynami
 		}
 		for i, update := range updates {
 			if update.Count() > 1 && slices.ContainsFunc(arrays, func(array *ir.Value) bool { return p.mayRead(update, array) }) {
-				updates[i] = p.fence(update)
+				updates[i] = p.fence(update)[0]
 			}
 		}
 	}}
@@ -63,14 +63,14 @@ func (p *program) mayRead(v, array *ir.Value) bool {
 	return !ok || !known || slices.ContainsFunc(read, isMemory)
 }
 
-// fence returns v, such that the compiler has to put it in memory. A barrier is gone by the time that
-// operations are fused, but a choice between two branches is not, if its index was behind one.
-func (p *program) fence(v *ir.Value) *ir.Value {
-	choice := p.Add("case", []ir.Type{v.Type}, []*ir.Value{p.Hide(p.Int(ir.Tensor(dtype.Int32), 0))})
+// fence returns the values, such that the compiler has to put all in memory before it uses any. A barrier is gone
+// by the time that operations are fused, but a choice between two branches is not, if its index was behind one.
+func (p *program) fence(values ...*ir.Value) []*ir.Value {
+	choice := p.Add("case", ir.TypesOf(values), []*ir.Value{p.Hide(p.Int(ir.Tensor(dtype.Int32), 0))})
 	for range 2 {
-		p.Region(choice, nil, func(*ir.Builder, []*ir.Value) []*ir.Value { return []*ir.Value{v} })
+		p.Region(choice, nil, func(*ir.Builder, []*ir.Value) []*ir.Value { return slices.Clone(values) })
 	}
-	return choice.Results[0]
+	return choice.Results
 }
 
 // A scatter into several arrays updates each in place, and the plugin gives one memory to those that

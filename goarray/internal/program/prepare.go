@@ -38,10 +38,32 @@ func (p *Program) rewrite(target Version, apply func(*ir.Module) error) ([]byte,
 	if err := apply(m); err != nil {
 		return nil, err
 	}
+	return p.write(m, target)
+}
+
+func (p *Program) write(m *ir.Module, target Version) ([]byte, error) {
 	if p.Format == Bytecode {
 		return bytecode.Write(m, target)
 	}
 	return text.Write(m, target)
+}
+
+// Stage applies [passes.Stage], and returns its two programs or none. An HLO module is not split.
+func (p *Program) Stage(profile passes.Profile, first, end int) (parts [][]byte, kept []int, err error) {
+	if p.Format == HLO {
+		return nil, nil, nil
+	}
+	m, err := p.form()
+	if err != nil {
+		return nil, nil, err
+	}
+	p.module = nil
+	kept, err = passes.Stage(m, profile, first, end, func() error {
+		part, err := p.write(m, profile.StableHLO)
+		parts = append(parts, part)
+		return err
+	})
+	return parts, kept, err
 }
 
 // Prepared is a program as a plugin is to get it.
@@ -53,7 +75,7 @@ type Prepared struct {
 	SkippedPasses []string
 }
 
-// Prepare repairs and lowers the program for a plugin.
+// Prepare lowers, tunes and repairs the program for a plugin.
 //
 // One rewrite is not exact: a float64 fma becomes a multiplication and an
 // addition, which round twice unless the compiler fuses them.

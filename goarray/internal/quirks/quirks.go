@@ -101,7 +101,7 @@ func IsGPU(name string) bool {
 
 // Passes returns the plugin's part of what decides which passes run.
 func (p *Profile) Passes() passes.Profile {
-	return passes.Profile{Platform: p.Platform, StableHLO: p.StableHLO}
+	return passes.Profile{Platform: p.Platform, StableHLO: p.StableHLO, Tune: p.cpu}
 }
 
 // Overrides adds to the user's overrides those without which the CPU

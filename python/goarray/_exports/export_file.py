@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import copy
 import keyword
 import os
 from collections import OrderedDict, namedtuple
@@ -121,6 +122,25 @@ class ExportFile:
         self.arguments = Tree(self.facts["Arguments"], "args")
         self.keywords = Tree(self.facts["Keywords"], "kwargs")
         self.result = Tree(self.facts["Result"], "result")
+
+    def described(self) -> ExportFile:
+        """A copy that does not keep the file's bytes."""
+        other = copy.copy(self)
+        vars(other).pop("handle", None)
+        return other
+
+    def split(self, count: int) -> tuple[ExportFile, ExportFile]:
+        """Descriptions with only so many positional arguments, and with all the other arguments."""
+        trees = self.arguments.children
+        if count > len(trees):
+            raise TypeError(f"{self.name}: bind: got {count} positional arguments; it takes {len(trees)}")
+        leaves = sum(node.kind == Kind.ARRAY for tree in trees[:count] for node in tree.walk())
+        first, rest = self.described(), self.described()
+        first.inputs, rest.inputs = self.inputs[:leaves], self.inputs[leaves:]
+        first.arguments, rest.arguments, first.keywords = map(copy.copy, (self.arguments, self.arguments, self.keywords))
+        first.arguments.children, rest.arguments.children = trees[:count], trees[count:]
+        first.keywords.children, first.keywords.keys = [], ()
+        return first, rest
 
 
 def _leaf(facts: dict[str, Any]) -> Leaf:

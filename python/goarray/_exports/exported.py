@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from .._base import extension as ext
@@ -53,9 +53,9 @@ class Exported:
         self.nr_devices: int = file.facts["Devices"]
         self._arguments, self._keywords, self._result = file.arguments, file.keywords, file.result
 
-        effects, indexed = len(file.facts["OrderedEffects"] or ()), len(file.platforms) > 1
-        hidden = indexed + effects
-        used = [leaf for leaf in file.inputs if not leaf.unused]
+        self._file = file.described()
+        effects, used = len(file.facts["OrderedEffects"] or ()), [leaf for leaf in file.inputs if not leaf.unused]
+        hidden = len(executable.parameters) - len(used)
         self.donated = tuple(used[i - hidden].path for i in executable.donate_argnums if i >= hidden)
         ports = iter(executable.parameters[hidden:])
         self._inputs = [_describe(leaf, None if leaf.unused else next(ports), executable) for leaf in file.inputs]
@@ -112,6 +112,15 @@ class Exported:
         """The devices that it runs on, in the order of its mesh."""
         return self.executable.devices()
 
+    def bind(self, /, *args: Any) -> Exported:
+        """The function of the remaining arguments, when the first positional ones are always these.
+
+        All that depends on them alone is computed now: transposes, conversions, the factors of
+        batch norms, and the packing of matrices. The result keeps only what its calls read, so the
+        arguments and this Exported may then be deleted.
+        """
+        return _bound(self._file, self.executable.client, partial(ext.native.facade_NewBinder, self._function), args)
+
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """`Executable.profile`, with the arguments of a call."""
         return take_profile(self._function, self._run, self._flatten(args, kwargs))
@@ -150,12 +159,22 @@ def _nesting(flatten: Callable[..., Any], run: ext.native.Caller, nest: Callable
     return call
 
 
+def _bound(file: ExportFile, client: Client, new_binder: Callable[[int], int], args: tuple[Any, ...]) -> Exported:
+    taken, rest = file.split(len(args))
+    binder = ext.native.Handle(new_binder(len(args)))
+    codes = bytes(code_of(leaf.dtype) for leaf in taken.inputs)
+    names = tuple(f"{file.name}: {leaf.path}" for leaf in taken.inputs)
+    ext.native.Caller(binder, client, codes, (), None, names)(*flattener(taken)(args, {}))
+    return object.__new__(Exported)._own(rest, client, ext.native.Handle(ext.native.facade_BoundFunction(binder)))
+
+
 def load_exported(
     path_or_bytes: Source,
     devices: Device | Sequence[Device] | None = None,
     *,
     client: Client | None = None,
     compiler_options: Mapping[str, OptionValue] | None = None,
+    bind: tuple[Any, ...] = (),
 ) -> Exported:
     """Compile what `jax.export.export(...).serialize()` wrote. JAX need not be installed.
 
@@ -165,12 +184,18 @@ def load_exported(
         client: By default that of `devices`, or the default client. If that is a GPU's, an export
             that is for the CPU and not for the GPU gets the CPU's.
         compiler_options: XLA's flags by name.
+        bind: Arguments for `Exported.bind`, such as `(weights,)`. Given here, they spare
+            compiling the whole function too.
     """
     op = "load_exported"
+    if not isinstance(bind, tuple):
+        raise TypeError(f"{op}: bind is a {type(bind).__name__}; want a tuple of arguments, such as (weights,)")
     file = ExportFile(op, path_or_bytes)
     if devices is None and client is None:
         client = client_among(file.platforms)
     client, positions = _positions(op, devices, client)
-    request = {"Devices": positions, "Overrides": typed_options(op, compiler_options)}
-    handle = ext.native.facade_CompileExport(client._handle, file.handle, ext.encode(request))
+    request = ext.encode({"Devices": positions, "Overrides": typed_options(op, compiler_options)})
+    if bind:
+        return _bound(file, client, partial(ext.native.facade_NewLoadingBinder, client._handle, file.handle, request), bind)
+    handle = ext.native.facade_CompileExport(client._handle, file.handle, request)
     return object.__new__(Exported)._own(file, client, ext.native.Handle(handle))

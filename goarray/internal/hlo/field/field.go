@@ -18,7 +18,7 @@ const (
 	InstructionPairs, InstructionDirection, InstructionFrontend, InstructionComparisonType   = 52, 63, 68, 72
 	InstructionDeviceList, InstructionAccuracy, InstructionIotaGroups, InstructionMeshGroups = 87, 91, 92, 93
 	InstructionSparsity, InstructionConfigPayload, InstructionDynamicRoot                    = 98, 99, 100
-	InstructionBlockScaling, InstructionOrder                                                = 101, 102
+	InstructionBlockScaling, InstructionOrder, InstructionOperandShapes                      = 101, 102, 57
 
 	SliceStart, SliceLimit, SliceStride = 1, 2, 3
 	AliasParameter, AliasElement        = 2, 3

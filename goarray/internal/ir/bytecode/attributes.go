@@ -14,6 +14,7 @@ var (
 
 	vhloArray, vhloBoolean, vhloDictionary = kind{"vhlo", 1}, kind{"vhlo", 2}, kind{"vhlo", 6}
 	vhloInteger, vhloString, vhloDense     = kind{"vhlo", 9}, kind{"vhlo", 14}, kind{"vhlo", 15}
+	vhloCallVersion, vhloType              = kind{"vhlo", 5}, kind{"vhlo", 17}
 )
 
 // attributeKind is the grammar of one, and what gives its value if the form has such a value.
@@ -65,7 +66,7 @@ func init() {
 		{"builtin", 22}: {grammar: "a *n"},
 
 		vhloArray: array, vhloDictionary: dictionary, vhloString: str, vhloInteger: integer, {"vhlo", 8}: float,
-		vhloDense: dense, {"vhlo", 17}: function,
+		vhloDense: dense, vhloType: function,
 		vhloBoolean:  {"n", func(_ *reader, f []field) any { return f[0].n != 0 }},
 		{"vhlo", 19}: {"n", func(_ *reader, f []field) any { return int64(f[0].n) }}, // the mode of an accuracy
 		{"vhlo", 20}: {"n n n a", (*reader).accuracy},

@@ -10,6 +10,7 @@ import (
 	"goarray/goarray/dtype"
 	"goarray/goarray/internal/ir"
 	"goarray/goarray/internal/ir/text"
+	"goarray/goarray/internal/lists"
 )
 
 // tables is a copy of a file that gives an index to what the writer needs, and appends what is new.
@@ -87,6 +88,12 @@ func (t *tables) spelled(text string) entry {
 func counted(values []uint64) []uint64 { return append([]uint64{uint64(len(values))}, values...) }
 
 func (t *tables) typeIndex(typ ir.Type, vhlo bool) uint64 {
+	if typ.Other != nil && typ.Other.Source == nil && typ.Other.Kind == ir.Tuple { // one that a pass has built
+		if !vhlo {
+			return intern(t, &t.types, tableKey{'t', vhlo, typ.String()}, func() entry { return t.spelled(typ.String()) })
+		}
+		return t.typeEntry(t.encoded(vhloTuple, counted(lists.Map(typ.Other.Elements, func(e ir.Type) uint64 { return t.typeIndex(e, true) }))...))
+	}
 	if typ.Other != nil {
 		i, _ := typ.Other.Source.(uint64)
 		return i
@@ -120,6 +127,11 @@ func (t *tables) elementIndex(spelling string) uint64 {
 	})
 }
 
+// typeEntry returns the index of a type of VHLO that no array has.
+func (t *tables) typeEntry(e entry) uint64 {
+	return intern(t, &t.types, tableKey{'e', true, string(e.data)}, func() entry { return e })
+}
+
 func (t *tables) attributeEntry(e entry) uint64 {
 	key := tableKey{'a', e.custom, string(appendVarint(nil, e.dialect)) + string(e.data)}
 	return intern(t, &t.attributes, key, func() entry { return e })
@@ -139,9 +151,9 @@ func (t *tables) attributesIndex(d ir.Dictionary, vhlo bool) uint64 {
 
 // withCallDefaults adds the attributes of a custom call that only StableHLO may leave out.
 func (t *tables) withCallDefaults(given ir.Dictionary) ir.Dictionary {
-	const apiVersionCode, original = 5, 1
+	const original = 1
 	defaults := ir.Dictionary{
-		{Name: "api_version", Source: t.attributeEntry(t.encoded(kind{"vhlo", apiVersionCode}, original))},
+		{Name: "api_version", Source: t.attributeEntry(t.encoded(vhloCallVersion, original))},
 		ir.Attr("backend_config", ""), ir.Attr("has_side_effect", false), ir.Attr("called_computations", ir.List{}),
 		ir.Attr("operand_layouts", ir.List{}), ir.Attr("result_layouts", ir.List{}), ir.Attr("output_operand_aliases", ir.List{}),
 	}
@@ -179,6 +191,8 @@ func (t *tables) vhloAttribute(a ir.Attribute) entry {
 		return t.encoded(vhloBoolean, 0)
 	case int64:
 		return t.encoded(vhloInteger, t.elementIndex("i64"), zigzag(value))
+	case int32:
+		return t.encoded(vhloInteger, t.elementIndex("i32"), zigzag(int64(value)))
 	case string, ir.Symbol:
 		return t.encoded(vhloString, t.stringIndex(a.Text()))
 	case ir.Enum:
@@ -196,6 +210,19 @@ func (t *tables) vhloAttribute(a ir.Attribute) entry {
 		e := t.encoded(vhloDense, t.typeIndex(value.Type, true), uint64(len(data)))
 		e.data = append(e.data, data...)
 		return e
+	case ir.TypedFFI:
+		return t.encoded(vhloCallVersion, 4)
+	case ir.RowMajor:
+		indexes := t.typeEntry(t.encoded(vhloTensor, 1, zigzag(int64(value)), t.elementIndex("index")))
+		e := t.encoded(vhloDense, indexes, 8*uint64(value))
+		e.data = append(e.data, ir.DenseInts(ir.Tensor(dtype.Int64), value.MinorToMajor()...).Data...)
+		return e
+	case ir.Signature:
+		var fields []uint64
+		for _, types := range [][]ir.Type{value.Parameters, value.Results} {
+			fields = append(fields, counted(lists.Map(types, func(typ ir.Type) uint64 { return t.typeIndex(typ, true) }))...)
+		}
+		return t.encoded(vhloType, t.typeEntry(t.encoded(vhloFunction, fields...)))
 	case ir.List:
 		var elements []uint64
 		for _, element := range value {

@@ -45,6 +45,7 @@ var typeGrammars = map[typeClass]string{
 var (
 	vhloComplex, vhloFunction = kind{"vhlo", 1}, kind{"vhlo", 8}
 	vhloTensor, vhloToken     = kind{"vhlo", 20}, kind{"vhlo", 22}
+	vhloTuple                 = kind{"vhlo", 23}
 )
 
 var typeClasses = map[kind]typeClass{
@@ -53,7 +54,7 @@ var typeClasses = map[kind]typeClass{
 	{"builtin", 9}: complexType, vhloComplex: complexType,
 	{"builtin", 13}: tensorType, vhloTensor: tensorType,
 	{"builtin", 14}: encodedTensorType, {"vhlo", 21}: encodedTensorType,
-	{"builtin", 15}: tupleType, {"vhlo", 23}: tupleType,
+	{"builtin", 15}: tupleType, vhloTuple: tupleType,
 	{"builtin", 18}: unrankedType, {"vhlo", 25}: unrankedType,
 	{"stablehlo", 0}: tokenType, vhloToken: tokenType,
 }

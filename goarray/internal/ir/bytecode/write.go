@@ -173,7 +173,10 @@ func (w *writer) operation(out []byte, op *ir.Op) []byte {
 		out[mask] |= hasOperands
 		out = appendVarint(out, uint64(len(op.Operands)))
 		for _, v := range op.Operands {
-			out = appendVarint(out, w.numbers[v])
+			number, defined := w.numbers[v]
+			if out = appendVarint(out, number); !defined {
+				w.stop(ir.Invalid("%s uses a value that nothing defines", ir.Abridge(op.FullName())))
+			}
 		}
 	}
 	if len(op.Regions) == 0 {

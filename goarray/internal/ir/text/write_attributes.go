@@ -84,6 +84,8 @@ func (w *writer) attribute(a ir.Attribute) {
 		w.text(strconv.FormatBool(value))
 	case int64:
 		w.text(strconv.FormatInt(value, 10), " : i64")
+	case int32:
+		w.text(strconv.Itoa(int(value)), " : i32")
 	case string:
 		w.text(Quote(value))
 	case ir.Symbol:
@@ -92,6 +94,15 @@ func (w *writer) attribute(a ir.Attribute) {
 		w.text("#stablehlo<", value.Kind, " ", value.Case, ">")
 	case ir.Signature:
 		w.signature(value)
+	case ir.TypedFFI:
+		w.text("4 : i32")
+	case ir.RowMajor:
+		if w.text("dense<"); value > 0 {
+			w.text("[")
+			w.integers(value.MinorToMajor())
+			w.text("]")
+		}
+		w.text("> : tensor<", strconv.Itoa(int(value)), "xindex>")
 	case []int64:
 		if w.text("array<i64"); len(value) > 0 {
 			w.text(": ")

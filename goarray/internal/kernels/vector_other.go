@@ -1,0 +1,16 @@
+//go:build !amd64
+
+package kernels
+
+// Width is that of the tiles which this processor has vector code for, or 0.
+var Width = 0
+
+func (t *tiles) compute(int) { t.computePortably() }
+
+func widenVectors([]float32, []byte, int) int                          { return 0 }
+func dotVectors(_, _ []float32, _ []byte, _ int) (int, int)            { return 0, 0 }
+func accumulateVectors(_, _ []float32, _ []byte, _, _ int) int         { return 0 }
+func softmaxVectors(_, _ []float32) bool                               { return false }
+func softmaxColumnVectors(_, _, _ []float32, _, _, _ int) int          { return 0 }
+func bestRowVectors([]uint32, *keying) (int, int)                      { return 0, 0 }
+func bestColumnVectors(_, _ []int32, _ []uint32, _ *keying, _ int) int { return 0 }
