@@ -13,7 +13,7 @@ QUICKLY := GOGC=400
 GO_TEST := $(QUICKLY) go test -vet=off -exec 'env -u GOGC'
 WITH_PLUGIN := VIRTUAL_ENV=$(abspath $(VENV))
 
-.PHONY: example test test-go test-py lint lint-py lint-go gpu-check benchmark soak stress sweep fuzz wheels
+.PHONY: example test test-go test-py lint lint-py lint-go gpu-check benchmark benchmark-models soak stress sweep fuzz wheels
 
 example: $(VENV)/.installed
 	$(BIN)/python examples/mlp.py
@@ -40,6 +40,7 @@ stress: $(VENV)/.test-tools
 # SWEEP passes options, such as --first 3000 for other programs.
 sweep: $(VENV)/.test-tools
 	PYTHONPATH=tests_py $(BIN)/python -m random_programs $(SWEEP)
+	PYTHONPATH=tests_py $(BIN)/python -m random_programs --large --count 1000 $(SWEEP)
 
 fuzz: $(VENV)/.installed
 	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=' ' read -r file target; do \
@@ -52,6 +53,11 @@ gpu-check:
 benchmark: $(VENV)/.test-tools
 	for script in run compile_cache rewriting tracebacks shared_arrays exports processes threads; do $(BIN)/python benchmarks/$$script.py || exit; done
 	$(BIN)/python benchmarks/run.py --scaling
+
+# With whatever Python has goarray and the packages that benchmarks/models.py lists. It installs nothing.
+benchmark-models:
+	$(PYTHON) benchmarks/models.py
+	$(PYTHON) benchmarks/models.py --small
 
 wheels:
 	.ci/wheels

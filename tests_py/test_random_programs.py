@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from random_programs.drawing import FEWEST_STEPS, MOST_STEPS, draw
+from random_programs.drawing import FEWEST_STEPS, FIRST_LARGE, MOST_STEPS, draw
 from random_programs.operations import OPERATIONS
 from random_programs.oracle import expected
 from random_programs.program import all_steps, operation_names
@@ -12,7 +12,7 @@ from random_programs.sweep import check, investigate
 from random_programs.worker import Worker
 from support import run_process
 
-SEEDS = range(80)
+SEEDS = [*range(80), *range(FIRST_LARGE, FIRST_LARGE + 24)]
 
 
 @pytest.fixture(scope="module")

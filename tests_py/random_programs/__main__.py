@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+from .drawing import FIRST_LARGE
 from .oracle import expected
 from .source import script, source
 from .sweep import investigate, program_of
@@ -20,6 +21,7 @@ def parse():
     parser.add_argument("seeds", type=int, nargs="*", help="run these, in place of a range")
     parser.add_argument("--count", type=int, default=3000, help="how many seeds to run (default: %(default)s)")
     parser.add_argument("--first", type=int, default=0, help="the first of them (default: %(default)s)")
+    parser.add_argument("--large", action="store_true", help=f"count from {FIRST_LARGE}, for arrays that are tuned")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="workers (default: one a core)")
     parser.add_argument("--no-shrink", action="store_true", help="print failing programs as they were drawn")
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="write each finding there, as a script")
@@ -30,7 +32,8 @@ def parse():
 
 def main():
     options, start = parse(), time.monotonic()
-    seeds = options.seeds or range(options.first, options.first + options.count)
+    first = options.first + FIRST_LARGE * options.large
+    seeds = options.seeds or range(first, first + options.count)
     if options.show:
         for seed in seeds:
             print(f"# seed {seed}\n{source(program_of(seed, options.in_jax))}")

@@ -8,6 +8,7 @@ import numpy as np
 from . import oracle
 from .dtypes import (
     BOOL,
+    FLOATS,
     INDEXES,
     NUMBERS,
     UnsuitableError,
@@ -23,7 +24,19 @@ from .program import MESH_AXES, Body, Input, Program, Step, Var, live, operation
 
 MESHES = [(2,), (3,), (4,), (4,), (8,), (2, 2), (2, 2), (2, 2), (2, 3), (4, 2), (2, 4)]
 FEWEST_STEPS, MOST_STEPS = 3, 10
-MOST_ELEMENTS = 1200
+# From this seed on, arrays are large enough for the tunings, and the operations that they rewrite are favoured.
+FIRST_LARGE = 1_000_000
+TUNED = ["dot", "convolution", "reduce_window", "softmax", "max", "min", "argmax", "argmin", "cumsum", "sort", "argsort"]
+TUNED += ["top_k", "dynamic_update", "scan"]
+LARGE_CHAINS = [
+    *((product, "add", step) for product in ("dot", "convolution") for step in ("maximum", "minimum", "multiply")),
+    ("dot", "transpose", "subtract"),
+    ("convolution", "reduce_window"),
+    ("transpose", "dot"),
+    ("convert", "dot"),
+    ("sort", "slice"),
+    ("dynamic_slice", "dynamic_update"),
+]
 # Sequences that the compiler rewrites as a whole, and that chance alone would seldom give.
 CHAINS = [
     ("square", "abs"),
@@ -73,6 +86,8 @@ class Draft(random.Random):
 
     def __init__(self, seed):
         super().__init__(seed)
+        self.is_large = seed >= FIRST_LARGE
+        self.most_elements = 80_000 if self.is_large else 1200
         self.route = "export" if seed & 2 else "jit"
         self.mesh = self.choice(MESHES) if seed & 1 else ()
         self.inputs, self.steps, self.values = [], [], {}
@@ -83,6 +98,8 @@ class Draft(random.Random):
         usable = {n: op for n, op in OPERATIONS.items() if op.draw and (op.goarray or self.route == "export")}
         favoured = self.choices(list(usable), [op.weight for op in usable.values()], k=3)
         self.weights = {name: op.weight + 15 * favoured.count(name) for name, op in usable.items()}
+        if self.is_large:
+            self.weights |= {name: self.weights[name] + 6 for name in TUNED if name in usable}
 
     def chance(self, probability):
         return self.random() < probability
@@ -91,6 +108,8 @@ class Draft(random.Random):
         return self.sample(list(items), len(items))
 
     def size(self):
+        if self.is_large and self.chance(0.7):
+            return self.choice([16, 17, 24, 40, 64, 65, 100])
         return self.choice([1, 2, 3, 4, 4, 5, 6, 7, 8, 8, 12])
 
     def part(self, n):
@@ -116,20 +135,23 @@ class Draft(random.Random):
 
     def numbers(self, shape, dtype):
         count, style = math.prod(shape), self.random()
-        require(count <= MOST_ELEMENTS)
+        require(count <= self.most_elements)
         if dtype == BOOL:
             pool = [0, 1]
         elif dtype.kind in "iu" and style < 0.3:
             low, high = bounds(dtype)
             pool = [low, low + 1, high, high - 1, -1, 0, 1, 2, *(self.randint(low, high) for _ in range(8))]
         elif dtype.kind not in "iu" and style < 0.15:
-            pool = [*range(-6, 7), math.nan, math.nan, math.inf, -math.inf]
+            # Among many numbers they are rare, or else every sum and maximum would be NaN.
+            pool = [*range(-6, 7)] * (1 + count // 40) + [math.nan, math.nan, math.inf, -math.inf]
+        elif dtype.kind not in "iu" and style < 0.3:
+            pool = [-0.0, -0.0, 0, -1, 1]
         else:
             pool = range(0 if dtype.kind == "u" else -9, self.choice([4, 10, 30]))
         return array(self.choices(pool, k=count), shape, dtype)
 
     def var(self, values):
-        require(0 < values.size <= MOST_ELEMENTS and values.ndim <= 5)
+        require(0 < values.size <= self.most_elements and values.ndim <= 5)
         v = Var(f"v{len(self.values)}", values.shape, values.dtype)
         self.values[v] = values
         return v
@@ -188,12 +210,14 @@ class Draft(random.Random):
         shape = [self.size() for _ in range(self.choice([1, 1, 1, 2, 2, 2, 2, 3, 3, 4]))]
         if len(shape) == 1 and self.chance(0.3):
             shape = [self.choice([16, 24, 33, 136, 264])]  # the last two are past what a narrow index reaches
+        while self.is_large and math.prod(shape) < 4096:
+            shape[self.randrange(len(shape))] *= self.choice([2, 3, 5])
         if self.mesh and self.route == "export":
             for count in self.mesh:
                 axis = self.randrange(len(shape))
                 shape[axis] += -shape[axis] % count
-        require(math.prod(shape) <= 400)
-        values = self.numbers(tuple(shape), self.choice(NUMBERS))
+        require(math.prod(shape) <= self.most_elements // 3)
+        values = self.numbers(tuple(shape), self.choice(NUMBERS + FLOATS * self.is_large))
         self.visible.append((self.constant if self.chance(0.08) else self.input)(values))
         return self.visible[-1]
 
@@ -207,8 +231,8 @@ class Draft(random.Random):
 
     def grow(self, x):
         """Append an operation on `x`, a chain of them, or one that the compiler can fold and `x` then meets."""
-        if self.chance(0.2):
-            for name in self.choice(CHAINS):
+        if self.chance(0.3 if self.is_large else 0.2):
+            for name in self.choice(LARGE_CHAINS if self.is_large else CHAINS):
                 require(name in self.weights and OPERATIONS[name].takes(x))
                 x = self.attempt(name, x)
         elif self.chance(0.1):

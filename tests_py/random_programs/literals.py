@@ -8,7 +8,7 @@ from .dtypes import counting, is_float
 def literal(x):
     x, dtype = np.asarray(x), f'"{x.dtype}"'
     numbers = (x.astype(float) if is_float(x) else x).ravel().tolist()
-    texts = [f"{n:.0f}" if is_float(x) else str(n) for n in numbers]
+    texts = [f"{n:.0f}".replace("-0", "-0.") if is_float(x) else str(n) for n in numbers]
     if not x.ndim:
         return f"np.array({texts[0]}, {dtype})"
     if len(set(texts)) == 1:

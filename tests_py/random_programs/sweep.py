@@ -40,15 +40,28 @@ class Finding:
         return "".join(f"# {note}\n" for note in notes) + source(p)
 
 
-def _difference(shape, shards, want):
-    """Every device's shard is compared, so a replica that strays is found too. The sign of a zero is not."""
+# Operations for which NumPy and StableHLO agree on the sign of a zero.
+KEEP_SIGNS = {"constant", "reshape", "transpose", "slice", "reverse", "concatenate", "broadcast", "pad", "sort"}
+
+
+def _signed_results(program):
+    signed = {x.var for x in program.inputs}
+    for step in program.main.steps:
+        if step.op in KEEP_SIGNS and signed.issuperset(step.args):
+            signed.update(step.results)
+    return signed
+
+
+def _difference(shape, shards, want, signed):
+    """Every device's shard is compared, so a replica that strays is found too."""
     if (shape, shards[0][1].dtype) != (want.shape, want.dtype):
         return f"is {shards[0][1].dtype}{list(shape)}; want {want.dtype}{list(want.shape)}"
     for device, (index, got) in enumerate(shards):
         got, part = (x.astype(float) if is_float(want) else x for x in (got, want[index]))
         if got.shape != part.shape:
             return f"has a shard of shape {got.shape} on device {device}; want {part.shape}"
-        if (wrong := np.flatnonzero((got != part) & ((got == got) | (part == part)))).size:
+        differs = (got != part) | (signed and is_float(want) and np.signbit(got) != np.signbit(part))
+        if (wrong := np.flatnonzero(differs & ((got == got) | (part == part)))).size:
             shown = slice(max(wrong[0] - 3, 0), wrong[0] + 9)
             return (
                 f"differs on device {device} in {wrong.size} of {got.size} elements; from element {shown.start}:\n"
@@ -63,7 +76,7 @@ def check(program, worker):
     if kind != "values":
         return Failure(kind, detail)
     for v, (shape, shards), want in zip(program.main.results, detail, expected(program), strict=True):
-        if difference := _difference(shape, shards, want):
+        if difference := _difference(shape, shards, want, v in _signed_results(program)):
             return Failure("wrong value", f"{v} {difference}")
     return None
 

@@ -34,6 +34,8 @@ type (
 	Enum struct{ Kind, Case string }
 	// Signature is the type of a function.
 	Signature struct{ Parameters, Results []Type }
+	// Splits is all that is read of one of Shardy's shardings in bytecode: whether it splits a value.
+	Splits bool
 	// TypedFFI is the api_version of a custom call whose handler has XLA's typed interface.
 	TypedFFI struct{}
 	// RowMajor is the layout of a custom call's operand or result of that rank.

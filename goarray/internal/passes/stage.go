@@ -14,9 +14,16 @@ import (
 func Stage(m *ir.Module, profile Profile, first, end int, write func() error) (kept []int, err error) {
 	p := lower(m, profile)
 	body := p.main.Regions[0]
+	if p.Partitions > 1 {
+		p.studyPartitioning()
+	}
 	p.constancies = map[*ir.Value]constancy{}
 	for _, v := range body.Parameters[first:end] {
-		p.constancies[v] = bound
+		// What is made of a weight that is split would reach the second program whole, on every device.
+		sharding, _ := p.declaredSharding("arg_attrs", v.Index)
+		if splits, known := sharding.Value.(ir.Splits); p.Partitions == 1 || sharding.Name == "" || known && !bool(splits) || sharding.Text() == "{replicated}" {
+			p.constancies[v] = bound
+		}
 	}
 	p.tidy()
 	p.run(inlining, isRepairable)
@@ -53,7 +60,7 @@ func Stage(m *ir.Module, profile Profile, first, end int, write func() error) (k
 	old, ofParameters := body.Parameters, slices.Clone(attributes[:first])
 	body.Parameters = slices.Clone(old[:first])
 	for i, v := range old[first:end] {
-		if s.seen[v] {
+		if s.seen[v] || p.constancyOf(v) == varying {
 			kept, body.Parameters, ofParameters = append(kept, i), append(body.Parameters, v), append(ofParameters, attributes[first+i])
 		}
 	}

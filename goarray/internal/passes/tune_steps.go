@@ -16,6 +16,7 @@ type product struct {
 	input, weights  *ir.Value
 	vectors, arrays []*ir.Value
 	result          ir.Type
+	location        any // of the product itself, and not of its last step
 }
 
 func (p *program) compute(c product) *ir.Value {
@@ -24,7 +25,10 @@ func (p *program) compute(c product) *ir.Value {
 		operands = append(operands, p.Concatenate(0, c.vectors...))
 	}
 	result := p.kernel(c.plan, []ir.Type{c.result}, append(operands, c.arrays...)...)[0]
-	p.products[result] = c
+	if c.location == nil {
+		c.location = result.Op.Location
+	}
+	p.products[result], result.Op.Location = c, c.location
 	return result
 }
 

@@ -1,5 +1,7 @@
 """Operations that combine or order the elements along axes."""
 
+import functools
+
 import numpy as np
 
 from ..dtypes import BOOL, is_float, is_integer, is_number, require
@@ -66,13 +68,33 @@ define(
     weight=0.4,
     keeps_type=True,
 )
-define("sort", along_axis, on_widened(np.sort), f"xp.sort({ALONG})", takes=has_numbers, keeps_type=True)
+define("sort", along_axis, on_widened(functools.partial(np.sort, kind="stable")), f"xp.sort({ALONG})", takes=has_numbers, keeps_type=True)
 for name, function in [
     ("argmax", lambda x, axis: widened(x).argmax(axis)),
     ("argmin", lambda x, axis: widened(x).argmin(axis)),
     ("argsort", lambda x, axis: widened(x).argsort(axis, kind="stable")),
 ]:
     define(name, along_axis, function, f'xp.{name}({ALONG}).astype("int64")', takes=has_numbers, weight=0.5)
+
+
+def shares(x, axis):
+    """So steep a softmax shares 1 among the greatest elements. It is scaled to whole numbers, far from any rounding."""
+    e = np.exp(256 * (x - x.max(axis, keepdims=True)))
+    return np.floor(e / e.sum(axis, keepdims=True) * 61 + 0.013)
+
+
+SHARES = "xp.floor({softmax} * 61 + 0.013)"
+define(
+    "softmax",
+    along_axis,
+    shares,
+    SHARES.format(softmax="jax.nn.softmax({0} * 256, {axis})"),
+    SHARES.format(softmax="(e := xp.exp({0} * 256 - xp.max({0} * 256, axis={axis}, keepdims=True)))"
+                  " / xp.sum(e, axis={axis}, keepdims=True)"),
+    takes=lambda x: x.ndim and x.dtype == np.float32,
+    weight=0.3,
+    keeps_type=True,
+)
 
 
 def greatest(x, k, part):

@@ -96,7 +96,7 @@ func init() {
 		{"sdy", 2}:  {"*a *n", (*reader).shardyMesh},
 		{"sdy", 3}:  {"n n", subAxis},
 		{"sdy", 4}:  {"s ?a", func(r *reader, f []field) any { return r.axisRef(r.string(f[0].n), f[1]) }},
-		{"sdy", 5}:  {grammar: "*a"}, // the axes of one dimension
+		{"sdy", 5}:  array, // the axes of one dimension
 		{"sdy", 6}:  {"a *a *a", (*reader).sharding},
 		{"sdy", 7}:  {grammar: "*a"},
 		{"sdy", 15}: {"a *a *a *a", (*reader).sharding},

@@ -1,6 +1,10 @@
 package bytecode
 
-import "goarray/goarray/internal/ir"
+import (
+	"slices"
+
+	"goarray/goarray/internal/ir"
+)
 
 // namedAxis is a reference to an axis of a mesh that is not yet known.
 type namedAxis struct {
@@ -55,12 +59,15 @@ func (r *reader) meshGroups(mesh field, refs ir.List) any {
 	return g
 }
 
-// sharding has no value in the form. It is only checked.
+// sharding tells only whether it splits a value.
 func (r *reader) sharding(f []field) any {
 	switch r.attribute(f[0].n).(type) {
 	case ir.Symbol, ir.Mesh:
 	default:
 		r.fail("a sharding has no mesh")
 	}
-	return nil
+	return ir.Splits(slices.ContainsFunc(f[1].list, func(dimension uint64) bool {
+		axes, isList := r.attribute(dimension).(ir.List)
+		return !isList || len(axes) > 0
+	}))
 }
