@@ -55,6 +55,12 @@ def test_narrow_weights_are_read_as_they_are(dtype, transposed, rows):
     assert executable.memory_analysis().temp_size_in_bytes < w.nbytes / 2
 
 
+def test_weights_that_are_repeated_for_a_batch_are_read_once():
+    x, w = whole(8, 20, 100), whole(100, 100)
+    f = lambda x, w: x @ jnp.broadcast_to(w.T, (8, 100, 100))  # noqa: E731
+    assert "f32[8,100,100]" not in check(f, (x, w), einsum("bmk,nk->bmn", x, w), kernels=["product"]).as_text()
+
+
 def test_a_bfloat16_product_adds_in_float32_and_rounds_once():
     x, w = whole(3, 2000, dtype=BF16), whole(2000, 40, dtype=BF16)
     check(jnp.matmul, (x, w), einsum("mk,kn->mn", x, w), kernels=["product"])

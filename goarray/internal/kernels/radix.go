@@ -3,7 +3,10 @@ package kernels
 // A stable radix sort. Long lists are split by their high bits until the parts fit a core's cache, and
 // those with few bits left are finished from the low bits up.
 
-import "math/bits"
+import (
+	"math/bits"
+	"unsafe"
+)
 
 type word interface{ uint32 | uint64 }
 
@@ -79,6 +82,9 @@ func varying[K word](keys []K, one K) (differ K) {
 // sortItems returns the sorted items, which lie in l or in spare. One worker needs no call, and leaves them in l.
 func sortItems[K word](c *call, workers int, l, spare items[K]) items[K] {
 	n := len(l.keys)
+	if l.tags == nil && unsafe.Sizeof(K(0)) == 4 && sortVectors(c, workers, as[uint32](l.keys), as[uint32](spare.keys)) {
+		return l
+	}
 	if workers == 1 {
 		l.sort(spare, bits.Len64(uint64(varying(l.keys, l.keys[0]))), false)
 		return l

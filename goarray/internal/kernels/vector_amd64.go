@@ -11,7 +11,7 @@ var Width = func() int {
 	switch x86 := &cpu.X86; {
 	case !x86.HasAVX2 || !x86.HasFMA:
 		return 0
-	case x86.HasAVX512F:
+	case x86.HasAVX512F && x86.HasBMI2:
 		return 64
 	}
 	return 16

@@ -14,3 +14,4 @@ func softmaxVectors(_, _ []float32) bool                               { return 
 func softmaxColumnVectors(_, _, _ []float32, _, _, _ int) int          { return 0 }
 func bestRowVectors([]uint32, *keying) (int, int)                      { return 0, 0 }
 func bestColumnVectors(_, _ []int32, _ []uint32, _ *keying, _ int) int { return 0 }
+func sortVectors(*call, int, []uint32, []uint32) bool                  { return false }

@@ -2,33 +2,32 @@ package passes
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"goarray/goarray/internal/ir"
 )
 
-// spell writes how a small region computes some values, so that a known formula is found by comparing
-// text. Its parameters are a, b, c and so on. A comparison is its direction, and "total" after that
-// if it has the total order. Anything that is too deep, or comes from outside, is a question mark.
-func (p *program) spell(values ...*ir.Value) string {
+// spell writes how some values are computed from others, element by element, so that a known formula is found
+// by comparing text. The others are a, b, c and so on. A comparison is its direction, and "total" after that
+// if it has the total order. Anything that is too deep, or not elementwise, is a question mark.
+func (p *program) spell(from []*ir.Value, values ...*ir.Value) string {
 	const maxLength = 400
 	var text strings.Builder
 	var list func(values []*ir.Value)
 	list = func(values []*ir.Value) {
 		for i, v := range values {
 			text.WriteString(","[:min(i, 1)])
-			d, isConstant := v.Op.Constant()
-			switch {
-			case text.Len() > maxLength || v.Rank() > 0:
+			source, _ := repeated(v)
+			if d, isConstant := source.Op.Constant(); isConstant && d.Size() <= 64 {
+				floats, _ := d.Floats()
+				integers, _ := d.Ints()
+				text.WriteString(strings.ReplaceAll(fmt.Sprint(floats)+fmt.Sprint(integers), "[]", ""))
+			} else if n := slices.Index(from, v); n >= 0 {
+				text.WriteRune('a' + rune(n))
+			} else if text.Len() > maxLength || madeBy(v, elementwise...) == nil && madeBy(v, "bitcast_convert") == nil {
 				text.WriteString("?")
-			case isConstant:
-				numbers, _ := d.Floats()
-				fmt.Fprint(&text, numbers)
-			case v.Op == nil && v.Region.Parent.Is("reduce", "sort"):
-				text.WriteRune('a' + rune(v.Index))
-			case v.Op == nil || v.Op.Parent.Parent == nil || !v.Op.Enclosing().Is("reduce", "sort"):
-				text.WriteString("?")
-			default:
+			} else {
 				name := v.Op.Name
 				if v.Op.Is("compare") {
 					name = v.Op.Text("comparison_direction") + map[string]string{"TOTALORDER": "total"}[v.Op.Text("compare_type")]

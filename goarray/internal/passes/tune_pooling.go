@@ -93,6 +93,9 @@ var pooling = &pass{on: []string{"reduce_window"}, rule: func(p *program, op *ir
 	if !ok || !known || d == dtype.Invalid || element.Count(w.sizes) > maxShifts || name == "add" && !p.is(fill, 0) {
 		return
 	}
+	if axesWhere(x, func(axis, n int64) bool { return n > 1 && w.sizes[axis] >= n }) != nil {
+		return // a running sum, or a whole axis, for which the plugin has better ways
+	}
 	v := viewOf(x)
 	if name != "add" && p.is(fill, identity) { // which changes no element, so they can stay narrow
 		v, d = viewOf(x, dtype.Float32, dtype.BFloat16, dtype.Float16), dtype.Invalid

@@ -71,6 +71,16 @@ func (s side) shape(axes []int64) []int64 { return lists.Pick(s.value.Shape, axe
 
 // matrixKernel returns [batch, rows, outputs].
 func (p *program) matrixKernel(op *ir.Op, x, w side) *ir.Value {
+	// PyTorch repeats one matrix for the whole batch, whose members can then be its rows.
+	batch := lists.Pick(w.order, w.batch)
+	if _, axes := repeated(w.base); w.size(w.batch) > 1 && !slices.ContainsFunc(axes, func(axis int64) bool { return slices.Contains(batch, axis) }) {
+		shape := []int64{x.size(x.batch), x.size(x.free), w.size(w.free)}
+		for _, axis := range batch {
+			w.base = p.part(w.base, int(axis), 0, 1)
+		}
+		x.batch, x.free = nil, slices.Concat(x.batch, x.free)
+		return p.Reshape(p.matrixKernel(op, x, w), shape...)
+	}
 	input := p.Convert(p.grouped(x.view, x.batch, x.free, x.summed), dtype.Float32)
 	c := product{input: input, result: input.Shaped(input.Shape[0], input.Shape[1], w.size(w.free))}
 	c.weights, c.plan = p.weights(op, w, input.Shape[1])

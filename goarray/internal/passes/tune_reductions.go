@@ -102,7 +102,7 @@ var positionsOfExtremes = &pass{on: []string{"reduce"}, rule: func(p *program, o
 	if len(op.Results) != 2 || op.Operands[0].Count() < minTuned || !p.is(op.Operands[3], 0) {
 		return
 	}
-	axes, positions, region := op.Ints("dimensions"), op.Operands[1], p.spell(op.Regions[0].Returned()...)
+	axes, positions, region := op.Ints("dimensions"), op.Operands[1], p.spell(op.Regions[0].Parameters, op.Regions[0].Returned()...)
 	least := region == strings.ReplaceAll(argmaxRegion, "GT", "LT") && p.is(op.Operands[2], math.Inf(1))
 	if len(axes) != 1 || !countsAlong(positions, axes[0]) || !least && (region != argmaxRegion || !p.is(op.Operands[2], math.Inf(-1))) {
 		return

@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -30,6 +31,9 @@ var sorts = &pass{on: []string{"sort"}, rule: func(p *program, op *ir.Op) {
 	keys, n := p.sortKeys(op, op.Regions[0].Returned()[0]), x.Shape[axis]
 	if keys == nil || n > math.MaxInt32 {
 		return
+	}
+	if x.IsSigned() && len(keys) == 1 && keys[0].operand == 0 && len(op.Operands) == 2 && p.users[op.Results[0]] == nil && p.isKeyOf(x, op.Operands[1]) {
+		keys[0].operand, keys[0].plan.Numeric = 1, true // so that only one array moves
 	}
 	along, others, kept := []int64{axis}, otherAxes(x, []int64{axis}), p.usedLength(op, axis)
 	// Only what is read afterwards is moved. A result that nothing uses is its operand.
@@ -124,8 +128,9 @@ func (p *program) sortKeys(op *ir.Op, less *ir.Value) []sortKey {
 		return nil
 	}
 	direction, total := comparison.Text("comparison_direction"), comparison.Text("compare_type") == "TOTALORDER"
-	sides := p.spell(comparison.Operands...)
-	if direction != "LT" && direction != "GT" || tie != nil && p.spell(tie) != "EQ"+strings.TrimPrefix(p.spell(less), direction) {
+	pairs := op.Regions[0].Parameters
+	sides := p.spell(pairs, comparison.Operands...)
+	if direction != "LT" && direction != "GT" || tie != nil && p.spell(pairs, tie) != "EQ"+strings.TrimPrefix(p.spell(pairs, less), direction) {
 		return nil
 	}
 	for i, v := range op.Operands {
@@ -145,6 +150,15 @@ func (p *program) sortKeys(op *ir.Op, less *ir.Value) []sortKey {
 		}
 	}
 	return nil
+}
+
+// isKeyOf reports whether some integers are those by which goarray.numpy sorts some floats.
+func (p *program) isKeyOf(key, x *ir.Value) bool {
+	bits := x.DType.Bits()
+	high := int64(1)<<(bits-1) - 1
+	flipped := fmt.Sprintf("xor(bitcast_convert(a),and(shift_right_arithmetic(bitcast_convert(a),[%d]),[%d]))", bits-1, high)
+	return x.IsFloat() && bits >= 32 && key.DType.Bits() == bits &&
+		p.spell([]*ir.Value{x}, key) == fmt.Sprintf("select(NE(a,a),[%d],select(EQ(%s,[-1]),[0],%[2]s))", high, flipped)
 }
 
 func isSortable(v *ir.Value) bool {
