@@ -3,6 +3,7 @@ package goarray
 import (
 	"bytes"
 	"context"
+	"slices"
 
 	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/fault"
@@ -31,6 +32,9 @@ func (c *Client) Stage(ctx context.Context, code []byte, first, end int, o Compi
 		}
 		if first < 0 || end < first || end > len(p.Parameters) {
 			return nil, fault.Invalid("stage: got the parameters from %d up to %d; the program has %d", first, end, len(p.Parameters))
+		}
+		if i := slices.Index(p.Donated[first:end], true); i >= 0 {
+			return nil, fault.Invalid("stage: parameter %d is donated, so its argument cannot be the same at every call", first+i)
 		}
 		_, partitions, err := counts(p, o)
 		if err != nil {

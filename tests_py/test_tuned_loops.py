@@ -47,6 +47,14 @@ def test_small_products_branches_and_inner_loops(dtype):
     np.testing.assert_array_equal(compiled(f, x, w)[0](x, w)[0], np.roll(x, -9, 1))
 
 
+def test_a_small_loop_on_a_mesh_of_one_device():
+    mesh = jax.sharding.Mesh(jax.devices()[:1], ("x",))
+    loop = lambda x: lax.fori_loop(0, 9, lambda _, x: x * 2, x)  # noqa: E731
+    x, rows = whole(600), jax.NamedSharding(mesh, jax.P("x"))
+    for f in loop, jax.shard_map(loop, mesh=mesh, in_specs=rows.spec, out_specs=rows.spec):
+        check(f, (x,), x * 512, in_shardings=rows)
+
+
 @pytest.mark.parametrize(
     "body", [jnp.sort, lambda x: x.at[jnp.array([1, 5])].add(1), lambda x: jnp.fft.fft(x).real / 8, lambda x: x + lax.top_k(x, 8)[0]]
 )

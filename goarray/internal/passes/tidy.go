@@ -151,7 +151,7 @@ func (p *program) flattened(call *ir.Op, done *inlined) *ir.Region {
 
 // What a loop passes on unchanged is used from outside it instead, where it can be seen to be a weight.
 var loopInvariants = &pass{on: []string{"while"}, rule: func(p *program, op *ir.Op) {
-	if p.Partitions > 1 {
+	if p.Partitions > 1 || len(op.Attributes) > 0 { // which may have an entry for each operand
 		return
 	}
 	body, outside := op.Regions[1], map[*ir.Value]*ir.Value{}
@@ -175,7 +175,6 @@ var loopInvariants = &pass{on: []string{"while"}, rule: func(p *program, op *ir.
 		return
 	}
 	loop := p.Like(&ir.Op{Name: op.Name, Version: op.Version}, ir.TypesOf(operands), operands...)
-	loop.Attributes = op.Attributes
 	for _, old := range op.Regions {
 		r := loop.AddRegion()
 		for _, i := range kept {

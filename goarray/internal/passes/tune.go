@@ -32,22 +32,15 @@ func (p *program) tune() {
 		return
 	}
 	p.products, p.forWeights = map[*ir.Value]product{}, map[*ir.Op]bool{}
-	for _, t := range tunings {
-		if p.has(t.on) {
-			p.tidy()
-			p.run(t, func(op *ir.Op) bool { return p.whole[op.Parent] && isRepairable(op) })
-		}
-	}
 	p.tidy()
-}
-
-func (p *program) has(names []string) bool {
-	for op := range p.module.Body().Walk() {
-		if op.Is(names...) {
-			return true
+	for _, t := range tunings {
+		changed := p.module.Changed
+		p.module.Changed = false
+		if p.run(t, func(op *ir.Op) bool { return p.whole[op.Parent] && isRepairable(op) }); p.module.Changed {
+			p.tidy()
 		}
+		p.module.Changed = p.module.Changed || changed
 	}
-	return false
 }
 
 // hasWorkToTune is false for most eager operations, which then reach the plugin as they are.
