@@ -61,6 +61,14 @@ def test_weights_that_are_repeated_for_a_batch_are_read_once():
     assert "f32[8,100,100]" not in check(f, (x, w), einsum("bmk,nk->bmn", x, w), kernels=["product"]).as_text()
 
 
+@pytest.mark.parametrize("constant", [False, True])
+@pytest.mark.parametrize("formula", ["mk,kn->mn", "km,nk->mn"])
+def test_a_float64_product_keeps_its_digits(formula, constant):
+    x, w = odd(67, 67, dtype=float) * (2**30 + 1), whole(67, 67, dtype=float)
+    f = lambda x, v: jnp.einsum(formula, x, w if constant else v) + 1  # noqa: E731
+    check(f, (x, w), einsum(formula, x, w) + 1, kernels=["product"])
+
+
 def test_a_bfloat16_product_adds_in_float32_and_rounds_once():
     x, w = whole(3, 2000, dtype=BF16), whole(2000, 40, dtype=BF16)
     check(jnp.matmul, (x, w), einsum("mk,kn->mn", x, w), kernels=["product"])

@@ -75,8 +75,9 @@ def test_argmax_and_argmin_find_the_first(shape, axis, route):
     [
         [(1, 3, 3, 1), (1, 2, 2, 1), [(0, 0), (1, 1), (1, 1), (0, 0)], (1,) * 4, (1,) * 4],
         [(1, 1, 2, 3), (1, 1, 3, 2), [(0, 0), (0, 0), (-1, 2), (3, 0)], (1, 1, 2, 1), (1, 1, 1, 2)],
+        [(1, 1, 1, 4), (1, 1, 1, 3), [(0, 0), (0, 0), (0, 0), (2, -1)], (1,) * 4, (1, 1, 1, 2)],
     ],
-    ids=["channels last", "dilated"],
+    ids=["channels last", "dilated", "one axis"],
 )
 def test_pooling(geometry, how, dtype):
     x = (whole if dtype == np.int16 else odd)(2, 15, 14, 19, dtype=dtype)

@@ -54,6 +54,7 @@ func init() {
 	add[Pack](handlers)
 	add[Softmax](handlers)
 	add[Extreme](handlers)
+	add[Pool](handlers)
 	add[Cumulate](handlers)
 	add[Sort](handlers)
 	ffi.Provide(func(r ffi.Request) (ffi.Handler, error) {

@@ -154,6 +154,27 @@ func TestProductsOfEveryFormAndType(t *testing.T) {
 	})
 }
 
+func TestProductsOfFloat64(t *testing.T) {
+	inEachForm(t, func(t *testing.T, r *rand.Rand, run func(Plan, []ffi.Buffer, ...ffi.Buffer)) {
+		for trial := range 12 {
+			rows, m := 1+r.IntN(20), Matrices{InOut, 1 + trial%2, 1 + r.IntN([]int{40, 1700}[trial/6]), 8*(trial+1) - trial%3, max(Width, 16)}
+			draw := func(n int) []float64 {
+				return lists.Map(whole3(r, n), func(x float32) float64 { return float64(x) * (1<<15 + 1) })
+			}
+			x, w := draw(m.Batch*rows*m.Inputs), draw(m.Batch*m.Inputs*m.Outputs)
+			want, got := make([]float64, m.Batch*rows*m.Outputs), draw(m.Batch*rows*m.Outputs)
+			for i := range want {
+				for input := range m.Inputs {
+					want[i] += x[i/m.Outputs*m.Inputs+input] * w[(i/m.Outputs/rows*m.Inputs+input)*m.Outputs+i%m.Outputs]
+				}
+			}
+			run(Product{Weights: m}, []ffi.Buffer{buffer(dtype.Float64, got, m.Batch, rows, m.Outputs)},
+				buffer(dtype.Float64, x, m.Batch, rows, m.Inputs), buffer(dtype.Float64, w, len(w)))
+			require.Equal(t, want, got)
+		}
+	})
+}
+
 func TestConvolutionsOfEveryGeometry(t *testing.T) {
 	inEachForm(t, func(t *testing.T, r *rand.Rand, run func(Plan, []ffi.Buffer, ...ffi.Buffer)) {
 		for trial := range 24 {
@@ -185,6 +206,34 @@ func TestConvolutionsOfEveryGeometry(t *testing.T) {
 			}
 			got := results(2, out[0], out[1], groups*outputs)
 			run(Product{Weights: m, Window: w}, []ffi.Buffer{got}, floats(x, 2, have[0], have[1], groups*each), floats(k, len(k)))
+			requireSame(t, want, got)
+		}
+	})
+}
+
+func TestPoolingOfEveryGeometry(t *testing.T) {
+	inEachForm(t, func(t *testing.T, r *rand.Rand, run func(Plan, []ffi.Buffer, ...ffi.Buffer)) {
+		for trial := range 48 {
+			pair := func(least, most int) [2]int {
+				return [2]int{least + r.IntN(most-least+1), least + r.IntN(most-least+1)}
+			}
+			p, inner := Pool{PoolOp(trial % 3), pair(1, 3), pair(1, 3), pair(1, 2), pair(0, 3)}, []int{1, 3, 8, 21}[trial%4]
+			have, out := pair(1, 40), pair(1, 20)
+			x, want := odd(r, 2*have[0]*have[1]*inner), make([]float32, 2*out[0]*out[1]*inner)
+			for i := range want {
+				pixel, y := i/inner, float32([]float64{0, math.Inf(-1), math.Inf(1)}[p.Op])
+				for k := range p.Size[0] * p.Size[1] {
+					down := pixel/out[1]%out[0]*p.Strides[0] + k/p.Size[1]*p.Dilations[0] - p.Low[0]
+					across := pixel%out[1]*p.Strides[1] + k%p.Size[1]*p.Dilations[1] - p.Low[1]
+					if down >= 0 && down < have[0] && across >= 0 && across < have[1] {
+						element := x[((pixel/out[1]/out[0]*have[0]+down)*have[1]+across)*inner+i%inner]
+						y = []float32{y + element, max(y, element), min(y, element)}[p.Op]
+					}
+				}
+				want[i] = y
+			}
+			got := results(2, out[0], out[1], inner)
+			run(p, []ffi.Buffer{got}, floats(x, 2, have[0], have[1], inner))
 			requireSame(t, want, got)
 		}
 	})

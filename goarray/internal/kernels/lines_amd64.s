@@ -222,3 +222,37 @@ vector:
 	JLT  vector
 	VZEROUPPER
 	RET
+
+// func skipWorse(x *uint32, n int, negative, flip, bound uint32) (skipped int)
+TEXT ·skipWorse(SB), NOSPLIT, $0-40
+	MOVQ x+0(FP), SI
+	MOVQ n+8(FP), CX
+	MOVL negative+16(FP), AX
+	VMOVD AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL flip+20(FP), AX
+	VMOVD AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL bound+24(FP), AX
+	VMOVD AX, X4
+	VPBROADCASTD X4, Y4
+	XORQ AX, AX
+
+vector:
+	VMOVDQU (SI)(AX*4), Y0
+	VPSRAD $31, Y0, Y1
+	VPAND Y2, Y1, Y1
+	VPXOR Y3, Y0, Y0
+	VPXOR Y1, Y0, Y0
+	VPCMPGTD Y0, Y4, Y0
+	VPMOVMSKB Y0, BX
+	TESTL BX, BX
+	JNE  found
+	ADDQ $8, AX
+	CMPQ AX, CX
+	JLT  vector
+
+found:
+	MOVQ AX, skipped+32(FP)
+	VZEROUPPER
+	RET

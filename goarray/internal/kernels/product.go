@@ -14,6 +14,7 @@ import (
 // weights are float32. Without a window the input is [batch, rows, inputs], and the result
 // [batch, rows, outputs]. With one both are [images, space..., channels], the weights' batch
 // is the groups, and their inputs are the window's positions and then a group's channels.
+// A product with no window and no steps may also be all of float64.
 type Product struct {
 	Weights Matrices
 	Window  *Window `json:",omitempty"`
@@ -58,6 +59,7 @@ type job struct {
 	weights
 	input   // its rows
 	out     []float32
+	unit    int    // the bytes of an input. All else counts a float64 as two float32s
 	pitch   int    // between rows of out
 	outStep int    // between members of the batch
 	steps   []step // the first adds what is already in out
@@ -66,14 +68,21 @@ type job struct {
 
 func (p Product) run(c *call) {
 	c.require(len(c.args) >= 2 && len(c.results) == 1)
-	have, want := c.sizes(c.args[0], dtype.Float32), c.sizes(c.results[0], dtype.Float32)
-	c.require(len(have) >= 3 && len(want) == len(have) && have[0] == want[0])
-	j := &job{weights: c.weights(c.args[1], p.Weights), out: as[float32](c.results[0].Data), pitch: want[len(want)-1], grouped: p.Window != nil}
+	d := c.args[0].DType
+	have, want := c.sizes(c.args[0], dtype.Float32, dtype.Float64), c.sizes(c.results[0], d)
+	double := d == dtype.Float64
+	c.require(len(have) >= 3 && len(want) == len(have) && have[0] == want[0] &&
+		double == (c.args[1].DType == dtype.Float64) && (!double || p.Window == nil && p.Steps == nil))
+	j := &job{
+		weights: c.weights(c.args[1], p.Weights), out: as[float32](c.results[0].Data),
+		unit: d.Size(), pitch: want[len(want)-1] * d.Size() / 4, grouped: p.Window != nil,
+	}
 	if p.Window == nil {
 		c.require(slices.Equal(have, []int{j.batch, want[1], j.inputs}) && j.outputs == j.pitch)
+		row := j.inputs * j.unit / 4
 		j.outStep = want[1] * j.pitch
-		j.input = input{x: as[float32](c.args[0].Data), counts: have[1:2], strides: have[2:], step: have[1] * have[2], runs: []run{{0, 4 * j.inputs}}}
-		if want[1] <= FewRows && j.form != Panels && p.Steps == nil {
+		j.input = input{x: as[float32](c.args[0].Data), counts: have[1:2], strides: []int{row}, step: have[1] * row, runs: []run{{0, 4 * row}}}
+		if want[1] <= FewRows && j.form != Panels && p.Steps == nil && !double {
 			j.stream(c)
 			return
 		}
@@ -124,8 +133,8 @@ func (j *job) blocks() (blocks []block, size int) {
 	b := block{}
 	for _, r := range j.runs {
 		for r.start < r.end {
-			n := min((r.end-r.start)/4, size-b.count)
-			b.runs, b.count, r.start = append(b.runs, run{r.start, r.start + 4*n}), b.count+n, r.start+4*n
+			n := min((r.end-r.start)/j.unit, size-b.count)
+			b.runs, b.count, r.start = append(b.runs, run{r.start, r.start + j.unit*n}), b.count+n, r.start+j.unit*n
 			if b.count == size || b.first+b.count == j.inputs {
 				blocks, b = append(blocks, b), block{first: b.first + b.count}
 			}
@@ -140,7 +149,7 @@ func (j *job) compute(c *call) {
 	workers := c.workers(j.batch * rows * roundUp(j.outputs, lanes) * (j.inputs + 8) / 32)
 	height, room := maxRows, 2*size*j.width
 	if j.isReady() { // or else each band of rows prepares the panel again
-		height, room = max(min(height, blockBytes/4/size), tileHeight), 0
+		height, room = max(min(height, blockBytes/j.unit/size), tileHeight), 0
 	}
 	bands := ceilDiv(rows, height)
 	for tasks := j.batch * panels; tasks*bands < 8*workers && tasks*bands%workers != 0; {
@@ -158,7 +167,7 @@ func (j *job) compute(c *call) {
 			j.offsets(own, band*height)
 		}
 		t := tiles{
-			x: &j.x[batch*j.step], rows: own, width: min(j.width, j.outputs-column), separate: j.separate,
+			x: &j.x[batch*j.step], rows: own, width: min(j.width, j.outputs-column), separate: j.separate, double: j.unit == 8,
 			out: &j.out[0], at: 4 * (batch*j.outStep + band*height*j.pitch + column), outPitch: 4 * j.pitch, column: 4 * column,
 		}
 		if j.separate {

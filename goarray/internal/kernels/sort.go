@@ -202,8 +202,12 @@ func (o order[K]) beats(row []K, bound K) int {
 	if o.infinity != 0 {
 		return int(min(uint(slices.IndexFunc(row, func(x K) bool { return o.key(x) < bound })), uint(len(row))))
 	}
-	for i, x := range row {
-		if o.mirrored(x)^o.flip < bound {
+	i := 0
+	if unsafe.Sizeof(bound) == 4 {
+		i = worseVectors(as[uint32](row), uint32(o.negative), uint32(o.flip), uint32(bound))
+	}
+	for ; i < len(row); i++ {
+		if o.mirrored(row[i])^o.flip < bound {
 			return i
 		}
 	}

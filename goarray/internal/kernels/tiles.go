@@ -15,6 +15,7 @@ type tiles struct {
 	rows     []int // the offset in x of each; five more entries can be read
 	runs     []run
 	separate bool
+	double   bool // the numbers are float64s, though the width counts float32s. The only step is AddArray
 
 	weights *float32 // a row for each input, of whole vectors
 	pitch   int
@@ -40,7 +41,27 @@ type step struct {
 
 func shifted(p *float32, bytes int) *float32 { return (*float32)(unsafe.Add(unsafe.Pointer(p), bytes)) }
 
+func (t *tiles) computeDoubles() {
+	at := func(p *float32, bytes int) *float64 { return (*float64)(unsafe.Pointer(shifted(p, bytes))) }
+	for i, row := range t.rows {
+		for column := 0; column < 4*t.width; column += 8 {
+			y, result := 0.0, at(t.out, t.at+i*t.outPitch+column)
+			for input, weight := row+t.runs[0].start, column; input < row+t.runs[0].end; input, weight = input+8, weight+t.pitch {
+				y += *at(t.x, input) * *at(t.weights, weight)
+			}
+			if len(t.steps) > 0 {
+				y += *result
+			}
+			*result = y
+		}
+	}
+}
+
 func (t *tiles) computePortably() {
+	if t.double {
+		t.computeDoubles()
+		return
+	}
 	for i, row := range t.rows {
 		for column := 0; column < 4*t.width; column += 4 {
 			var y float32

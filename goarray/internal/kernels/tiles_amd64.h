@@ -13,7 +13,7 @@
 #define ROWS6(ROW) ROWS5(ROW); ROW(R13, S50, S51, S52, S53)
 
 // SUM adds up the products of so many rows and vectors, over all the runs.
-#define SUM(run, input, LOAD, ROWS, ROW) \
+#define SUM(run, input, LOAD, ROWS, ROW, unit) \
 run: \
 	MOVQ run_start(SI), AX; \
 	MOVQ run_end(SI), CX; \
@@ -24,7 +24,7 @@ input: \
 	ROWS(ROW); \
 	ADDQ R15, BX; \
 	ADDQ R14, DX; \
-	ADDQ $4, AX; \
+	ADDQ $unit, AX; \
 	CMPQ AX, CX; \
 	JLT  input; \
 	CMPQ SI, last-24(SP); \
@@ -32,7 +32,7 @@ input: \
 	JMP  summed
 
 // HEIGHTS chooses the loop for the rows that are left. Its labels are its first arguments.
-#define HEIGHTS(r1, r2, r3, r4, r5, r6, i1, i2, i3, i4, i5, i6, LOAD, ROW) \
+#define HEIGHTS(r1, r2, r3, r4, r5, r6, i1, i2, i3, i4, i5, i6, LOAD, ROW, unit) \
 	CMPQ left-8(SP), $5; \
 	JGT  r6; \
 	JEQ  r5; \
@@ -41,12 +41,12 @@ input: \
 	JEQ  r3; \
 	CMPQ left-8(SP), $1; \
 	JGT  r2; \
-	SUM(r1, i1, LOAD, ROWS1, ROW); \
-	SUM(r2, i2, LOAD, ROWS2, ROW); \
-	SUM(r3, i3, LOAD, ROWS3, ROW); \
-	SUM(r4, i4, LOAD, ROWS4, ROW); \
-	SUM(r5, i5, LOAD, ROWS5, ROW); \
-	SUM(r6, i6, LOAD, ROWS6, ROW)
+	SUM(r1, i1, LOAD, ROWS1, ROW, unit); \
+	SUM(r2, i2, LOAD, ROWS2, ROW, unit); \
+	SUM(r3, i3, LOAD, ROWS3, ROW, unit); \
+	SUM(r4, i4, LOAD, ROWS4, ROW, unit); \
+	SUM(r5, i5, LOAD, ROWS5, ROW, unit); \
+	SUM(r6, i6, LOAD, ROWS6, ROW, unit)
 
 // EACH does something with the memory at AX for each row that is left, and goes on at a label.
 #define EACH1(DO, then, a, b, c, d) DO(a, b, c, d); ADDQ BX, AX; DECQ CX; JEQ then
@@ -117,7 +117,11 @@ multiply: \
 	ROWS6(MULTIPLY); \
 	JMP  nextStep; \
 addArray: \
+	CMPB tiles_double(DI), $0; \
+	JNE  addDoubles; \
 	EACH(ADDARRAY, nextStep); \
+addDoubles: \
+	EACH(ADDDOUBLES, nextStep); \
 later: \
 	CMPQ CX, $const_AtLeast; \
 	JLT  multiplyArray; \
@@ -151,4 +155,5 @@ stored: \
 #define ATLEAST(row, a, b, c, d) BOUND(VMAXPS, a, b, c, d)
 #define ATMOST(row, a, b, c, d) BOUND(VMINPS, a, b, c, d)
 #define ADDARRAY(a, b, c, d) LOADMASKED; COMBINE(VADDPS, a, b, c, d)
+#define ADDDOUBLES(a, b, c, d) LOADMASKED; COMBINE(VADDPD, a, b, c, d)
 #define MULTIPLYARRAY(a, b, c, d) LOADMASKED; COMBINE(VMULPS, a, b, c, d)

@@ -34,6 +34,7 @@
 
 #define SHARED1(row, a, b, c, d) VBROADCASTSS (row)(AX*1), Y14; VFMADD231PS Y14, Y12, a
 #define SHARED2(row, a, b, c, d) SHARED1(row, a, b, c, d); VFMADD231PS Y14, Y13, b
+#define DOUBLE2(row, a, b, c, d) VBROADCASTSD (row)(AX*1), Y14; VFMADD231PD Y14, Y12, a; VFMADD231PD Y14, Y13, b
 #define SEPARATE2(row, a, b, c, d) VFMADD231PS (row)(AX*1), Y12, a; VFMADD231PS 32(row)(AX*1), Y13, b
 
 // MASKS puts those of the width in Y14 and Y15.
@@ -59,13 +60,18 @@ TEXT ·tiles256(SB), NOSPLIT, $48-16
 	BEGIN
 	CMPB tiles_separate(DI), $0
 	JNE  separate
+	CMPB tiles_double(DI), $0
+	JNE  double
 	CMPQ tiles_width(DI), $8
 	JGT  shared2
-	HEIGHTS(ar1, ar2, ar3, ar4, ar5, ar6, ai1, ai2, ai3, ai4, ai5, ai6, LOAD1, SHARED1)
+	HEIGHTS(ar1, ar2, ar3, ar4, ar5, ar6, ai1, ai2, ai3, ai4, ai5, ai6, LOAD1, SHARED1, 4)
 
 shared2:
-	HEIGHTS(br1, br2, br3, br4, br5, br6, bi1, bi2, bi3, bi4, bi5, bi6, LOAD2, SHARED2)
+	HEIGHTS(br1, br2, br3, br4, br5, br6, bi1, bi2, bi3, bi4, bi5, bi6, LOAD2, SHARED2, 4)
+
+double:
+	HEIGHTS(dr1, dr2, dr3, dr4, dr5, dr6, di1, di2, di3, di4, di5, di6, LOAD2, DOUBLE2, 8)
 
 separate:
-	HEIGHTS(cr1, cr2, cr3, cr4, cr5, cr6, ci1, ci2, ci3, ci4, ci5, ci6, LOAD2, SEPARATE2)
+	HEIGHTS(cr1, cr2, cr3, cr4, cr5, cr6, ci1, ci2, ci3, ci4, ci5, ci6, LOAD2, SEPARATE2, 4)
 	END

@@ -103,6 +103,24 @@ func bestColumnVectors(keys, positions []int32, row []uint32, k *keying, positio
 	return n
 }
 
+func combineVectors(y, x []float32, offsets []int, op PoolOp, identity float32) bool {
+	suits := whole(len(y)) > 0 && len(offsets) > 0
+	if suits {
+		_ = x[offsets[len(offsets)-1]+len(y)-1]
+		combineAll(&y[0], &x[0], len(y), offsets, op, identity)
+	}
+	return suits
+}
+
+// worseVectors goes over elements whose keys are not below a bound.
+func worseVectors(row []uint32, negative, flip, bound uint32) int {
+	const sign = 1 << 31 // inverted, since vectors compare as signed
+	if n := whole(len(row)); n > 0 {
+		return skipWorse(&row[0], n, negative, flip^sign, bound^sign)
+	}
+	return 0
+}
+
 // whole returns how many of n elements the vector code takes.
 func whole(n int) int { return n &^ 7 * min(Width, 1) }
 
@@ -132,3 +150,9 @@ func bestOfRow(keys, positions *[8]int32, x *uint32, n int, k *keying)
 
 //go:noescape
 func bestOfColumns(keys, positions *int32, x *uint32, n int, k *keying, position int32)
+
+//go:noescape
+func combineAll(y, x *float32, n int, offsets []int, op PoolOp, identity float32)
+
+//go:noescape
+func skipWorse(x *uint32, n int, negative, flip, bound uint32) (skipped int)

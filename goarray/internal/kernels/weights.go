@@ -29,7 +29,7 @@ const (
 type Matrices struct {
 	Form                   Form
 	Batch, Inputs, Outputs int
-	Width                  int // of a tile, and so of a panel
+	Width                  int // of a tile, and so of a panel, in float32s
 }
 
 // weights is a checked batch of matrices.
@@ -42,8 +42,12 @@ type weights struct {
 }
 
 func (c *call) weights(b ffi.Buffer, m Matrices) weights {
-	count := product(c.sizes(b, WeightTypes...))
-	c.require(min(m.Batch, m.Inputs, m.Outputs, m.Width) > 0 && m.Width <= maxWidth && m.Outputs <= count)
+	count := product(c.sizes(b))
+	if b.DType == dtype.Float64 && m.Form != OutIn { // until they are multiplied, each is two float32 outputs
+		b.DType, m.Outputs, count = dtype.Float32, 2*m.Outputs, 2*count
+	}
+	c.require(slices.Contains(WeightTypes, b.DType))
+	c.require(min(m.Batch, m.Inputs, m.Outputs, m.Width) > 0 && m.Width <= maxWidth && m.Width%2 == 0 && m.Outputs <= count)
 	columns := m.Outputs
 	if m.Form == Panels {
 		columns = roundUp(columns, m.Width)

@@ -84,13 +84,13 @@ func reduceWindowOf(op *ir.Op) (window, bool) {
 
 // The plugin reduces a window with scalar code that checks the bounds of each element.
 //
-//	reduce_window(x)  =>  maximum(slice(pad(x)), slice(pad(x)), ...)
+//	reduce_window(x)  =>  pool(x), or maximum(slice(pad(x)), slice(pad(x)), ...)
 var pooling = &pass{on: []string{"reduce_window"}, rule: func(p *program, op *ir.Op) {
 	w, ok := reduceWindowOf(op)
 	name, x, fill, result := combiner(op.Regions[0]), op.Operands[0], op.Operands[1], op.Results[0]
 	identity, known := map[string]float64{"add": 0, "maximum": math.Inf(-1), "minimum": math.Inf(1)}[name]
 	d := sumType(x)
-	if !ok || !known || d == dtype.Invalid || element.Count(w.sizes) > maxShifts || name == "add" && !p.is(fill, 0) {
+	if !ok || !known || d == dtype.Invalid || name == "add" && !p.is(fill, 0) {
 		return
 	}
 	if axesWhere(x, func(axis, n int64) bool { return n > 1 && w.sizes[axis] >= n }) != nil {
@@ -111,12 +111,42 @@ var pooling = &pass{on: []string{"reduce_window"}, rule: func(p *program, op *ir
 		*list = lists.Pick(*list, order)
 	}
 	shape, fill := lists.Pick(result.Shape, order), p.Convert(fill, d)
-	made := p.Broadcast(p.Hide(fill), shape)
-	for _, shifted := range p.shifts(p.Convert(v.base, d), fill, w, shape) {
-		made = p.Apply(name, made, shifted)
+	var made *ir.Value
+	if d == dtype.Float32 && p.takesVectorKernel(op) && p.is(op.Operands[1], identity) {
+		made = p.poolKernel(p.Convert(v.base, d), name, w, shape)
+	}
+	if made == nil {
+		if element.Count(w.sizes) > maxShifts {
+			return
+		}
+		made = p.Broadcast(p.Hide(fill), shape)
+		for _, shifted := range p.shifts(p.Convert(v.base, d), fill, w, shape) {
+			made = p.Apply(name, made, shifted)
+		}
 	}
 	p.offer(op, p.Convert(p.restored(made, order), result.DType))
 }}
+
+// poolKernel returns nil unless the window moves along one axis, or two neighbours.
+func (p *program) poolKernel(x *ir.Value, name string, w window, shape []int64) *ir.Value {
+	moving := axesWhere(x, func(axis, n int64) bool {
+		return w.sizes[axis] > 1 || w.strides[axis] > 1 || w.low[axis] != 0 || shape[axis] != n
+	})
+	if moving == nil || moving[len(moving)-1]-moving[0] > 1 || !allOnes(w.spacing) || slices.Min(w.low) < 0 {
+		return nil
+	}
+	plan := kernels.Pool{Op: map[string]kernels.PoolOp{"add": kernels.Sum, "maximum": kernels.Maximum, "minimum": kernels.Minimum}[name]}
+	plan.Size[0], plan.Strides[0], plan.Dilations[0] = 1, 1, 1
+	for i, axis := range moving {
+		i += 2 - len(moving)
+		plan.Size[i], plan.Strides[i], plan.Dilations[i], plan.Low[i] = int(w.sizes[axis]), int(w.strides[axis]), int(w.dilations[axis]), int(w.low[axis])
+	}
+	first, last := moving[0], moving[len(moving)-1]
+	four := func(shape []int64) []int64 {
+		return []int64{element.Count(shape[:first]), element.Count(shape[first:last]), shape[last], element.Count(shape[last+1:])}
+	}
+	return p.Reshape(p.kernel(plan, []ir.Type{x.Shaped(four(shape)...)}, p.Reshape(x, four(x.Shape)...))[0], shape...)
+}
 
 // The plugin makes a tree of windows of a running sum, and reads the array several times.
 var runningSums = &pass{on: []string{"reduce_window"}, rule: func(p *program, op *ir.Op) {

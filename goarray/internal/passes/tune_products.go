@@ -39,6 +39,10 @@ var products = &pass{on: []string{"dot", "dot_general"}, rule: func(p *program, 
 		} else { // a tile is wide, so the long side has to be the outputs
 			made = p.permuted(viewOf(p.matrixKernel(op, right, left)), []int64{0, 2, 1})
 		}
+	case p.takesVectorKernel(op) && left.value.DType == dtype.Float64 && result.DType == dtype.Float64 && rows > kernels.FewRows && outputs >= 8 &&
+		each >= minProduct && each*float64(batch) >= 8*minTuned:
+		left.view, right.view = viewOf(left.value), viewOf(right.value)
+		made = p.matrixKernel(op, left, right)
 	case left.value.DType == dtype.BFloat16 && rows == 1 && each >= 8*minTuned && op.Is("dot_general") && !right.isInOrder(right.batch, right.free, right.summed):
 		made = p.twoRows(op, len(left.batch)+len(left.free))
 	default:
@@ -81,7 +85,7 @@ func (p *program) matrixKernel(op *ir.Op, x, w side) *ir.Value {
 		x.batch, x.free = nil, slices.Concat(x.batch, x.free)
 		return p.Reshape(p.matrixKernel(op, x, w), shape...)
 	}
-	input := p.Convert(p.grouped(x.view, x.batch, x.free, x.summed), dtype.Float32)
+	input := p.Convert(p.grouped(x.view, x.batch, x.free, x.summed), sumType(x.value))
 	c := product{input: input, result: input.Shaped(input.Shape[0], input.Shape[1], w.size(w.free))}
 	c.weights, c.plan = p.weights(op, w, input.Shape[1])
 	return p.compute(c)

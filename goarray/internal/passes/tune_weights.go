@@ -47,7 +47,10 @@ const maxCached = 512 << 10
 func (p *program) weights(op *ir.Op, w side, rows int64) (*ir.Value, kernels.Product) {
 	m := kernels.Matrices{Form: kernels.InOut, Batch: int(w.size(w.batch)), Inputs: int(w.size(w.summed)), Outputs: int(w.size(w.free)), Width: kernels.Width}
 	groups := [][]int64{w.batch, w.summed, w.free}
-	if !w.isInOrder(groups...) && w.isInOrder(w.batch, w.free, w.summed) {
+	width := m.Width
+	if w.base.DType == dtype.Float64 {
+		width /= 2
+	} else if !w.isInOrder(groups...) && w.isInOrder(w.batch, w.free, w.summed) {
 		m.Form, groups[1], groups[2] = kernels.OutIn, w.free, w.summed
 	}
 	v, loop := w.base, enclosingLoop(op)
@@ -59,7 +62,7 @@ func (p *program) weights(op *ir.Op, w side, rows int64) (*ir.Value, kernels.Pro
 		v = p.permuted(w.view, groups...)
 		p.forWeights[v.Op] = true
 	}
-	panels := v.Shaped(int64(m.Batch), int64((m.Outputs+m.Width-1)/m.Width), int64(m.Inputs), int64(m.Width))
+	panels := v.Shaped(int64(m.Batch), int64((m.Outputs+width-1)/width), int64(m.Inputs), int64(width))
 	// Few rows spend their time in reading the weights, wherever those lie. A narrow matrix would be mostly padding.
 	if rows <= kernels.FewRows && (v.DType != dtype.Float32 || 4*v.Count() > maxCached) || panels.Count() > 4*v.Count() {
 		return v, kernels.Product{Weights: m}
