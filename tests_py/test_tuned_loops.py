@@ -30,7 +30,9 @@ def test_a_loop_that_draws_random_numbers_is_one_piece(route):
 @pytest.mark.parametrize("trips", [0, 1, 2])
 def test_a_loop_that_the_compiler_drops_or_that_ignores_its_state(trips):
     def f(x, y, z):
-        return lax.while_loop(lambda s: s[0] < trips, lambda s: (s[0] + 1, jnp.ones(500, "f4"), s[2] + z * 0), (0, x, y))[1]
+        return lax.while_loop(
+            lambda s: s[0] < trips, lambda s: (s[0] + 1, jnp.ones(500, "f4"), s[2] + z * 0), (0, x, y)
+        )[1]
 
     x = whole(500)
     check(f, (x, whole(9, dtype=int), whole(9, dtype=int)), np.ones(500, "f4") if trips else x)
@@ -56,10 +58,24 @@ def test_a_small_loop_on_a_mesh_of_one_device():
 
 
 @pytest.mark.parametrize(
-    "body", [jnp.sort, lambda x: x.at[jnp.array([1, 5])].add(1), lambda x: jnp.fft.fft(x).real / 8, lambda x: x + lax.top_k(x, 8)[0]]
+    "body",
+    [
+        jnp.sort,
+        lambda x: x.at[jnp.array([1, 5])].add(1),
+        lambda x: jnp.fft.fft(x).real / 8,
+        lambda x: x + lax.top_k(x, 8)[0],
+    ],
 )
 def test_a_loop_that_needs_the_runtime_keeps_it(body):
-    assert not is_one_piece(runs_as_jax_does(lambda x: lax.fori_loop(0, 2, lambda _, x: body(x), x), np.arange(8.0) + 9))
+    assert not is_one_piece(
+        runs_as_jax_does(lambda x: lax.fori_loop(0, 2, lambda _, x: body(x), x), np.arange(8.0) + 9)
+    )
+
+
+@pytest.mark.parametrize("dtype", [jnp.float8_e4m3fn, jnp.float8_e4m3fnuz, jnp.bfloat16, jnp.float16])
+def test_a_loop_rounds_once_to_a_narrow_float(dtype):
+    x = np.tile(np.float32([1.0626, -1e-4, -1e-7, 1 + 2**-8 + 2**-20, 1 + 2**-11 + 2**-22]), (3, 100))
+    check(lambda x: lax.map(lambda row: row.astype(dtype), x), (x,), x.astype(dtype))
 
 
 def in_loop(f):
@@ -108,6 +124,11 @@ def test_a_large_batch_of_small_solves_and_cholesky_factors():
     np.testing.assert_allclose(solved, np.linalg.solve(a, b), rtol=1e-9)
     np.testing.assert_allclose(factor, want)
     assert not has_lapack(executable)
+
+
+def test_a_singular_matrix_has_no_finite_inverse():
+    a = np.tile(np.float32([[3, 3], [1, 1]]), (2, 1, 1))
+    assert not np.isfinite(compiled(in_loop(jnp.linalg.inv), a)[0](a)[0]).any()
 
 
 def test_a_larger_matrix_goes_to_lapack():

@@ -125,7 +125,12 @@ def draw_convolution(seed):
     channels = d.choice([3, 8, 20, 72])
     groups = d.choice([1, 1, channels, channels, 4 if channels % 4 == 0 else 1])
     outputs = groups * (d.choice([1, 1, 2]) if groups == channels else d.choice([5, 16, 70]))
-    sizes = {"N": d.choice([1, 3]), "C": channels, "H": d.randint(30, 45) * (30 if space == "H" else 1), "W": d.randint(30, 45)}
+    sizes = {
+        "N": d.choice([1, 3]),
+        "C": channels,
+        "H": d.randint(30, 45) * (30 if space == "H" else 1),
+        "W": d.randint(30, 45),
+    }
     kernel = {"O": outputs, "I": channels // groups, "H": d.choice([1, 3, 4]), "W": d.choice([2, 3])}
     geometry = {
         "strides": [d.choice([1, 1, 2]) for _ in space],
@@ -175,14 +180,18 @@ def test_a_sharded_bfloat16_row_is_repeated():
 
 def test_each_device_runs_kernels_inside_shard_map():
     x, w, rows = whole(128, 50), whole(50, 64), by_rows(4)
-    f = jax.shard_map(lambda x, w: lax.psum(x @ w, "x"), mesh=rows.mesh, in_specs=(jax.P("x"), jax.P()), out_specs=jax.P())
+    f = jax.shard_map(
+        lambda x, w: lax.psum(x @ w, "x"), mesh=rows.mesh, in_specs=(jax.P("x"), jax.P()), out_specs=jax.P()
+    )
     check(f, (x, w), einsum("bmk,kn->mn", x.reshape(4, 32, 50), w), kernels=["product"])
 
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_constant_weights_are_packed_by_the_compiler(route):
     x, w, k = whole(1, 10, 12, 12), whole(100, 100), whole(100, 10, 3, 3)
-    want = einsum("ncij,oc->nijo", convolved(x, k, ("NCHW", "OIHW", "NCHW"), 1, (1, 1), [(0, 0)] * 2, (1, 1), (1, 1)), w)
+    want = einsum(
+        "ncij,oc->nijo", convolved(x, k, ("NCHW", "OIHW", "NCHW"), 1, (1, 1), [(0, 0)] * 2, (1, 1), (1, 1)), w
+    )
     f = lambda x: lax.conv(x, k, (1, 1), "VALID").transpose(0, 2, 3, 1) @ jnp.asarray(w).T  # noqa: E731
     executable = check(f, (x,), want, kernels=["product"] * 2, route=route)
     assert "f32[1,2,100,64]" in executable.as_text() or "f32[1,7,100,16]" in executable.as_text()

@@ -65,7 +65,14 @@ def test_a_maximum_includes_its_initial_value():
 def test_argmax_and_argmin_find_the_first(shape, axis, route):
     x = odd(*shape)
     x[..., :3], x[-1] = -0.0, -np.inf
-    check(lambda x: (x.argmax(axis), x.argmin(axis)), (x,), x.argmax(axis), x.argmin(axis), kernels=["extreme"] * 2, route=route)
+    check(
+        lambda x: (x.argmax(axis), x.argmin(axis)),
+        (x,),
+        x.argmax(axis),
+        x.argmin(axis),
+        kernels=["extreme"] * 2,
+        route=route,
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.int16])
@@ -118,12 +125,20 @@ def unsorted(shape, dtype):
     return x
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, BF16, np.float16, np.int8, np.uint16, np.int32, np.uint64, bool])
+@pytest.mark.parametrize(
+    "dtype", [np.float32, np.float64, BF16, np.float16, np.int8, np.uint16, np.int32, np.uint64, bool]
+)
 @pytest.mark.parametrize(("shape", "axis"), [((200_003,), 0), ((41, 30, 3), 1)], ids=["long", "short"])
 def test_sort_and_argsort_are_stable(shape, axis, dtype):
     x = unsorted(shape, dtype)
     order = order_of(x, axis)
-    check(lambda x: (jnp.sort(x, axis), jnp.argsort(x, axis)), (x,), np.take_along_axis(x, order, axis), order, lacks="sort")
+    check(
+        lambda x: (jnp.sort(x, axis), jnp.argsort(x, axis)),
+        (x,),
+        np.take_along_axis(x, order, axis),
+        order,
+        lacks="sort",
+    )
 
 
 @pytest.mark.parametrize("descending", [False, True])

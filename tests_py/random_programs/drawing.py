@@ -26,7 +26,19 @@ MESHES = [(2,), (3,), (4,), (4,), (8,), (2, 2), (2, 2), (2, 2), (2, 3), (4, 2), 
 FEWEST_STEPS, MOST_STEPS = 3, 10
 # From this seed on, arrays are large enough for the tunings, and the operations that they rewrite are favoured.
 FIRST_LARGE = 1_000_000
-TUNED = ["dot", "convolution", "reduce_window", "softmax", "max", "min", "argmax", "argmin", "cumsum", "sort", "argsort"]
+TUNED = [
+    "dot",
+    "convolution",
+    "reduce_window",
+    "softmax",
+    "max",
+    "min",
+    "argmax",
+    "argmin",
+    "cumsum",
+    "sort",
+    "argsort",
+]
 TUNED += ["top_k", "dynamic_update", "scan"]
 LARGE_CHAINS = [
     *((product, "add", step) for product in ("dot", "convolution") for step in ("maximum", "minimum", "multiply")),

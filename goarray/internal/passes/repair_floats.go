@@ -63,6 +63,11 @@ var roundedProducts = &pass{name: "rounded-products", on: []string{"subtract"}, 
 			return inner.Is("maximum", "minimum") || inner.Is("reduce") && slices.Contains([]string{"maximum", "minimum"}, combiner(inner.Regions[0]))
 		}
 		if (x.DType == dtype.Float32 || x.DType == dtype.Float64) && p.mayComeFrom(op.Operands[1], isExtreme) && p.mayComeFrom(x, named("multiply")) {
-			op.Operands[0] = p.Select(p.Compare(x, "NE", x), p.Number(x.Type, math.NaN()), x)
+			op.Operands[0] = p.rounded(x)
 		}
 	}}
+
+// rounded returns a product, such that it is not fused with an addition.
+func (p *program) rounded(x *ir.Value) *ir.Value {
+	return p.Select(p.Compare(x, "NE", x), p.Number(x.Type, math.NaN()), x)
+}

@@ -81,7 +81,10 @@ func (p *program) isSmall(op *ir.Op) bool {
 	if callee := p.Callee(op); callee != nil {
 		regions = callee.Regions
 	}
-	isOdd := func(v *ir.Value) bool { return !v.IsArray() || v.DType.Packed() }
+	// The emitter for such a call rounds wrongly to floats of one byte, and loses -0 in a complex sign.
+	isOdd := func(v *ir.Value) bool {
+		return !v.IsArray() || v.DType.Packed() || v.IsFloat() && v.DType.Size() == 1 || v.DType.IsComplex() && op.Is("sign")
+	}
 	(*known)[op] = !op.Opaque && !slices.ContainsFunc(op.Operands, isOdd) && !slices.ContainsFunc(op.Results, isOdd) && p.sizeOf(op) <= maxSmall &&
 		!slices.ContainsFunc(regions, func(r *ir.Region) bool { return !all(r.Ops, true)(p.isSmall) })
 	return (*known)[op]

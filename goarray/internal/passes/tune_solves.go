@@ -77,7 +77,9 @@ func (m matrices) where(a *ir.Value, axis int, direction string, i int64) *ir.Va
 
 // eliminated returns a less the outer product of a column and a row, where the mask holds.
 func (m matrices) eliminated(mask, a, column, row *ir.Value) *ir.Value {
-	return m.Select(mask, m.Apply("subtract", a, m.Apply("multiply", m.stretched(column, a.Shape), m.stretched(row, a.Shape))), a)
+	// Without its rounding, equal rows would not cancel, and a singular matrix would get an inverse.
+	outer := m.rounded(m.Apply("multiply", m.stretched(column, a.Shape), m.stretched(row, a.Shape)))
+	return m.Select(mask, m.Apply("subtract", a, outer), a)
 }
 
 // noted returns the status, which is the number of the first step that failed.

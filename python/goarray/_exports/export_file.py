@@ -137,7 +137,9 @@ class ExportFile:
         leaves = sum(node.kind == Kind.ARRAY for tree in trees[:count] for node in tree.walk())
         first, rest = self.described(), self.described()
         first.inputs, rest.inputs = self.inputs[:leaves], self.inputs[leaves:]
-        first.arguments, rest.arguments, first.keywords = map(copy.copy, (self.arguments, self.arguments, self.keywords))
+        first.arguments, rest.arguments, first.keywords = map(
+            copy.copy, (self.arguments, self.arguments, self.keywords)
+        )
         first.arguments.children, rest.arguments.children = trees[:count], trees[count:]
         first.keywords.children, first.keywords.keys = [], ()
         return first, rest

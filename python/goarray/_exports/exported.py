@@ -196,6 +196,8 @@ def load_exported(
     client, positions = _positions(op, devices, client)
     request = ext.encode({"Devices": positions, "Overrides": typed_options(op, compiler_options)})
     if bind:
-        return _bound(file, client, partial(ext.native.facade_NewLoadingBinder, client._handle, file.handle, request), bind)
+        return _bound(
+            file, client, partial(ext.native.facade_NewLoadingBinder, client._handle, file.handle, request), bind
+        )
     handle = ext.native.facade_CompileExport(client._handle, file.handle, request)
     return object.__new__(Exported)._own(file, client, ext.native.Handle(handle))

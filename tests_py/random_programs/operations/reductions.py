@@ -68,7 +68,14 @@ define(
     weight=0.4,
     keeps_type=True,
 )
-define("sort", along_axis, on_widened(functools.partial(np.sort, kind="stable")), f"xp.sort({ALONG})", takes=has_numbers, keeps_type=True)
+define(
+    "sort",
+    along_axis,
+    on_widened(functools.partial(np.sort, kind="stable")),
+    f"xp.sort({ALONG})",
+    takes=has_numbers,
+    keeps_type=True,
+)
 for name, function in [
     ("argmax", lambda x, axis: widened(x).argmax(axis)),
     ("argmin", lambda x, axis: widened(x).argmin(axis)),
@@ -89,8 +96,10 @@ define(
     along_axis,
     shares,
     SHARES.format(softmax="jax.nn.softmax({0} * 256, {axis})"),
-    SHARES.format(softmax="(e := xp.exp({0} * 256 - xp.max({0} * 256, axis={axis}, keepdims=True)))"
-                  " / xp.sum(e, axis={axis}, keepdims=True)"),
+    SHARES.format(
+        softmax="(e := xp.exp({0} * 256 - xp.max({0} * 256, axis={axis}, keepdims=True)))"
+        " / xp.sum(e, axis={axis}, keepdims=True)"
+    ),
     takes=lambda x: x.ndim and x.dtype == np.float32,
     weight=0.3,
     keeps_type=True,
