@@ -1,21 +1,27 @@
 package ffi
 
 import (
-	"runtime"
 	"sync/atomic"
 	"time"
+
+	"goarray/goarray/internal/cores"
 
 	"golang.org/x/sys/unix"
 )
 
 // Workers returns how many threads [Call.Parallel] can use.
-func (c *Call) Workers() int { return max(min(c.frame.Threads(), runtime.GOMAXPROCS(0)), 1) }
+func (c *Call) Workers() int { return max(min(c.frame.Threads(), cores.Count()), 1) }
 
 // Parallel calls work once for each task, on the handler's thread and on as many of the plugin's
 // as make that many workers, and returns when all have ended. Worker numbers start at 0, and
 // each stays on one thread. A worker takes neighbouring tasks in order. A panic is raised again here.
 func (c *Call) Parallel(workers, tasks int, work func(worker, task int)) {
-	workers = max(min(workers, tasks), 1)
+	if workers = min(workers, tasks); workers <= 1 {
+		for task := range tasks {
+			work(0, task)
+		}
+		return
+	}
 	t := &team{work: work, shares: make([]share, workers)}
 	t.left.Store(int64(tasks))
 	for i := range t.shares {

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"runtime"
 	"sync/atomic"
 	"time"
+
+	"goarray/goarray/internal/cores"
 
 	"golang.org/x/sys/unix"
 )
@@ -71,7 +72,7 @@ func (f *Future) Park(ctx context.Context) error { return Receive(ctx, f.done) }
 const maxSpin = 200 * time.Microsecond
 
 var (
-	canSpin = runtime.GOMAXPROCS(0) > 1
+	canSpin = cores.Count() > 1
 	// One goroutine spins at a time, since each keeps a processor from the callback that it waits for.
 	spinning atomic.Bool
 )

@@ -198,12 +198,15 @@ var communicates = regexp.MustCompile(`^(all-|collective-|reduce-scatter|ragged-
 func work(module message) float64 {
 	elements, trips := 1.0, 1.0
 	for computation := range module.Children(field.ModuleComputations) {
+		whole := wholeValues(computation)
 		for instruction := range computation.Children(field.ComputationInstructions) {
 			size := 1.0
 			for _, n := range instruction.Child(field.InstructionShape).Ints(field.ShapeDimensions) {
 				size *= float64(n)
 			}
-			elements += size
+			if !partlyUsed.Match(instruction.Child(field.InstructionOpcode)) || whole[int32(instruction.Int(field.InstructionID))] {
+				elements += size
+			}
 			if bytes.HasPrefix(instruction.Child(field.InstructionTarget), []byte("lapack_")) {
 				elements += factoringWork(instruction.Child(field.InstructionShape))
 			}
@@ -222,6 +225,29 @@ func work(module message) float64 {
 		}
 	}
 	return elements * trips
+}
+
+var (
+	// partlyUsed are the instructions that cost nothing of themselves, or whose own instructions are counted.
+	partlyUsed = regexp.MustCompile(`^(parameter|get-tuple-element|fusion|dynamic-update-slice)$`)
+	usesPart   = regexp.MustCompile(`^(slice|dynamic-slice|dynamic-update-slice|fusion|tuple)$`)
+)
+
+// wholeValues has the values that some instruction may read all of, by the part of their ids that operands have.
+func wholeValues(computation message) map[int32]bool {
+	whole := map[int32]bool{}
+	for instruction := range computation.Children(field.ComputationInstructions) {
+		operands := instruction.Ints(field.InstructionOperands)
+		if opcode := instruction.Child(field.InstructionOpcode); string(opcode) == "dynamic-update-slice" && len(operands) > 0 {
+			operands = operands[1:]
+		} else if usesPart.Match(opcode) {
+			continue
+		}
+		for _, id := range operands {
+			whole[int32(id)] = true
+		}
+	}
+	return whole
 }
 
 // factoringWork counts each element of a LAPACK call's results once for each row or column.

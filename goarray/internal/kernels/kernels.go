@@ -140,6 +140,9 @@ func (c *call) lines(types ...dtype.DType) (outer, n, inner int) {
 
 // scratch returns memory with any contents, which lasts for the call. Only the handler's thread may ask.
 func scratch[T any](c *call, count int) []T {
+	if count <= 256 {
+		return make([]T, count)
+	}
 	block, err := hostmem.Alloc(int64(count) * int64(unsafe.Sizeof(*new(T))))
 	if err != nil {
 		panic(misfit{fault.Status(pjrt.ResourceExhausted, "out of host memory: %v", err)})

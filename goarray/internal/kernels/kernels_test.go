@@ -177,10 +177,13 @@ func TestProductsOfFloat64(t *testing.T) {
 
 func TestConvolutionsOfEveryGeometry(t *testing.T) {
 	inEachForm(t, func(t *testing.T, r *rand.Rand, run func(Plan, []ffi.Buffer, ...ffi.Buffer)) {
-		for trial := range 24 {
+		for trial := range 36 {
 			pair := func(least, most int) []int { return []int{least + r.IntN(most-least+1), least + r.IntN(most-least+1)} }
 			w := &Window{pair(1, 3), pair(1, 2), pair(1, 2), pair(-1, 2), pair(1, 1+trial%4/3), trial%3 == 0}
 			have, out, groups, each, outputs := pair(3, 12), pair(1, 9), 1+trial%2, 1+r.IntN(12), 1+r.IntN(80)
+			if trial%6 == 0 {
+				outputs = roundUp(outputs, lanes)
+			}
 			m := Matrices{InOut, groups, w.Size[0] * w.Size[1] * each, outputs, max(Width, 16)}
 			if w.Separate {
 				groups, each, m.Batch, m.Inputs = 1, outputs, 1, w.Size[0]*w.Size[1]
@@ -279,7 +282,7 @@ func TestSoftmaxIsWithinAFewUnitsOfTheLastPlace(t *testing.T) {
 func TestExtremesAreTheFirst(t *testing.T) {
 	inEachForm(t, func(t *testing.T, r *rand.Rand, run func(Plan, []ffi.Buffer, ...ffi.Buffer)) {
 		eachShape(func(shape []int, lines [][]int) {
-			plan := Extreme{r.IntN(2) == 0, r.IntN(2) == 0}
+			plan := Extreme{r.IntN(2) == 0}
 			sign := map[bool]float32{false: 1, true: -1}[plan.Least]
 			x := lists.Map(odd(r, product(shape)), func(x float32) float32 { return sign * min(x, float32(math.Copysign(0, float64(x)))) })
 			values, positions := results(len(lines)), make([]int32, len(lines))
@@ -289,7 +292,7 @@ func TestExtremesAreTheFirst(t *testing.T) {
 				best := 0
 				for i, at := range line {
 					a, b := sign*x[at], sign*x[line[best]]
-					if b == b && (a > b || a != a || plan.ZerosDiffer && a == b && 1/a > 1/b) {
+					if b == b && (a > b || a != a) {
 						best = i
 					}
 				}
@@ -297,6 +300,8 @@ func TestExtremesAreTheFirst(t *testing.T) {
 				require.EqualValues(t, best, positions[n], "line %d of %v", n, shape)
 			}
 			requireSame(t, want, values)
+			run(plan, []ffi.Buffer{values}, floats(x, shape...))
+			requireSame(t, lists.Map(lines, func(line []int) float32 { return plan.of(lists.Pick(x, line)) }), values)
 		})
 	})
 }
@@ -350,7 +355,7 @@ func TestBuffersThatDoNotSuitThePlanAreRefused(t *testing.T) {
 		"a spacing of zero": {Product{Weights: m, Window: window}, []ffi.Buffer{x, w}},
 		"too little room":   {Pack{m}, []ffi.Buffer{w}},
 		"another shape":     {Softmax{}, []ffi.Buffer{results(1, 8, 9)}},
-		"no positions":      {Extreme{}, []ffi.Buffer{x}},
+		"too many maxima":   {Extreme{}, []ffi.Buffer{x}},
 		"another type":      {Cumulate{}, []ffi.Buffer{buffer(dtype.Int8, make([]int8, 64), 1, 8, 8)}},
 		"no operand":        {Sort{}, nil},
 	} {

@@ -115,17 +115,18 @@ exponentials:
 	JLT  part
 	ACROSS(VADDPS, Y5)
 
+	VDIVPS Y5, Y15, Y5
 	VMOVUPS (DI)(CX*4), Y1
 	XORQ AX, AX
 
 shares:
 	VMOVUPS (DI)(AX*4), Y0
-	VDIVPS Y5, Y0, Y0
+	VMULPS Y5, Y0, Y0
 	VMOVUPS Y0, (DI)(AX*4)
 	ADDQ $8, AX
 	CMPQ AX, CX
 	JLT  shares
-	VDIVPS Y5, Y1, Y1
+	VMULPS Y5, Y1, Y1
 	VMOVUPS Y1, (DI)(CX*4)
 	VLDMXCSR modes-4(SP)
 	VZEROUPPER
@@ -157,15 +158,11 @@ TEXT ·softmaxColumns(SB), NOSPLIT, $8-56
 	CONSTANT(0x7fffffff, X15, Y15); \
 	CONSTANT(0x7f800000, X14, Y14); \
 	MOVQ k, AX; \
-	VPBROADCASTD (AX), Y13; \
-	VPBROADCASTD 4(AX), Y12
+	VPBROADCASTD (AX), Y13
 #define KEY(from) \
 	VMOVDQU from, Y1; \
 	VPAND Y15, Y1, Y2; \
 	VPSIGND Y1, Y2, Y0; \
-	VPSRAD $31, Y1, Y1; \
-	VPAND Y12, Y1, Y1; \
-	VPADDD Y1, Y0, Y0; \
 	VPXOR Y13, Y0, Y0; \
 	VPCMPGTD Y14, Y2, Y2; \
 	VBLENDVPS Y2, Y15, Y0, Y0
@@ -254,5 +251,36 @@ vector:
 
 found:
 	MOVQ AX, skipped+32(FP)
+	VZEROUPPER
+	RET
+
+#define BOUNDS(from) VMOVDQU from, Y3; VPMAXSD Y3, Y0, Y0; VPMINSD Y3, Y1, Y1; VPMAXUD Y3, Y2, Y2
+#define MORE(from) VMOVDQU from, Y7; VPMAXSD Y7, Y4, Y4; VPMINSD Y7, Y5, Y5; VPMAXUD Y7, Y6, Y6
+#define FINISH(OP, y, other, to) OP other, y, y; VMOVDQA y, Y8; ACROSS(OP, Y8); VMOVD X8, to
+
+// The last two vectors, at CX, may overlap those before.
+//
+// func boundsOfRow(b *bounds, x *uint32, n int)
+TEXT ·boundsOfRow(SB), NOSPLIT, $0-24
+	MOVQ b+0(FP), DI
+	MOVQ x+8(FP), SI
+	MOVQ n+16(FP), CX
+	LEAQ -64(SI)(CX*4), CX
+	VMOVDQU (CX), Y0
+	VMOVDQA Y0, Y1
+	VMOVDQA Y0, Y2
+	VMOVDQU 32(CX), Y4
+	VMOVDQA Y4, Y5
+	VMOVDQA Y4, Y6
+
+vectors:
+	BOUNDS((SI))
+	MORE(32(SI))
+	ADDQ $64, SI
+	CMPQ SI, CX
+	JLT  vectors
+	FINISH(VPMAXSD, Y0, Y4, (DI))
+	FINISH(VPMINSD, Y1, Y5, 4(DI))
+	FINISH(VPMAXUD, Y2, Y6, 8(DI))
 	VZEROUPPER
 	RET

@@ -81,7 +81,7 @@ func (p Product) run(c *call) {
 		c.require(slices.Equal(have, []int{j.batch, want[1], j.inputs}) && j.outputs == j.pitch)
 		row := j.inputs * j.unit / 4
 		j.outStep = want[1] * j.pitch
-		j.input = input{x: as[float32](c.args[0].Data), counts: have[1:2], strides: []int{row}, step: have[1] * row, runs: []run{{0, 4 * row}}}
+		j.input = input{x: as[float32](c.args[0].Data), counts: have[1:2], strides: []int{row}, step: have[1] * row, runs: []run{{end: 4 * row}}}
 		if want[1] <= FewRows && j.form != Panels && p.Steps == nil && !double {
 			j.stream(c)
 			return
@@ -91,7 +91,11 @@ func (p Product) run(c *call) {
 		j.outStep, j.input = j.outputs, p.Window.input(c, have, want, &j.weights)
 	}
 	j.steps = p.steps(c, j.pitch)
-	j.compute(c)
+	if p.Window != nil && p.Window.readsInPlace(&j.weights) {
+		j.depthwise(c, p.Window, have, want)
+	} else {
+		j.compute(c)
+	}
 }
 
 func (p Product) steps(c *call, outputs int) []step {
@@ -134,7 +138,7 @@ func (j *job) blocks() (blocks []block, size int) {
 	for _, r := range j.runs {
 		for r.start < r.end {
 			n := min((r.end-r.start)/j.unit, size-b.count)
-			b.runs, b.count, r.start = append(b.runs, run{r.start, r.start + j.unit*n}), b.count+n, r.start+j.unit*n
+			b.runs, b.count, r.start = append(b.runs, run{r.start, r.start + j.unit*n, 0}), b.count+n, r.start+j.unit*n
 			if b.count == size || b.first+b.count == j.inputs {
 				blocks, b = append(blocks, b), block{first: b.first + b.count}
 			}
@@ -196,7 +200,7 @@ func (j *job) lookAhead(t *tiles, batch, panel int, b block) {
 	} else {
 		offset += j.inputs * j.width * j.size
 	}
-	if t.ahead, t.aheadStep = &j.data[0], 0; j.form != InOut && offset < len(j.data) {
+	if t.ahead, t.aheadStep = &j.data[0], 0; j.form != InOut && len(j.data) > blockBytes*2 && offset < len(j.data) {
 		t.ahead, t.aheadStep = &j.data[offset], min(ceilDiv(j.width*j.size, ceilDiv(len(t.rows), tileHeight)), 64)
 	}
 }

@@ -67,6 +67,7 @@ func (t *tiles) computePortably() {
 			var y float32
 			weight, at := column, t.at+i*t.outPitch+column
 			for _, r := range t.runs {
+				weight += r.skip
 				for input := row + r.start; input < row+r.end; input, weight = input+4, weight+t.pitch {
 					if t.separate {
 						y += *shifted(t.x, input+column) * *shifted(t.weights, weight)

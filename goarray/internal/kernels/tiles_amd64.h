@@ -17,6 +17,7 @@
 run: \
 	MOVQ run_start(SI), AX; \
 	MOVQ run_end(SI), CX; \
+	ADDQ run_skip(SI), BX; \
 	ADDQ $run__size, SI; \
 input: \
 	LOAD; \

@@ -112,6 +112,14 @@ func combineVectors(y, x []float32, offsets []int, op PoolOp, identity float32) 
 	return suits
 }
 
+func boundVectors(b *bounds, row []uint32) bool {
+	suits := whole(len(row)) >= 16
+	if suits {
+		boundsOfRow(b, &row[0], len(row))
+	}
+	return suits
+}
+
 // worseVectors goes over elements whose keys are not below a bound.
 func worseVectors(row []uint32, negative, flip, bound uint32) int {
 	const sign = 1 << 31 // inverted, since vectors compare as signed
@@ -156,3 +164,6 @@ func combineAll(y, x *float32, n int, offsets []int, op PoolOp, identity float32
 
 //go:noescape
 func skipWorse(x *uint32, n int, negative, flip, bound uint32) (skipped int)
+
+//go:noescape
+func boundsOfRow(b *bounds, x *uint32, n int)

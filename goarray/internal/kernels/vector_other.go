@@ -17,3 +17,4 @@ func bestColumnVectors(_, _ []int32, _ []uint32, _ *keying, _ int) int { return 
 func sortVectors(*call, int, []uint32, []uint32) bool                  { return false }
 func combineVectors(_, _ []float32, _ []int, _ PoolOp, _ float32) bool { return false }
 func worseVectors(_ []uint32, _, _, _ uint32) int                      { return 0 }
+func boundVectors(*bounds, []uint32) bool                              { return false }

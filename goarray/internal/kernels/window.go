@@ -20,8 +20,8 @@ type input struct {
 	separate        bool // each output reads its own column, so a run is one input
 }
 
-// run is a range of bytes.
-type run struct{ start, end int }
+// run is a range of bytes in a row. So many bytes of the weights are skipped before it.
+type run struct{ start, end, skip int }
 
 // offsets lists those of the rows from first on, in bytes.
 func (in *input) offsets(list []int, first int) {
@@ -61,12 +61,14 @@ func (w *Window) input(c *call, have, want []int, by *weights) input {
 		size, positions = size*float64(shape[i+1]), positions*float64(w.Size[i])
 	}
 	c.require(channels%by.batch == 0 && positions == float64(by.inputs) && size < 1<<48 && slices.Max(want) < maxExtent)
-	if inside {
+	if w.readsInPlace(by) {
+		return in
+	} else if inside {
 		shape = have
 	} else {
 		in.x = w.padded(c, in.x, have, shape)
 	}
-	in.strides, in.runs = []int{product(shape[1:])}, []run{{0, 4 * in.step}}
+	in.strides, in.runs = []int{product(shape[1:])}, []run{{end: 4 * in.step}}
 	for i := range space {
 		pitch, outer := product(shape[i+2:]), in.runs
 		in.strides, in.runs = append(in.strides, w.Strides[i]*pitch), nil
@@ -76,7 +78,7 @@ func (w *Window) input(c *call, have, want []int, by *weights) input {
 				if last := len(in.runs) - 1; i == space-1 && k > 0 && !w.Separate && in.runs[last].end == r.start+shift {
 					in.runs[last].end = r.end + shift
 				} else {
-					in.runs = append(in.runs, run{r.start + shift, r.end + shift})
+					in.runs = append(in.runs, run{r.start + shift, r.end + shift, 0})
 				}
 			}
 		}

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"goarray/goarray/internal/cores"
+
 	"github.com/ebitengine/purego"
 
 	"goarray/goarray/dtype"
@@ -115,7 +117,7 @@ func (c *call) workers(members int) int {
 	if n < 2 {
 		return 1
 	}
-	return min(n, runtime.GOMAXPROCS(0), c.library.threads())
+	return min(n, cores.Count(), c.library.threads())
 }
 
 // share has the workers take runs of members until none is left. The first stays on this thread.

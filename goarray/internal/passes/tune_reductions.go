@@ -71,14 +71,14 @@ var extremes = &pass{on: []string{"reduce"}, rule: func(p *program, op *ir.Op) {
 	if name != "maximum" && name != "minimum" || len(op.Results) != 1 || x.DType != op.Results[0].DType || !x.IsFloat() || x.Count() < minTuned {
 		return
 	}
-	if found := p.extreme(op, kernels.Extreme{Least: name == "minimum", ZerosDiffer: true}); found != nil {
+	if found := p.extreme(op, kernels.Extreme{Least: name == "minimum"}); found != nil {
 		p.offer(op, p.Apply(name, found[0], p.Broadcast(op.Operands[1], found[0].Shape)))
 	} else {
 		p.onKeys(op, name)
 	}
 }}
 
-// extreme returns the values and positions that the kernel finds for a reduction, or nil if it does not suit.
+// extreme returns the values, and any positions, that the kernel finds for a reduction, or nil if it does not suit.
 func (p *program) extreme(op *ir.Op, plan kernels.Extreme) []*ir.Value {
 	x := op.Operands[0]
 	first, last, ok := neighbours(op)
@@ -90,8 +90,8 @@ func (p *program) extreme(op *ir.Op, plan kernels.Extreme) []*ir.Value {
 		return nil
 	}
 	t := lines.Shaped(keptShape(op)...)
-	found := p.kernel(plan, []ir.Type{t, t.Of(dtype.Int32)}, lines)
-	return []*ir.Value{p.Convert(found[0], x.DType), found[1]}
+	found := p.kernel(plan, []ir.Type{t, t.Of(dtype.Int32)}[:len(op.Results)], lines)
+	return append([]*ir.Value{p.Convert(found[0], x.DType)}, found[1:]...)
 }
 
 // argmaxRegion is JAX's, in which a and b are a value and its position, and c and d another.

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 	"unsafe"
+
+	"goarray/goarray/internal/cores"
 )
 
 const (
@@ -52,7 +54,7 @@ func newJob(copies []Copy, total int64) *job {
 		j.groups[i].firstTask = tasks
 		tasks += j.groups[i].cut()
 	}
-	workers := min(int64(runtime.GOMAXPROCS(0)), max(total/workerBytes, 1), tasks)
+	workers := min(int64(cores.Count()), max(total/workerBytes, 1), tasks)
 	j.lanes = make([]lane, workers)
 	for i := range workers {
 		j.lanes[i].next.Store(tasks * i / workers)

@@ -3,10 +3,11 @@ package tensorfile
 import (
 	"fmt"
 	"io/fs"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"goarray/goarray/internal/cores"
 
 	"goarray/goarray/sharding"
 )
@@ -45,7 +46,7 @@ func (f *File) Read(entry int, parts []Part, progress func(bytes int64) error) e
 		return fmt.Errorf("read %s: %w", f.path, unsupported("entry %d, want an index below %d", entry, len(f.Entries)))
 	}
 	e := &f.Entries[entry]
-	workers := min(runtime.GOMAXPROCS(0), maxWorkers)
+	workers := min(cores.Count(), maxWorkers)
 	t := tuning{tile: min(maxTile, maxScratch/int64(workers)), directRun: 16 << 10, gap: 4 << 10}
 	if e.sequential() {
 		t.tile = streamTile
