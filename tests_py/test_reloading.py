@@ -64,3 +64,18 @@ def test_stored_formats_load_and_can_be_inspected(client):
     assert (second.donate_argnums, second.num_partitions) == ((1,), 2)
     assert first.fingerprint == ga.deserialize_executable(first.serialize()).fingerprint != second.fingerprint
     assert first.memory_analysis().output_size_in_bytes == 16
+
+
+def test_the_stored_calls_of_kernels_keep_their_meaning(cpu):
+    """A serialized executable holds such calls. The text stands in for one, whose machine code would suit few processors."""
+    x, w = counting(1, 6, 8) % 5 - 2, counting(8, 8) % 3 - 1
+    run = ga.compile(ROOT / "tests_py" / "stored" / "kernels_v1.mlir")
+    product, convolved, shares, least, positions, pooled, sums, best, order = map(np.asarray, run(x, w))
+    y = x @ w.T
+    np.testing.assert_array_equal(product, np.clip(((y + w[0] - w[1]) * w[2] + x) * x, -4, 9))
+    np.testing.assert_array_equal(convolved, np.pad(x, [(0, 0), (1, 0), (0, 0)])[:, :6:2] @ w)
+    np.testing.assert_allclose(shares, np.exp(x) / np.exp(x).sum(1, keepdims=True), rtol=1e-6)
+    np.testing.assert_array_equal([least, positions], [x.min(1), x.argmin(1)])
+    np.testing.assert_array_equal(pooled.reshape(3, 8), x.reshape(3, 2, 8).max(1))
+    np.testing.assert_array_equal(sums, x[:, ::-1].cumsum(1)[:, ::-1])
+    np.testing.assert_array_equal([best, order], [-np.sort(-w)[:, :3], np.argsort(-w, kind="stable")[:, :3]])
