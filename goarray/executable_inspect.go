@@ -7,9 +7,11 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"goarray/goarray/internal/hlo"
+	"goarray/goarray/internal/kernels"
 	"goarray/goarray/internal/lists"
 	"goarray/pjrt"
 )
@@ -120,7 +122,17 @@ func (e *Executable) MemoryAnalysis() (CompiledMemoryStats, error) {
 // CostAnalysis returns the compiler's estimates for one run on one device, such as
 // "flops" and "bytes accessed". Their names are the plugin's.
 func (e *Executable) CostAnalysis() (pjrt.NamedValues, error) {
-	return analyse(e, "cost analysis", pjrt.Executable.CostAnalysis)
+	costs, err := analyse(e, "cost analysis", pjrt.Executable.CostAnalysis)
+	if err != nil || !slices.ContainsFunc(e.signature.CustomCalls, kernels.Serves) {
+		return costs, err
+	}
+	module, err := e.OptimizedProgram()
+	flops, accessed := hlo.KernelCosts(module)
+	for name, more := range map[string]float64{"flops": flops, "bytes accessed": accessed} {
+		counted, _ := costs[name].(float32)
+		costs[name] = counted + float32(more)
+	}
+	return costs, err
 }
 
 // OutputMemoryKinds returns the kind of memory that each result lies in.

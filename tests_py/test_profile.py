@@ -20,6 +20,7 @@ import goarray.numpy as gnp
 
 X = counting(4)
 SQUARE = normal(64, 64)
+PRODUCT, SORT = "goarray_v1_product", "goarray_v1_sort"
 
 
 def only(profile, kind):
@@ -65,7 +66,7 @@ def test_an_export_has_the_names_and_lines_of_jax(client):
     w = normal(512, 512)
     profile = ga.load_exported(serialize(model, {"w": w}, X, x=w)).profile({"w": w}, X, x=w)
     dot = profile.operations[0]
-    assert (profile.name, dot.kind, dot.source) == ("model", "dot", "jit(model)/projection/dot_general")
+    assert (profile.name, dot.kind, dot.source) == ("model", PRODUCT, "jit(model)/projection/dot_general")
     assert dot.line == line_of(model, "x @")
     assert dot.stack[0][2].endswith("model")
     assert sum(op.share for op in profile.operations) == pytest.approx(1)
@@ -92,8 +93,8 @@ def test_a_compiled_function_is_profiled_as_it_is_called(client):
     compiled = ga.jit(layer, static_argnames="axis").lower({"x": SQUARE}, 2.0, axis=1).compile()
     compiled({"x": SQUARE}, 2.0, axis=1).block_until_ready()
     profile = compiled.profile({"x": SQUARE}, 3.0, axis=1)
-    assert only(profile, "dot").line == line_of(layer, "@ w")
-    assert (only(profile, "sort").line, only(profile, "sort").runs) == (line_of(layer, "gnp.sort"), 1)
+    assert only(profile, PRODUCT).line == line_of(layer, "@ w")
+    assert (only(profile, SORT).line, only(profile, SORT).runs) == (line_of(layer, "gnp.sort"), 1)
     with pytest.raises(TypeError, match="it was compiled for"):
         compiled.profile({"x": SQUARE}, 3.0, axis=0)
 
@@ -107,11 +108,11 @@ def test_loops_and_branches_count_what_ran(client):
 
     exported = ga.load_exported(serialize(iterate, SQUARE, np.int32(0)))
     profile = exported.profile(SQUARE, np.int32(10))
-    loop, branch, dot = (only(profile, kind) for kind in ("while", "conditional", "dot"))
+    loop, branch, dot = (only(profile, kind) for kind in ("while", "conditional", PRODUCT))
     assert (loop.runs, branch.runs, dot.runs) == (1, 10, 2)
     assert (loop.inside, branch.inside, dot.inside) == ("", loop.name, branch.name)
     assert [op.runs for op in profile.operations if op.source.endswith("/sin")] == [8]
-    assert "dot" not in exported.profile(SQUARE, np.int32(4)).seconds_by("kind")
+    assert PRODUCT not in exported.profile(SQUARE, np.int32(4)).seconds_by("kind")
 
 
 def test_a_small_loop_is_one_kernel():
@@ -170,7 +171,7 @@ def test_a_sharded_program_has_its_collectives(client):
 
     function = jax.jit(iterate, in_shardings=(on_mesh("x", "y"), on_mesh("y")), out_shardings=on_mesh())
     profile = ga.load_exported(serialize(function, SQUARE, SQUARE)).profile(SQUARE, ga.device_put(SQUARE))
-    assert (only(profile, "dot").runs, only(profile, "dot").operands[0]) == (3, "f32[32,16]{1,0}")
+    assert (only(profile, PRODUCT).runs, only(profile, PRODUCT).operands[0]) == (3, "f32[32,16]{1,0}")
     assert {op.runs for op in profile.operations if op.kind == "all-reduce"} == {1, 3}
 
 
@@ -234,7 +235,11 @@ def test_threads_profile_one_executable_at_once():
         serialize(lambda x, n: jax.lax.fori_loop(0, n, lambda _, h: h @ x, x), SQUARE, np.int32(0))
     )
     with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(lambda n: only(exported.profile(SQUARE, np.int32(n)), "dot").runs, [1, 2, 3])) == [1, 2, 3]
+        assert list(pool.map(lambda n: only(exported.profile(SQUARE, np.int32(n)), PRODUCT).runs, [1, 2, 3])) == [
+            1,
+            2,
+            3,
+        ]
 
 
 def test_ctrl_c_stops_an_endless_program():
@@ -255,7 +260,7 @@ def test_tables():
             name, kind, seconds, seconds / 4, 1, "f32[]", (), "", source, (("/a/m.py", 3, "f"),)
         )
 
-    profile = ga.Profile("f", 0.002, (op("a", "sort", 1.8, "<s>"), op("b", "dot", 1.2, ""), op("c", "dot", 1, "")))
+    profile = ga.Profile("f", 0.002, (op("a", "sort", 1.8, "<s>"), op("b", PRODUCT, 1.2, ""), op("c", PRODUCT, 1, "")))
     assert str(profile.table(limit=1)).splitlines() == [
         "f: a call takes 2.00 ms, and its operations add up to 4.00 s",
         "  time  share  runs  kind      name  shape  line    source",

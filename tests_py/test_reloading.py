@@ -67,7 +67,7 @@ def test_stored_formats_load_and_can_be_inspected(client):
 
 
 def test_the_stored_calls_of_kernels_keep_their_meaning(cpu):
-    """A serialized executable holds such calls. The text stands in for one, whose machine code would suit few processors."""
+    """The text stands in for a serialized executable, whose machine code would suit few processors."""
     x, w = counting(1, 6, 8) % 5 - 2, counting(8, 8) % 3 - 1
     run = ga.compile(ROOT / "tests_py" / "stored" / "kernels_v1.mlir")
     product, convolved, shares, least, positions, pooled, sums, best, order = map(np.asarray, run(x, w))

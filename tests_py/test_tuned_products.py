@@ -204,6 +204,12 @@ def test_a_loop_packs_its_weights_before_it_starts():
     assert "_pack" in executable.as_text().split("ENTRY")[1]
 
 
+def test_the_cost_analysis_counts_a_kernel():
+    costs = compiled(jnp.matmul, whole(40, 50), whole(50, 60))[1].cost_analysis()
+    assert costs["flops"] == 2 * 40 * 50 * 60
+    assert costs["bytes accessed"] == pytest.approx(4 * (40 * 50 + 50 * 60 + 40 * 60), abs=16)
+
+
 def test_jit_and_eager_operations_are_tuned():
     x, w = whole(40, 50), whole(50, 60)
     np.testing.assert_array_equal(xp.asarray(x) @ xp.asarray(w), x @ w)

@@ -76,7 +76,12 @@ func (x *stepIndex) step(name string, parent Step, oneKernel bool) Step {
 	origins := []message{instruction}
 	if s.Kind == "fusion" || s.Kind == "call" {
 		parts := slices.Collect(x.computations[instruction.Int(field.InstructionCalls)].Children(field.ComputationInstructions))
-		slices.Reverse(parts) // the root comes last
+		slices.Reverse(parts)             // the root comes last
+		for i := 0; i < len(parts); i++ { // the compiler may put a small loop in one more call
+			if parts[i].Text(field.InstructionOpcode) == "call" {
+				parts = slices.AppendSeq(parts, x.computations[parts[i].Int(field.InstructionCalls)].Children(field.ComputationInstructions))
+			}
+		}
 		origins = append(origins, parts...)
 		if main := costliest(parts); main != nil && s.Kind == "fusion" {
 			s.Kind, origins = main.Text(field.InstructionOpcode)+" fusion", slices.Insert(origins, 0, main)
