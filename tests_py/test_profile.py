@@ -171,7 +171,7 @@ def test_a_sharded_program_has_its_collectives(client):
 
     function = jax.jit(iterate, in_shardings=(on_mesh("x", "y"), on_mesh("y")), out_shardings=on_mesh())
     profile = ga.load_exported(serialize(function, SQUARE, SQUARE)).profile(SQUARE, ga.device_put(SQUARE))
-    assert (only(profile, PRODUCT).runs, only(profile, PRODUCT).operands[0]) == (3, "f32[32,16]{1,0}")
+    assert (only(profile, "dot").runs, only(profile, "dot").operands[0]) == (3, "f32[32,16]{1,0}")
     assert {op.runs for op in profile.operations if op.kind == "all-reduce"} == {1, 3}
 
 
@@ -260,7 +260,7 @@ def test_tables():
             name, kind, seconds, seconds / 4, 1, "f32[]", (), "", source, (("/a/m.py", 3, "f"),)
         )
 
-    profile = ga.Profile("f", 0.002, (op("a", "sort", 1.8, "<s>"), op("b", PRODUCT, 1.2, ""), op("c", PRODUCT, 1, "")))
+    profile = ga.Profile("f", 0.002, (op("a", "sort", 1.8, "<s>"), op("b", "dot", 1.2, ""), op("c", "dot", 1, "")))
     assert str(profile.table(limit=1)).splitlines() == [
         "f: a call takes 2.00 ms, and its operations add up to 4.00 s",
         "  time  share  runs  kind      name  shape  line    source",

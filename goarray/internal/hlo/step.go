@@ -84,7 +84,11 @@ func (x *stepIndex) step(name string, parent Step, oneKernel bool) Step {
 		}
 		origins = append(origins, parts...)
 		if main := costliest(parts); main != nil && s.Kind == "fusion" {
-			s.Kind, origins = main.Text(field.InstructionOpcode)+" fusion", slices.Insert(origins, 0, main)
+			first := 0
+			if oneKernel && instruction.Text(field.InstructionOpcode) == "call" { // which stands where the loop was written
+				first = 1
+			}
+			s.Kind, origins = main.Text(field.InstructionOpcode)+" fusion", slices.Insert(origins, first, main)
 		}
 	}
 	for _, origin := range origins {
