@@ -73,7 +73,7 @@ func (p *program) mayUse(op, other *ir.Op) bool {
 			}
 		}
 	}
-	return len(other.Results) == 0 && other.Parent != op.Parent
+	return len(other.Results) == 0 && other.Parent != op.Parent // the end of an inner region, which has no value to look for
 }
 
 // onlyFeeds reports whether all that is computed from v ends up in op, within a few steps.
