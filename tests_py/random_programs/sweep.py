@@ -45,9 +45,10 @@ KEEP_SIGNS = {"constant", "reshape", "transpose", "slice", "reverse", "concatena
 
 
 def _signed_results(program):
-    signed = {x.var for x in program.inputs}
+    """None of a sharded program, where the partitioner may gather by adding zeros."""
+    signed = set() if program.mesh else {x.var for x in program.inputs}
     for step in program.main.steps:
-        if step.op in KEEP_SIGNS and signed.issuperset(step.args):
+        if not program.mesh and step.op in KEEP_SIGNS and signed.issuperset(step.args):
             signed.update(step.results)
     return signed
 
