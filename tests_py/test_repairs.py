@@ -45,7 +45,10 @@ def test_every_repair_has_a_case_and_an_unknown_name_is_refused(cpu):
     with pytest.raises(ValueError, match='goarray_disable_repairs has "nothing"') as refusal:
         Case("nothing", "", lambda x: x, (np.int32(0),), 0).run(cpu, off=True)
     repairs = re.search(r"want some of (\S+)", str(refusal.value))[1].split(",")
-    assert {case.repair.partition(",")[0] for case in CASES} == set(repairs) - {"reducer-control"}
+    assert {case.repair.partition(",")[0] for case in CASES} == set(repairs) - {
+        "reducer-control",
+        "padded-convolutions",
+    }
 
 
 def test_a_loop_in_a_reducer_is_refused(cpu):
@@ -62,6 +65,21 @@ def test_a_loop_in_a_reducer_is_refused(cpu):
         "Check failed"
         in run_process("-c", f"import sys; sys.path[0] = {str(ROOT / 'tests_py')!r}\n{script}", check=False).stderr
     )
+
+
+def test_a_padded_convolution_reads_nothing_before_its_input():
+    """Whether the plugin does so by itself depends on the processor."""
+    script = """if True:
+        import ctypes, mmap, jax, numpy as np, goarray as ga
+        memory = np.frombuffer(mmap.mmap(-1, mmap.PAGESIZE + 8 * 6800))
+        x, w = memory[mmap.PAGESIZE // 8 :].reshape(1, -1, 1), np.ones((3, 1, 1))
+        x[...] = 1
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data), mmap.PAGESIZE, 0) == 0
+        f = lambda x, w: jax.lax.conv_general_dilated(x, w, (1,), "SAME", None, None, ("NHC", "HIO", "NHC"))
+        export = jax.export.export(jax.jit(f))(x, w)
+        y = ga.load_exported(export.serialize())(ga.device_put(x, may_alias=True), w)
+        assert np.asarray(y).ravel().tolist() == [2, *[3] * 6798, 2]"""
+    run_process("-c", script)
 
 
 def spread(x, low, high, step):

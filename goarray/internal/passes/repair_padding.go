@@ -66,6 +66,22 @@ var negativePadding = &pass{name: "negative-padding",
 		}
 	}}
 
+// The plugin's own loop for a convolution, which serves the types that its library lacks, may load
+// the elements before an array and then mask them. If the array starts a page, that kills the process.
+var paddedConvolutions = &pass{name: "padded-convolutions", on: []string{"convolution"}, cpu: true,
+	rule: func(p *program, op *ir.Op) {
+		x, pairs, axes := op.Operands[0], op.Ints("padding"), op.Ints("input_spatial_dimensions")
+		if isFloat32Work(x) || p.isSpread(op) || x.Count() == 0 || !allOnes(op.Ints("lhs_dilation")) || !slices.ContainsFunc(pairs, func(n int64) bool { return n > 0 }) {
+			return
+		}
+		low, high := make([]int64, x.Rank()), make([]int64, x.Rank())
+		for i, axis := range axes {
+			low[axis], high[axis] = pairs[2*i], pairs[2*i+1]
+		}
+		op.Operands[0] = p.Hide(p.Pad(x, p.Number(x.Shaped(), 0), low, high, make([]int64, x.Rank())))
+		op.Set("padding", ir.DenseInts(ir.Tensor(dtype.Int64, int64(len(axes)), 2), make([]int64, len(pairs))...))
+	}}
+
 // fillsOnly replaces op with its fill values, if nothing of its input is left.
 func (p *program) fillsOnly(op *ir.Op, c cropping) bool {
 	if !slices.Contains(c.limits, 0) {
