@@ -109,9 +109,11 @@ func TestBadRegistrations(t *testing.T) {
 	requireRefusal(t, ffi.RegisterPointer("go_nil", "", 8), pjrt.InvalidArgument, "the platform")
 }
 
+// Providers stay, so that of the test's first run answers in later ones.
+var errNotInstalled = errors.New("pip install something")
+
 func TestMissingTargetsAreListedAndProvidersAsked(t *testing.T) {
 	var asked atomic.Int32
-	notInstalled := errors.New("pip install something")
 	lazy := fmt.Sprintf("go_lazy_%p", &asked) // new for each run of the test, since targets stay
 	ffi.Provide(func(request ffi.Request) (ffi.Handler, error) {
 		switch request.Target {
@@ -121,7 +123,7 @@ func TestMissingTargetsAreListedAndProvidersAsked(t *testing.T) {
 			assert.NotEmpty(t, request.SearchPath)
 			return scale, nil
 		case "go_not_installed":
-			return nil, notInstalled
+			return nil, errNotInstalled
 		}
 		return nil, nil
 	})
@@ -133,7 +135,7 @@ func TestMissingTargetsAreListedAndProvidersAsked(t *testing.T) {
 		  return %2 : tensor<f32>
 		}`), goarray.CompileOptions{})
 		requireRefusal(r, err, pjrt.NotFound, `no handler for cpu: "go_absent", "go_not_installed"; pip install something`)
-		require.ErrorIs(r, err, notInstalled)
+		require.ErrorIs(r, err, errNotInstalled)
 
 		e := r.compile(customCall(lazy, "by = 2.0 : f32"))
 		data, err := e.Serialize()
