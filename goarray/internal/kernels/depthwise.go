@@ -29,6 +29,7 @@ func (j *job) depthwise(c *call, w *Window, have, want []int) {
 	c.spread(workers, len(j.out)/length/channels, func(_, firstLine, endLine int) {
 		starts, runs := make([]int, j.inputs/width), make([]run, 0, j.inputs)
 		t := &tiles{separate: true, out: &j.out[0], outPitch: 4 * channels, steps: j.steps[1:], ahead: &j.data[0]}
+		_, t.pitch, _ = j.at(0, 0, 0)
 		for line := firstLine; line < endLine; line++ {
 			for i := range starts {
 				starts[i] = 4 * channels * w.lineStart(have, want, line, i)
@@ -36,7 +37,6 @@ func (j *job) depthwise(c *call, w *Window, have, want []int) {
 			for i, at := range cuts[:len(cuts)-1] {
 				first, end := inside(at)
 				t.rows, t.runs = rows[at:cuts[i+1]], runs
-				_, t.pitch, _ = j.at(0, 0, 0)
 				next := 0 // the tap whose weights would come next
 				for outer, start := range starts {
 					for k := first; k < end && start >= 0; k++ {

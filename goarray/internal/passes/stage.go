@@ -25,10 +25,12 @@ func Stage(m *ir.Module, profile Profile, first, end int, write func() error) (k
 			p.constancies[v] = bound
 		}
 	}
-	p.tidy()
-	p.run(inlining, isRepairable)
-	p.tune()
-	if p.tidy(); p.err != nil {
+	if p.tune(); !p.Tune { // which would have inlined, and tidied
+		p.tidy()
+		p.run(inlining, isRepairable)
+		p.tidy()
+	}
+	if p.err != nil {
 		return nil, p.err
 	}
 	s := staging{program: p, seen: map[*ir.Value]bool{}, sizes: map[*ir.Value]int64{}}

@@ -24,7 +24,7 @@ type tuning struct {
 	forWeights  map[*ir.Op]bool       // what only arranges weights
 }
 
-// minTuned is the fewest elements for which a kernel's call, of about two microseconds, can pay.
+// minTuned is the fewest elements for which a kernel's call, of several microseconds, can pay.
 const minTuned = 4096
 
 func (p *program) tune() {
@@ -105,6 +105,6 @@ func enclosingLoop(op *ir.Op) *ir.Op {
 	return op
 }
 
-func isOne(n int64) bool { return n == 1 }
-
-func allOnes(list ...[]int64) bool { return all(slices.Concat(list...), true)(isOne) }
+func allOnes(list ...[]int64) bool {
+	return all(slices.Concat(list...), true)(func(n int64) bool { return n == 1 })
+}

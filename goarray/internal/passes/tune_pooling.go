@@ -98,12 +98,8 @@ var pooling = &pass{on: []string{"reduce_window"}, rule: func(p *program, op *ir
 	}
 	v := viewOf(x)
 	if name != "add" && p.is(fill, identity) { // which changes no element, so they can stay narrow
-		v, d = viewOf(x, dtype.Float32, dtype.BFloat16, dtype.Float16), dtype.Invalid
-		if fill = p.Number(v.base.Shaped(), identity); isFloat32Work(v.base) {
-			d = dtype.Float32
-		} else {
-			d = v.base.DType
-		}
+		v = viewOf(x, dtype.Float32, dtype.BFloat16, dtype.Float16)
+		fill, d = p.Number(v.base.Shaped(), identity), sumType(v.base)
 	}
 	// It is done in the order of memory, which after a convolution's kernel has the channels last.
 	order := inverse(v.order)
