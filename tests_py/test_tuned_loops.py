@@ -27,6 +27,28 @@ def test_a_loop_that_draws_random_numbers_is_one_piece(route):
     assert is_one_piece(runs_as_jax_does(lambda v: lax.fori_loop(0, 500, step, v), whole(30000), route=route))
 
 
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("dtype", ["u1", "u4", "u8"])
+def test_the_rounds_of_many_random_numbers_are_written_out(dtype, route):
+    def f(seed):
+        return jax.random.bits(jax.random.wrap_key_data(seed), (70, 301), dtype)
+
+    seed = np.uint32([7, 2**32 - 1])
+    check(f, (seed,), f(seed), lacks="while", route=route)
+
+
+@pytest.mark.parametrize(("start", "limit"), [(0, 0), (5, 3), (0, 1), (3, 11), (0, 9)])
+def test_a_short_loop_of_integers_keeps_its_count(start, limit):
+    def f(x):
+        step = lambda s: (s[0] + 1, s[2] ^ s[0].astype("u4"), s[1] + (s[2] << 3))  # noqa: E731
+        return lax.while_loop(lambda s: s[0] < limit, step, (start, x, x))
+
+    x = a = b = whole(5000, dtype="u4")
+    for i in range(start, limit):
+        a, b = b ^ np.uint32(i), a + (b << 3)
+    check(f, (x,), np.int64(max(start, limit)), a, b, lacks="while" if 0 < limit - start < 9 else None)
+
+
 @pytest.mark.parametrize("trips", [0, 1, 2])
 def test_a_loop_that_the_compiler_drops_or_that_ignores_its_state(trips):
     def f(x, y, z):
@@ -166,3 +188,11 @@ def test_a_loop_that_reads_a_donated_array_between_updates_needs_no_copy(first):
         return (y + lax.fori_loop(0, 6, lambda i, total: total + y[i * 1000], np.float32(0)),)
 
     in_place(f, np.abs(whole(100_000)))
+
+
+def test_a_slice_of_a_result_does_not_cost_it_the_donated_memory():
+    def f(x):
+        y = jnp.tanh(x) + 1
+        return y, y[::1000]
+
+    in_place(f, whole(100_000))

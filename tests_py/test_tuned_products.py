@@ -87,6 +87,19 @@ def test_a_batch_of_small_products_is_unrolled(dtype, devices):
     check(jnp.matmul, (x, w), want.astype(dtype), lacks="dot", in_shardings=by_rows(devices))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, BF16])
+@pytest.mark.parametrize("formula", ["bmk,bkn->bmn", "kbm,bnk->bmn"])
+def test_a_large_batch_of_narrow_products_is_a_kernel(formula, dtype):
+    sizes = {"b": 900, "m": 7, "k": 5, "n": 11}
+    x, w = (odd(*map(sizes.get, axes), dtype=dtype) for axes in formula[:7].split(","))
+    check(lambda x, w: jnp.einsum(formula, x, w), (x, w), einsum(formula, x, w), kernels=["product"])
+
+
+def test_a_float64_matrix_times_a_vector_is_a_kernel():
+    x, w = odd(403, 333, dtype=float) * (2**30 + 1), whole(333, dtype=float)
+    check(jnp.matmul, (x, w), einsum("mk,k->m", x, w), kernels=["product"])
+
+
 @pytest.mark.parametrize(
     ("steps", "in_numpy"),
     [

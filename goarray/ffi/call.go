@@ -26,6 +26,7 @@ type Call struct {
 	// the same Data.
 	Args, Results []Buffer
 
+	buffers    []Buffer // Args and Results
 	frame      *pjrt.CallFrame
 	supervisor Supervisor
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync"
 	"unsafe"
 
 	"goarray/goarray/dtype"
@@ -14,7 +15,8 @@ import (
 func (t *Target) call(frame *pjrt.CallFrame) error {
 	with := t.current.Load()
 	args, results := frame.Args(), frame.Results()
-	buffers := make([]Buffer, 0, len(args)+len(results))
+	c := spareCalls.Get().(*Call)
+	buffers := c.buffers[:0]
 	for _, list := range [...][]*pjrt.FrameBuffer{args, results} {
 		for _, raw := range list {
 			b := Buffer{DType: dtype.DType(raw.Type()), Shape: raw.Dims()}
@@ -24,13 +26,19 @@ func (t *Target) call(frame *pjrt.CallFrame) error {
 			buffers = append(buffers, b)
 		}
 	}
-	c := &Call{Target: t.name, Args: buffers[:len(args):len(args)], Results: buffers[len(args):], frame: frame}
-	run := func(c *Call) error { return with.run(c, t.platform) }
+	*c = Call{Target: t.name, Args: buffers[:len(args):len(args)], Results: buffers[len(args):], buffers: buffers, frame: frame}
 	if c.supervisor, _ = frame.Value().(Supervisor); c.supervisor != nil {
-		return c.supervisor.Supervise(c, run)
+		return c.supervisor.Supervise(c, func(c *Call) error { return with.run(c, t.platform) })
 	}
-	return flatten(run(c))
+	err := with.run(c, t.platform)
+	clear(buffers)
+	*c = Call{buffers: buffers}
+	spareCalls.Put(c)
+	return flatten(err)
 }
+
+// spareCalls keeps a small handler in a loop from filling the processor's cache with garbage.
+var spareCalls = sync.Pool{New: func() any { return new(Call) }}
 
 func (with *implementation) run(c *Call, platform string) (err error) {
 	defer func() {

@@ -33,6 +33,15 @@ func mapHuge(size int64) (unsafe.Pointer, error) {
 	return ptr, nil
 }
 
+// AdviseHuge asks for huge pages under memory from malloc that is about to be written whole, if it is large.
+// Such memory is often fresh, and its page faults then take longer than the writing.
+func AdviseHuge(data []byte) {
+	if ptr := unsafe.Pointer(unsafe.SliceData(data)); len(data) >= 4*hugePage {
+		head := int64(-uintptr(ptr) % hugePage)
+		advise(unsafe.Add(ptr, head), (int64(len(data))-head)/hugePage*hugePage, unix.MADV_HUGEPAGE)
+	}
+}
+
 func mapAnonymous(size int64) (unsafe.Pointer, error) {
 	return unix.MmapPtr(-1, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 }

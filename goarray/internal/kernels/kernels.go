@@ -46,7 +46,14 @@ type call struct {
 		Parallel(workers, tasks int, work func(worker, task int))
 	}
 	blocks []*hostmem.Block
+
+	// Calls are reused with this memory, since allocating would take as long as a small product does.
+	job   job
+	words [512]uint64
+	used  int
 }
+
+var spareCalls = sync.Pool{New: func() any { return new(call) }}
 
 func init() {
 	handlers := map[string]ffi.Handler{}
@@ -91,7 +98,12 @@ func add[P Plan](handlers map[string]ffi.Handler) {
 			plan = decoded
 			plans.Store(text, plan)
 		}
-		return execute(plan.(Plan), &call{args: c.Args, results: c.Results, threads: c})
+		own := spareCalls.Get().(*call)
+		own.args, own.results, own.threads = c.Args, c.Results, c
+		err = execute(plan.(Plan), own)
+		own.args, own.results, own.threads, own.blocks, own.job, own.used = nil, nil, nil, nil, job{}, 0
+		spareCalls.Put(own)
+		return err
 	}
 }
 
@@ -111,6 +123,9 @@ func execute(p Plan, c *call) (err error) {
 			panic(cause)
 		}
 	}()
+	for _, b := range c.results {
+		hostmem.AdviseHuge(b.Data)
+	}
 	p.run(c)
 	return nil
 }
@@ -124,7 +139,7 @@ func (c *call) require(holds bool) {
 // sizes returns the shape of a buffer that must have elements, and one of the types.
 func (c *call) sizes(b ffi.Buffer, types ...dtype.DType) []int {
 	c.require(len(b.Data) > 0 && (types == nil || slices.Contains(types, b.DType)))
-	shape := make([]int, len(b.Shape))
+	shape := scratch[int](c, len(b.Shape))
 	for i, n := range b.Shape {
 		shape[i] = int(n)
 	}
@@ -138,10 +153,11 @@ func (c *call) lines(types ...dtype.DType) (outer, n, inner int) {
 	return shape[0], shape[1], shape[2]
 }
 
-// scratch returns memory with any contents, which lasts for the call. Only the handler's thread may ask.
+// scratch returns memory with any contents, which lasts for the call and must not hold pointers. Only the handler's thread may ask.
 func scratch[T any](c *call, count int) []T {
-	if count <= 256 {
-		return make([]T, count)
+	if words := ceilDiv(count*int(unsafe.Sizeof(*new(T))), 8); words < len(c.words)-c.used {
+		c.used += words
+		return unsafe.Slice((*T)(unsafe.Pointer(&c.words[c.used-words])), count)
 	}
 	block, err := hostmem.Alloc(int64(count) * int64(unsafe.Sizeof(*new(T))))
 	if err != nil {

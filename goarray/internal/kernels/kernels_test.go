@@ -254,6 +254,42 @@ func eachShape(test func(shape []int, lines [][]int)) {
 	}
 }
 
+func TestNarrowProducts(t *testing.T) {
+	inEachForm(t, func(t *testing.T, r *rand.Rand, run func(Plan, []ffi.Buffer, ...ffi.Buffer)) {
+		for outputs := 1; outputs <= MaxNarrow; outputs++ {
+			m, rows := Matrices{InOut, 16 + r.IntN(900), 1 + r.IntN(MaxNarrow), outputs, 16}, 1+r.IntN(9)
+			x, w := odd(r, m.Batch*rows*m.Inputs), odd(r, m.Batch*m.Inputs*outputs)
+			want, got := make([]float32, m.Batch*rows*outputs), results(m.Batch, rows, outputs)
+			for i := range want {
+				for input, row := 0, i/outputs; input < m.Inputs; input++ {
+					want[i] += x[row*m.Inputs+input] * w[(row/rows*m.Inputs+input)*outputs+i%outputs]
+				}
+			}
+			run(Product{Weights: m}, []ffi.Buffer{got}, floats(x, m.Batch, rows, m.Inputs), floats(w, len(w)))
+			requireSame(t, want, got)
+		}
+	})
+}
+
+func TestMatricesTimesVectorsInFloat64(t *testing.T) {
+	inEachForm(t, func(t *testing.T, r *rand.Rand, run func(Plan, []ffi.Buffer, ...ffi.Buffer)) {
+		doubles := func(n int) []float64 {
+			return lists.Map(whole3(r, n), func(x float32) float64 { return float64(x) * (1<<20 + 1) })
+		}
+		for range 20 {
+			m, rows := Matrices{InOut, 1 + r.IntN(3), 1 + r.IntN(300), 1, 16}, 1+r.IntN(200)
+			x, w := doubles(m.Batch*rows*m.Inputs), doubles(m.Batch*m.Inputs)
+			want, got := make([]float64, m.Batch*rows), doubles(m.Batch*rows)
+			for i, factor := range x {
+				want[i/m.Inputs] += factor * w[i/m.Inputs/rows*m.Inputs+i%m.Inputs]
+			}
+			run(Product{Weights: m}, []ffi.Buffer{buffer(dtype.Float64, got, m.Batch, rows, 1)},
+				buffer(dtype.Float64, x, m.Batch, rows, m.Inputs), buffer(dtype.Float64, w, len(w)))
+			require.Equal(t, want, got)
+		}
+	})
+}
+
 func TestSoftmaxIsWithinAFewUnitsOfTheLastPlace(t *testing.T) {
 	inEachForm(t, func(t *testing.T, r *rand.Rand, run func(Plan, []ffi.Buffer, ...ffi.Buffer)) {
 		eachShape(func(shape []int, lines [][]int) {

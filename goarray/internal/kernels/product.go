@@ -64,6 +64,9 @@ type job struct {
 	outStep int    // between members of the batch
 	steps   []step // the first adds what is already in out
 	grouped bool   // a vector has the outputs of the whole batch
+
+	fewSteps [6]step
+	oneBlock [1]block
 }
 
 func (p Product) run(c *call) {
@@ -73,7 +76,8 @@ func (p Product) run(c *call) {
 	double := d == dtype.Float64
 	c.require(len(have) >= 3 && len(want) == len(have) && have[0] == want[0] &&
 		double == (c.args[1].DType == dtype.Float64) && (!double || p.Window == nil && p.Steps == nil))
-	j := &job{
+	j := &c.job
+	*j = job{
 		weights: c.weights(c.args[1], p.Weights), out: as[float32](c.results[0].Data),
 		unit: d.Size(), pitch: want[len(want)-1] * d.Size() / 4, grouped: p.Window != nil,
 	}
@@ -81,8 +85,18 @@ func (p Product) run(c *call) {
 		c.require(slices.Equal(have, []int{j.batch, want[1], j.inputs}) && j.outputs == j.pitch)
 		row := j.inputs * j.unit / 4
 		j.outStep = want[1] * j.pitch
-		j.input = input{x: as[float32](c.args[0].Data), counts: have[1:2], strides: []int{row}, step: have[1] * row, runs: []run{{end: 4 * row}}}
-		if want[1] <= FewRows && j.form != Panels && p.Steps == nil && !double {
+		j.input = input{x: as[float32](c.args[0].Data), counts: have[1:2], strides: scratch[int](c, 1), step: have[1] * row, runs: scratch[run](c, 1)}
+		j.strides[0], j.runs[0] = row, run{end: 4 * row}
+		switch {
+		case j.form == Panels || p.Steps != nil:
+		case double && want[2] == 1:
+			j.column(c)
+			return
+		case double:
+		case j.form == InOut && j.kind == 0 && j.batch >= 16 && j.outputs <= MaxNarrow && j.inputs <= MaxNarrow:
+			j.narrow(c)
+			return
+		case want[1] <= FewRows:
 			j.stream(c)
 			return
 		}
@@ -99,7 +113,7 @@ func (p Product) run(c *call) {
 }
 
 func (p Product) steps(c *call, outputs int) []step {
-	steps, rest := []step{{op: AddArray, with: &as[float32](c.results[0].Data)[0]}}, c.args[2:]
+	steps, rest := append(c.job.fewSteps[:0], step{op: AddArray, with: &as[float32](c.results[0].Data)[0]}), c.args[2:]
 	var vectors []float32
 	if slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Op < AddArray }) {
 		c.require(len(rest) > 0 && rest[0].DType == dtype.Float32)
@@ -134,6 +148,9 @@ type block struct {
 // blocks cuts the runs into blocks of about one size.
 func (j *job) blocks() (blocks []block, size int) {
 	size = roundUp(ceilDiv(j.inputs, ceilDiv(j.inputs, maxBlock)), 8)
+	if len(j.runs) == 1 && j.inputs <= size {
+		return append(j.oneBlock[:0], block{runs: j.runs, count: j.inputs}), size
+	}
 	b := block{}
 	for _, r := range j.runs {
 		for r.start < r.end {
@@ -162,12 +179,13 @@ func (j *job) compute(c *call) {
 	height = roundUp(ceilDiv(rows, bands), tileHeight)
 	bands = ceilDiv(rows, height)
 	offsets, rooms := scratch[int](c, workers*(height+8)), scratch[float32](c, workers*room)
-	banded := slices.Repeat([]int{-1}, workers)
+	banded := scratch[int](c, workers) // the band whose offsets each worker has, counted from 1
+	clear(banded)
 	c.threads.Parallel(workers, j.batch*bands*panels, func(worker, task int) {
 		batch, band, panel := task/panels/bands, task/panels%bands, task%panels
 		own, column := offsets[worker*(height+8):][:min(height, rows-band*height)], panel*j.width
-		if banded[worker] != band {
-			banded[worker] = band
+		if banded[worker] != band+1 {
+			banded[worker] = band + 1
 			j.offsets(own, band*height)
 		}
 		t := tiles{

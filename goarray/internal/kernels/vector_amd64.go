@@ -63,9 +63,28 @@ func accumulateVectors(sums, x []float32, w []byte, pitch, kind int) int {
 	return n
 }
 
+func doubleDotVectors(sums *[4]float64, x, w []float64) int {
+	n := whole(len(x))
+	if n > 0 {
+		_ = w[4*len(x)-1]
+		doubleDots(sums, &x[0], &w[0], n, 8*len(x))
+	}
+	return n
+}
+
+func narrowVectors(y, x, w []float32, batch, rows, inputs, outputs int) bool {
+	if Width != 0 {
+		_, _, _ = y[batch*rows*outputs-1], x[batch*rows*inputs-1], w[batch*inputs*outputs-1]
+		narrowProducts(&y[0], &x[0], &w[0], batch, rows, inputs, outputs, &masks[16-outputs])
+	}
+	return Width != 0
+}
+
 func softmaxVectors(y, x []float32) bool {
 	suits := whole(len(x)) >= 16
-	if suits {
+	if Width == 64 && len(x) >= 32 {
+		softmaxRow512(&y[0], &x[0], len(x), 0xffff<<(15-(len(x)-1)%16))
+	} else if suits {
 		softmaxRow(&y[0], &x[0], len(x), &masks[25+(len(x)-1)%8])
 	}
 	return suits
@@ -149,6 +168,15 @@ func accumulate4(sums, x *float32, w *byte, n, pitch, kind int)
 
 //go:noescape
 func softmaxRow(y, x *float32, n int, mask *int32)
+
+//go:noescape
+func softmaxRow512(y, x *float32, n int, mask uint64)
+
+//go:noescape
+func doubleDots(sums *[4]float64, x, w *float64, n, pitch int)
+
+//go:noescape
+func narrowProducts(y, x, w *float32, batch, rows, inputs, outputs int, mask *int32)
 
 //go:noescape
 func softmaxColumns(y, x, most, sums *float32, rows, columns, pitch int)

@@ -18,3 +18,5 @@ func sortVectors(*call, int, []uint32, []uint32) bool                  { return 
 func combineVectors(_, _ []float32, _ []int, _ PoolOp, _ float32) bool { return false }
 func worseVectors(_ []uint32, _, _, _ uint32) int                      { return 0 }
 func boundVectors(*bounds, []uint32) bool                              { return false }
+func doubleDotVectors(_ *[4]float64, _, _ []float64) int               { return 0 }
+func narrowVectors(_, _, _ []float32, _, _, _, _ int) bool             { return false }

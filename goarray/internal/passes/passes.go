@@ -18,12 +18,12 @@ var (
 	lowerings = []*pass{newerVersions, meshGroups, topK, gammaCalls, newerFunctions, aliases, newerOperations}
 	tunings   = []*pass{
 		// Calls and a loop's parameters would hide the patterns.
-		inlining, loopInvariants,
+		inlining, loopInvariants, rounds,
 		// Softmax comes before its maximum is taken apart.
 		smallSolves, softmax, extremes, positionsOfExtremes, runningSums, sorts, topKs,
 		// Steps join the kernel that computes a product, and pooling then finds its channels last.
 		products, convolutions, productSteps, pooling, weightsBeforeLoops,
-		readsInLoops, readsBeforeUpdates,
+		readsInLoops, readsOfResults, readsBeforeUpdates,
 	}
 	repairs = []*pass{
 		// Formulas come first, so that their arithmetic is repaired like any other.

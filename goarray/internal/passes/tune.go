@@ -45,9 +45,11 @@ func (p *program) tune() {
 
 // hasWorkToTune is false for most eager operations, which then reach the plugin as they are.
 func (p *program) hasWorkToTune() bool {
+	donates := slices.ContainsFunc(p.main.Regions[0].Parameters, p.isDonated)
 	for op := range p.module.Body().Walk() {
-		if op.Is("while", "dot", "dot_general", "convolution") || op.Is("reduce", "reduce_window", "sort", "chlo.top_k", "custom_call", "dynamic_update_slice", "scatter") &&
-			len(op.Operands) > 0 && op.Operands[0].Count() >= minTuned/8 {
+		if op.Is("while", "dot", "dot_general", "convolution") || donates && op.Is("slice", "dynamic_slice", "gather") ||
+			op.Is("reduce", "reduce_window", "sort", "chlo.top_k", "custom_call", "dynamic_update_slice", "scatter") &&
+				len(op.Operands) > 0 && op.Operands[0].Count() >= minTuned/8 {
 			return true
 		}
 	}

@@ -31,6 +31,13 @@ var products = &pass{on: []string{"dot", "dot_general"}, rule: func(p *program, 
 	switch {
 	case inputs == 0:
 		return
+	case batch >= 16 && inputs <= kernels.MaxNarrow && outputs >= 4 && outputs <= kernels.MaxNarrow && each >= 64 && each*float64(batch) >= 32*minTuned &&
+		p.takesVectorKernel(op) && isFloat32Work(result) && isFloat32Work(left.value):
+		x, w := p.grouped(left.view, left.batch, left.free, left.summed), p.grouped(right.view, right.batch, right.summed, right.free)
+		made = p.plainProduct(p.Convert(x, dtype.Float32), p.Convert(w, dtype.Float32))
+	case p.takesVectorKernel(op) && left.value.DType == dtype.Float64 && result.DType == dtype.Float64 && outputs == 1 && inputs >= 32 && rows >= 4 &&
+		each*float64(batch) >= 32*minTuned && left.base.DType == dtype.Float64 && left.isInOrder(left.batch, left.free, left.summed):
+		made = p.plainProduct(p.grouped(left.view, left.batch, left.free, left.summed), p.grouped(viewOf(right.value), right.batch, right.summed, right.free))
 	case batch >= 16 && inputs <= 16 && each < minProduct && (isFloat32Work(result) == isFloat32Work(left.value)):
 		made = p.unrolledProduct(left, right, sumType(result))
 	case p.takesVectorKernel(op) && isFloat32Work(result) && isFloat32Work(left.value) && each >= minProduct && each*float64(batch) >= 8*minTuned:
@@ -89,6 +96,12 @@ func (p *program) matrixKernel(op *ir.Op, x, w side) *ir.Value {
 	c := product{input: input, result: input.Shaped(input.Shape[0], input.Shape[1], w.size(w.free))}
 	c.weights, c.plan = p.weights(op, w, input.Shape[1])
 	return p.compute(c)
+}
+
+// plainProduct multiplies [batch, rows, inputs] by [batch, inputs, outputs], with no packing and no later steps.
+func (p *program) plainProduct(x, w *ir.Value) *ir.Value {
+	m := kernels.Matrices{Form: kernels.InOut, Batch: int(w.Shape[0]), Inputs: int(w.Shape[1]), Outputs: int(w.Shape[2]), Width: kernels.Width}
+	return p.kernel(kernels.Product{Weights: m}, []ir.Type{x.Shaped(x.Shape[0], x.Shape[1], w.Shape[2])}, x, w)[0]
 }
 
 // unrolledProduct adds up one outer product for each input, which the plugin fuses into a loop over the batch.

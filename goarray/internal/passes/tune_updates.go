@@ -116,6 +116,20 @@ var readsInLoops = &pass{on: []string{"dynamic_slice"}, rule: func(p *program, o
 	}
 }}
 
+// The plugin computes a slice of an elementwise result again from its operands, and so keeps those apart from a
+// result that could have overwritten them. The slice is made to read the result.
+//
+//	y = add(e, t); return y, slice(y)  =>  y = fence(add(e, t)); return y, slice(y)
+var readsOfResults = &pass{on: elementwise, rule: func(p *program, op *ir.Op) {
+	y, body := op.Results[0], p.main.Regions[0]
+	if p.Partitions > 1 || op.Parent != body || y.Count() < minInPlace || !slices.Contains(body.Returned(), y) ||
+		!slices.ContainsFunc(p.users[y], func(user *ir.Op) bool { return isSmallRead(user, y) }) ||
+		!slices.ContainsFunc(body.Parameters, func(v *ir.Value) bool { return v.Equal(y.Type) && p.isDonated(v) }) {
+		return
+	}
+	p.Replace(p.fence(p.Keep()...)...)
+}}
+
 func (p *program) isDonated(v *ir.Value) bool {
 	if list := p.main.List("arg_attrs"); v.Region == p.main.Regions[0] && v.Index < len(list) {
 		d, _ := list[v.Index].Value.(ir.Dictionary)
