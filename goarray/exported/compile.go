@@ -35,15 +35,6 @@ type source struct {
 	platformIndex int
 }
 
-// Load reads a file and compiles it. The caller deletes the result, or closes the client.
-func Load(ctx context.Context, c *goarray.Client, path string, o Options) (*Function, error) {
-	e, err := ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	return e.Compile(ctx, c, o)
-}
-
 // Compile compiles the export for a client's platform. The caller deletes the
 // result, or closes the client.
 func (e *Export) Compile(ctx context.Context, c *goarray.Client, o Options) (*Function, error) {

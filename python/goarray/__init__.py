@@ -86,7 +86,8 @@ if TYPE_CHECKING:
         device_get as device_get,
         device_put as device_put,
     )
-    from ._exports.exported import Exported as Exported, load_exported as load_exported
+    from ._exports.exported import load_exported as load_exported
+    from ._exports.function import Exported as Exported
     from ._native import ArrayImpl as ArrayImpl
     from ._processes.process_arrays import make_array_from_process_local_data as make_array_from_process_local_data
     from ._programs.executable import (
@@ -147,7 +148,8 @@ else:
             "device_get",
             "device_put",
         ],
-        "_exports.exported": ["Exported", "load_exported"],
+        "_exports.function": ["Exported"],
+        "_exports.exported": ["load_exported"],
         "_native": ["ArrayImpl"],
         "_processes.process_arrays": ["make_array_from_process_local_data"],
         "_programs.executable": ["Executable", "ExecuteResults", "compile", "deserialize_executable"],
