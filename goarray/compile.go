@@ -15,6 +15,7 @@ import (
 	"goarray/goarray/internal/passes"
 	"goarray/goarray/internal/program"
 	"goarray/goarray/internal/quirks"
+	"goarray/goarray/internal/reclaim"
 	"goarray/pjrt"
 )
 
@@ -77,7 +78,10 @@ type signature struct {
 
 func (c *Client) compile(ctx context.Context, code []byte, o CompileOptions) (*Executable, error) {
 	code, o = bytes.Clone(code), c.settle(o) // an abandoned compilation outlives the call
-	return c.makeExecutable(ctx, "compile", func() (*Executable, error) { return c.compileThroughCache(code, o) })
+	return c.makeExecutable(ctx, "compile", func() (*Executable, error) {
+		defer reclaim.Note(copiesToCompile * int64(len(code)))
+		return c.compileThroughCache(code, o)
+	})
 }
 
 // settle returns options that share nothing with the caller's, and have the
@@ -149,7 +153,7 @@ func (c *Client) compileNow(code []byte, o CompileOptions, source []byte) (*Exec
 	if err != nil {
 		return nil, err
 	}
-	handle, err := c.handle.Compile(r.code, r.format, options)
+	handle, err := c.compileInPlugin(r, options)
 	if err != nil {
 		return nil, c.explainCompileError(r.code, err)
 	}
@@ -157,6 +161,7 @@ func (c *Client) compileNow(code []byte, o CompileOptions, source []byte) (*Exec
 	if err != nil {
 		return nil, err
 	}
+	e.code.weight = int64(len(r.code))
 	if err := e.checkLayouts(o); err != nil {
 		e.release()
 		return nil, err

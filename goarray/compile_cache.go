@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"goarray/goarray/internal/cenv"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/passes"
+	"goarray/pjrt"
 )
 
 const (
@@ -61,8 +63,8 @@ func (c *Client) compileThroughCache(code []byte, o CompileOptions) (*Executable
 	}
 	key := c.cacheKey(source, o.Devices)
 	if data := c.cache.Get(key); data != nil {
-		if e, err := c.deserialize(data, o.Devices); err == nil {
-			return e, nil
+		if e, err := c.deserialize(data, o.Devices); err == nil || errors.Is(err, pjrt.ResourceExhausted) {
+			return e, err
 		}
 	}
 	e, err := c.compileNow(code, o, source)

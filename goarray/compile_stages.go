@@ -8,6 +8,7 @@ import (
 	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/program"
+	"goarray/goarray/internal/reclaim"
 )
 
 // Stages is a program in two parts, for calls in which some arguments never change.
@@ -26,6 +27,7 @@ type Stages struct {
 func (c *Client) Stage(ctx context.Context, code []byte, first, end int, o CompileOptions) (*Stages, error) {
 	code, o = bytes.Clone(code), c.settle(o) // an abandoned call goes on
 	return async.Abandonable(ctx, func() (*Stages, error) {
+		defer reclaim.Note(copiesToCompile * int64(len(code)))
 		p, err := program.Read(code)
 		if err != nil {
 			return nil, programError(err)

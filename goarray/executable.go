@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/schedule"
 	"goarray/pjrt"
@@ -36,6 +35,7 @@ type code struct {
 	provenance
 	handle   pjrt.LoadedExecutable
 	stored   []byte       // the plugin's bytes, if it cannot give them again
+	weight   int64        // the bytes that it was made from, constants included
 	hollow   bool         // handle lacks the bodies of its fusions, so the plugin cannot analyse it
 	features []string     // what it may need of a processor
 	size     atomic.Int64 // once it has been measured
@@ -182,7 +182,7 @@ func (e *Executable) enter(op string) error {
 func (e *Executable) release() {
 	if e.refs.Add(-1) == 0 {
 		// This may be a thread of the plugin, at the end of the program's last run.
-		async.Go(func() error {
+		e.freeLater(func() error {
 			defer e.client.release()
 			e.spare.Swap(nil).closeInlets()
 			e.calls.close()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/hlo"
+	"goarray/goarray/internal/reclaim"
 	"goarray/pjrt"
 )
 
@@ -57,6 +59,7 @@ func (e *Executable) serialize() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("serialize: %w", err)
 	}
+	defer reclaim.Note(3 * int64(len(code)))
 	return executableHeader{
 		Signature: e.signature, Plugin: e.client.quirks.Build, Features: e.code.features,
 		DeviceIDs: deviceIDs(e.everywhere), Placed: e.placed, provenance: e.code.provenance,
@@ -98,6 +101,7 @@ func (c *Client) Deserialize(ctx context.Context, data []byte, devices ...*Devic
 }
 
 func (c *Client) deserialize(data []byte, devices []*Device) (*Executable, error) {
+	defer reclaim.Note(2 * int64(len(data)))
 	h, code, err := readExecutable(data)
 	if err != nil {
 		return nil, err
@@ -131,7 +135,7 @@ func (c *Client) deserialize(data []byte, devices []*Device) (*Executable, error
 	}
 	e, err := c.newExecutable(handle, s, h.provenance, devices, placed)
 	if err == nil {
-		e.code.stored, e.code.features, e.code.hollow = code, h.Features, hollow
+		e.code.stored, e.code.features, e.code.hollow, e.code.weight = code, h.Features, hollow, int64(len(code))
 	}
 	return e, err
 }
@@ -141,12 +145,12 @@ func (c *Client) deserialize(data []byte, devices []*Device) (*Executable, error
 func (c *Client) deserializeQuickly(code, options []byte, summarized bool) (handle pjrt.LoadedExecutable, hollow bool, err error) {
 	if summarized && c.quirks.LoadsHollowCode {
 		if shell := hlo.Hollow(code); shell != nil {
-			if handle, err = c.handle.Deserialize(shell, options); err == nil {
-				return handle, true, nil
+			if handle, err = c.loadIn(c.handle, shell, options); err == nil || errors.Is(err, pjrt.ResourceExhausted) {
+				return handle, true, err
 			}
 		}
 	}
-	handle, err = c.handle.Deserialize(code, options)
+	handle, err = c.loadIn(c.handle, code, options)
 	return handle, false, err
 }
 
@@ -161,7 +165,7 @@ func (e *Executable) reload(in pjrt.Client) (handle pjrt.LoadedExecutable, err e
 	if err != nil {
 		return handle, err
 	}
-	return in.Deserialize(code, options)
+	return e.client.loadIn(in, code, options)
 }
 
 // deserializeOptions returns the options under which a plugin loads its own bytes.

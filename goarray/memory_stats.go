@@ -10,6 +10,7 @@ import (
 
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/hostmem"
+	"goarray/goarray/internal/reclaim"
 	"goarray/pjrt"
 )
 
@@ -145,8 +146,11 @@ func HostPool() PoolStats {
 	return PoolStats{InUseBytes: s.InUseBytes, CachedBytes: s.CachedBytes, CacheLimit: s.CacheLimit}
 }
 
-// TrimHostPool returns the pool's free memory to the system now.
-func TrimHostPool() { hostmem.Trim() }
+// TrimHostPool returns the pool's free memory to the system now, and what compiling and deleting programs have left behind.
+func TrimHostPool() {
+	hostmem.Trim()
+	reclaim.Now()
+}
 
 // Allocation is memory that is no array's shard, and counts in a device's
 // statistics, limit and heap profile all the same.

@@ -1,8 +1,11 @@
 package goarray
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 
 	"goarray/goarray/internal/async"
@@ -15,6 +18,8 @@ const maxHelpers = 512
 
 // programCache keeps the helper programs that were used most recently.
 type programCache struct {
+	subscribed sync.Once // the client, to shortages of mappings
+
 	mu      sync.Mutex                // guards the fields below
 	entries map[string]*cachedProgram // nil once the client has closed
 	clock   uint64
@@ -62,6 +67,22 @@ func (p *programCache) add(key string, e *Executable) {
 	if evicted != nil {
 		evicted.release()
 	}
+}
+
+// shed drops the half that was used least recently, and reports whether there was any.
+func (p *programCache) shed() bool {
+	p.mu.Lock()
+	keys := slices.SortedFunc(maps.Keys(p.entries), func(a, b string) int { return cmp.Compare(p.entries[a].used, p.entries[b].used) })
+	var evicted []*Executable
+	for _, key := range keys[:(len(keys)+1)/2] {
+		evicted = append(evicted, p.entries[key].executable)
+		delete(p.entries, key)
+	}
+	p.mu.Unlock()
+	for _, e := range evicted {
+		e.release()
+	}
+	return len(evicted) > 0
 }
 
 func (p *programCache) clear() {

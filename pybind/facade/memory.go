@@ -2,6 +2,8 @@ package facade
 
 import (
 	"goarray/goarray"
+	"goarray/goarray/dtype"
+	"goarray/goarray/ffi"
 	"goarray/pybind/internal/bridge"
 )
 
@@ -45,4 +47,19 @@ func SetGuards(in, out, between int64) bool {
 // Defragment makes the free memory of a client's devices contiguous.
 func Defragment(client int64) bool {
 	return act(func() error { return clientOf(client).Defragment(bridge.Context) })
+}
+
+// OnMappingShortage has a receiver, which is lent for good, shed Python's caches of programs. It
+// returns one boolean, which says whether they had any.
+func OnMappingShortage(receiver int64) bool {
+	return do(func() {
+		goarray.OnMappingShortage(func() bool {
+			dropped := ffi.Buffer{DType: dtype.Bool, Shape: []int64{1}, Data: make([]byte, 1)}
+			err := bridge.CallPython(uintptr(receiver), 0, nil, nil, []ffi.Buffer{dropped})
+			if raised, ok := err.(interface{ Discard() }); ok {
+				raised.Discard()
+			}
+			return dropped.Data[0] != 0
+		})
+	})
 }

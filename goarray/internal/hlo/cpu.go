@@ -32,3 +32,11 @@ func CPUDeviceCount(topology []byte) (count int) {
 	}
 	return count
 }
+
+// CPUObjects counts the object files in a serialized executable, each of which the plugin maps by itself.
+func CPUObjects(executable []byte) (count int) {
+	for range message(executable).Child(field.StoredCode).Children(field.CodeObjects) {
+		count++
+	}
+	return count
+}

@@ -104,3 +104,15 @@ func (p *Pool) Close() {
 		l.Client.Destroy()
 	}
 }
+
+// EachIdle takes the lanes that are free, and frees each again once visit has seen it.
+func (p *Pool) EachIdle(visit func(*Lane)) {
+	p.mu.Lock()
+	idle := p.free
+	p.free = nil
+	p.mu.Unlock()
+	for _, l := range idle {
+		visit(l)
+		p.Put(l)
+	}
+}

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._base import extension as ext, tree
 from .._core.sharding import Sharding
@@ -45,17 +48,22 @@ class Roles(NamedTuple):
 
 
 class Cache:
-    """Plans by signature. When it is full, the one that was used least recently goes."""
+    """Plans by signature. When it is full, the one that was used least recently goes.
+
+    When the process runs short of memory mappings, the older half of all caches' plans goes.
+    """
 
     def __init__(self, limit: int) -> None:
         self.plans: dict[object, ext.native.Plan] = {}  # the extension reads it
         self.limit = limit
         self._making: dict[object, threading.RLock] = {}
+        _caches[id(self)] = weakref.ref(self, functools.partial(_caches.pop, id(self)))
 
     def add(self, key: object, make: Callable[[], ext.native.Plan]) -> ext.native.Plan:
         """Threads that miss the same key at once make one plan. A call that has no key is not kept."""
         if key is None:
             return make()
+        _subscribe()
         with self._making.setdefault(key, threading.RLock()):
             try:
                 if (plan := self.plans.get(key)) is None:
@@ -75,6 +83,24 @@ class Cache:
         for i, (key, _) in enumerate(entries):
             if i not in kept:
                 self.plans.pop(key, None)
+
+
+_caches: dict[int, weakref.ref[Cache]] = {}  # not a WeakSet, which cannot be listed while another thread adds to it
+
+
+def _shed(*_: object) -> tuple[np.ndarray[Any, Any]]:
+    """The runtime calls it during a compilation, on a thread of its own, and is told whether there was a plan."""
+    caches = [cache for reference in _caches.copy().values() if (cache := reference())]
+    uses = [(plan.last_use, cache, key) for cache in caches for key, plan in cache.plans.copy().items()]
+    uses.sort(key=lambda use: use[0])
+    for _last_use, cache, key in uses[: (len(uses) + 1) // 2]:
+        cache.plans.pop(key, None)
+    return (np.array([bool(uses)]),)
+
+
+@functools.cache
+def _subscribe() -> None:
+    ext.native.facade_OnMappingShortage(ext.native.lend(_shed))
 
 
 operations = Cache(1024)  # of all of goarray.numpy together

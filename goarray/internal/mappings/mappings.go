@@ -1,0 +1,142 @@
+package mappings
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"goarray/goarray/internal/fault"
+	"goarray/pjrt"
+)
+
+const (
+	// maxHeadroom is what stays free for threads, heaps, arrays and libraries.
+	maxHeadroom = 4096
+	// A count is trusted for this many times as long as it took, since others make mappings too.
+	trustFactor = 200
+	// maxFreeingWait bounds the wait for evicted programs to be destroyed.
+	maxFreeingWait = 2 * time.Second
+)
+
+var process = &budget{measure: measure}
+
+// Subscribe has shed called when mappings run short, until cancel is. Shed drops about half of its cache's
+// programs, those used least recently and at least one, and reports whether there was any to drop.
+//
+// It runs on the goroutine of a compilation, perhaps on several at once and just after cancel. So it must not
+// wait for a lock that is held while compiling.
+func Subscribe(shed func() bool) (cancel func()) { return process.subscribe(shed) }
+
+// Reserve makes room for a program of at most n mappings, or fails with [pjrt.ResourceExhausted]. The caller
+// calls done once the program has been loaded, or has failed to be. No program counts for more than an eighth of the
+// limit, so that a wild guess refuses nothing early.
+func Reserve(n int) (done func(), err error) { return process.reserve(n) }
+
+// Freeing announces that a program is about to be destroyed, so that [Reserve] waits for done before it gives up.
+// It does not wait for a count.
+func Freeing() (done func()) { return process.freeing.start() }
+
+// Explain names the limit in the error of an mmap that found no memory.
+func Explain(err error) error { return process.explain(err) }
+
+// budget is the account of one process.
+type budget struct {
+	measure func() (used, limit int) // a limit of 0 is unknown
+	freeing tasks
+
+	mu          sync.Mutex // guards the fields below
+	subscribers map[*func() bool]struct{}
+	limit       int
+	used        int // at the last count, and all that has been loaded since
+	pending     int // reserved for programs that are being loaded
+	mark        int // from which the caches shed
+	trusted     time.Time
+}
+
+func (b *budget) subscribe(shed func() bool) func() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.subscribers == nil {
+		b.subscribers = map[*func() bool]struct{}{}
+	}
+	b.subscribers[&shed] = struct{}{}
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		delete(b.subscribers, &shed)
+	}
+}
+
+func (b *budget) reserve(n int) (func(), error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if time.Now().After(b.trusted) || b.wantedLocked(n) > b.mark {
+		b.countLocked()
+	}
+	if b.wantedLocked(n) > b.mark {
+		for again := true; again; {
+			dropped := b.shedLocked()
+			b.countLocked()
+			again = dropped && b.wantedLocked(n) > b.ceilingLocked()
+		}
+		if b.wantedLocked(n) > b.ceilingLocked() {
+			return nil, fault.Status(pjrt.ResourceExhausted,
+				"no room for another program: the process has %d of the %d memory mappings that vm.max_map_count allows, "+
+					"and keeps %d free; %s", b.used, b.limit, b.limit-b.ceilingLocked(), remedy)
+		}
+		b.mark = b.markAboveLocked(b.wantedLocked(n))
+	}
+	n = min(n, b.limit/8)
+	b.pending += n
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.pending, b.used = b.pending-n, b.used+n
+	}, nil
+}
+
+const remedy = "delete executables or exports that are no longer needed, or raise the limit, as with `sysctl -w vm.max_map_count=1048576`"
+
+func (b *budget) wantedLocked(n int) int {
+	if b.limit == 0 {
+		return 0
+	}
+	return b.used + b.pending + min(n, b.limit/8)
+}
+
+func (b *budget) ceilingLocked() int { return b.limit - min(b.limit/16, maxHeadroom) }
+
+func (b *budget) markAboveLocked(used int) int {
+	ceiling := b.ceilingLocked()
+	return min(max(b.limit/4*3, (used+ceiling)/2), ceiling)
+}
+
+// countLocked also lets the mark follow the count down.
+func (b *budget) countLocked() {
+	begin := time.Now()
+	b.used, b.limit = b.measure()
+	b.trusted = begin.Add(trustFactor * time.Since(begin))
+	b.mark = max(b.limit/4*3, min(b.mark, b.markAboveLocked(b.used+b.limit/8)))
+}
+
+// shedLocked asks every cache, and waits for what has been deleted to go. It unlocks meanwhile.
+func (b *budget) shedLocked() (dropped bool) {
+	subscribers := slices.Collect(maps.Keys(b.subscribers))
+	b.mu.Unlock()
+	defer b.mu.Lock()
+	for _, shed := range subscribers {
+		dropped = (*shed)() || dropped
+	}
+	b.freeing.wait(maxFreeingWait)
+	return dropped
+}
+
+func (b *budget) explain(err error) error {
+	used, limit := b.measure()
+	if limit == 0 {
+		return err
+	}
+	return fault.Status(pjrt.ResourceExhausted, "cannot map memory: either there is none, or the process would pass the %d mappings "+
+		"that vm.max_map_count allows, of which it has %d; %s (%v)", limit, used, remedy, err)
+}

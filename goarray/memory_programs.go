@@ -1,0 +1,116 @@
+package goarray
+
+// What programs take of the process: memory mappings while they live, and heap once they have gone.
+
+import (
+	"strings"
+	"time"
+
+	"goarray/goarray/internal/async"
+	"goarray/goarray/internal/hlo"
+	"goarray/goarray/internal/lanes"
+	"goarray/goarray/internal/mappings"
+	"goarray/goarray/internal/reclaim"
+	"goarray/pjrt"
+)
+
+const (
+	// An object file has code, constants and variables. A program also grows the heaps.
+	mappingsPerObject, mappingsPerProgram = 3, 16
+	// bytesPerMapping is less than any program has been seen to spend on one.
+	bytesPerMapping = 8
+	// What the smallest program holds, and what a second of compiling leaves behind.
+	programBytes, compilerBytesPerSecond = 256 << 10, 16 << 20
+	// copiesToCompile is how often a program is copied on its way, at least.
+	copiesToCompile = 4
+)
+
+// OnMappingShortage lets a cache of executables make room before the process reaches Linux's limit on memory
+// mappings, vm.max_map_count. Until cancel is called, shed is to delete about half of the cache's executables, those
+// used least recently and at least one, and to report whether it had any.
+//
+// Shed runs during a compilation or a load, on another goroutine and perhaps on several at once. It must not wait
+// for a lock that is held across one.
+func OnMappingShortage(shed func() bool) (cancel func()) { return mappings.Subscribe(shed) }
+
+// compileInPlugin is the one way to a plugin's compiler for code that it will load.
+func (c *Client) compileInPlugin(r *request, options []byte) (pjrt.LoadedExecutable, error) {
+	return c.withMappings(len(r.code)/bytesPerMapping, func() (pjrt.LoadedExecutable, error) {
+		defer func(begin time.Time) { reclaim.Note(int64(time.Since(begin).Seconds() * compilerBytesPerSecond)) }(time.Now())
+		return c.handle.Compile(r.code, r.format, options)
+	})
+}
+
+// loadIn is the one way to load a plugin's bytes, in c's own client or in a lane.
+func (c *Client) loadIn(in pjrt.Client, code, options []byte) (pjrt.LoadedExecutable, error) {
+	return c.withMappings(mappingsPerObject*hlo.CPUObjects(code), func() (pjrt.LoadedExecutable, error) { return in.Deserialize(code, options) })
+}
+
+func (c *Client) withMappings(count int, load func() (pjrt.LoadedExecutable, error)) (handle pjrt.LoadedExecutable, err error) {
+	c.helpers.subscribed.Do(func() {
+		if s := (&subscription{mappings.Subscribe(c.shedPrograms)}); c.adopt("compile", s) != nil {
+			s.Close()
+		}
+	})
+	done, err := mappings.Reserve(mappingsPerProgram + count)
+	if err != nil {
+		return handle, err
+	}
+	defer done()
+	if handle, err = load(); err != nil && isFailureToMap(err) {
+		err = mappings.Explain(err)
+	}
+	return handle, err
+}
+
+// isFailureToMap recognises a program that had more kernels than there was room for. LLVM gives that no code.
+func isFailureToMap(err error) bool {
+	return strings.Contains(err.Error(), "Cannot allocate memory") || strings.Contains(err.Error(), "Failed to materialize symbols")
+}
+
+type subscription struct{ cancel func() }
+
+func (s *subscription) Close() error {
+	s.cancel()
+	return nil
+}
+
+// shedPrograms drops the older helpers, and the copies in idle lanes, which load again in milliseconds.
+func (c *Client) shedPrograms() bool {
+	if c.enter("evict") != nil {
+		return false
+	}
+	defer c.release()
+	dropped := c.helpers.shed()
+	executables := c.LiveExecutables()
+	c.calls.lanes.EachIdle(func(l *lanes.Lane) {
+		for _, e := range executables {
+			dropped = e.leaveLane(l) || dropped
+		}
+	})
+	return dropped
+}
+
+// leaveLane destroys e's copy in a lane that the caller has taken, and reports whether there was one.
+func (e *Executable) leaveLane(l *lanes.Lane) bool {
+	if e.enter("evict") != nil {
+		return false
+	}
+	defer e.release()
+	p, found := e.calls.inLanes.LoadAndDelete(l)
+	if found {
+		p.(*laneProgram).handle.Destroy()
+	}
+	return found
+}
+
+// freeLater runs destroy, which frees e's code, on another goroutine.
+func (e *Executable) freeLater(destroy func() error) {
+	done := mappings.Freeing()
+	async.Go(func() error {
+		defer done()
+		defer reclaim.Note(programBytes + 2*e.code.weight)
+		e.code.stored = nil // the user may keep a deleted executable
+		return destroy()
+	})
+}
