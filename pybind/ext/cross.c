@@ -114,7 +114,9 @@ PyThreadState *ga_enter(void) {
   if (forked) {
     PyErr_SetString(PyExc_RuntimeError,
                     "goarray cannot be used in a process that was forked after its first use, because its threads "
-                    "do not survive a fork; use multiprocessing's 'spawn' or 'forkserver' start method");
+                    "do not survive a fork. With multiprocessing, use the 'spawn' or 'forkserver' start method. "
+                    "With gunicorn, drop --preload (preload_app), or keep it and load the model in each worker: in "
+                    "a post_fork hook or at the first request. With uWSGI, use --lazy-apps");
     return NULL;
   }
   ga_just_finished = NULL;
