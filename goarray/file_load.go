@@ -14,11 +14,14 @@ import (
 	"goarray/goarray/internal/tensorfile"
 )
 
-// File is an open .npy, .npz or .safetensors file.
+// File is an open .npy, .npz or .safetensors file, a checkpoint of several, or a bundle.
 type File struct {
-	file   *tensorfile.File
-	byName map[string]int
-	read   atomic.Int64
+	file     *tensorfile.File
+	byName   map[string]int
+	read     atomic.Int64
+	mapped   bool
+	copied   atomic.Int64
+	verified atomic.Bool
 }
 
 // Entry describes one array of a file. That of a .npy file has an empty name.
@@ -30,8 +33,15 @@ type Entry struct {
 
 // Open reads the headers of a file, whose format it tells from the content, and
 // checks them against its size. The caller closes it.
-func Open(path string) (*File, error) {
-	file, err := tensorfile.Open(path)
+//
+// The path may also be that of a model.safetensors.index.json, whose parts must lie within
+// its folder, or of a folder with one checkpoint. The arrays of a bundle are its weights.
+func Open(path string) (*File, error) { return newFile(tensorfile.Open(path)) }
+
+// OpenBytes is Open for the content of a file, which must not change until that is closed.
+func OpenBytes(content []byte) (*File, error) { return newFile(tensorfile.OpenBytes(content)) }
+
+func newFile(file *tensorfile.File, err error) (*File, error) {
 	if err != nil {
 		return nil, fileError(err)
 	}
@@ -50,10 +60,13 @@ func fileError(err error) error {
 	return err
 }
 
-// Close releases the file. Arrays loaded from it do not depend on it.
+// Close releases the file. Arrays loaded from it stay valid.
 func (f *File) Close() error { return f.file.Close() }
 
-// Format returns "npy", "npz" or "safetensors".
+// Name returns the path that was opened, or for a folder that of the checkpoint in it.
+func (f *File) Name() string { return f.file.Name() }
+
+// Format returns "npy", "npz", "safetensors" or "bundle".
 func (f *File) Format() string { return f.file.Format.String() }
 
 // Entries lists the arrays in the file's order.
@@ -63,6 +76,28 @@ func (f *File) Entries() []Entry {
 
 // Metadata returns the text that a safetensors file carries beside its arrays.
 func (f *File) Metadata() map[string]string { return maps.Clone(f.file.Metadata) }
+
+// Strings names the entries of a .npz file that hold text. Entries leaves them out.
+func (f *File) Strings() []string { return slices.Clone(f.file.Strings) }
+
+// Program returns the export in a bundle, which the caller must not change, or nil.
+func (f *File) Program() []byte { return f.file.Program }
+
+// Ties maps each entry of a bundle that is stored as another to the name of that one.
+func (f *File) Ties() map[string]string { return maps.Clone(f.file.Ties) }
+
+// Verify checks the weights of a bundle against their checksum, unless it has done so
+// already. The first Load does too. Other formats have nothing to check beforehand.
+func (f *File) Verify(ctx context.Context) error {
+	if f.verified.Load() {
+		return nil
+	}
+	if err := f.file.Verify(func() error { return async.Interrupted(ctx) }); err != nil {
+		return fileError(err)
+	}
+	f.verified.Store(true)
+	return nil
+}
 
 // BytesLoaded returns the progress of all calls to Load so far, running ones included.
 func (f *File) BytesLoaded() int64 { return f.read.Load() }
@@ -77,6 +112,9 @@ func (f *File) Load(ctx context.Context, name string, to Placement) (*Array, err
 	}
 	want, committed, err := placedSpec(op, f.file.Entries[entry].DType, f.file.Entries[entry].Shape, to)
 	if err != nil {
+		return nil, err
+	}
+	if err := f.Verify(ctx); err != nil {
 		return nil, err
 	}
 	fill := func(tiles [][]byte) error {
@@ -97,6 +135,11 @@ func (f *File) Load(ctx context.Context, name string, to Placement) (*Array, err
 		return normalize(ctx, want.dtype, tiles...)
 	}
 	return build(op, want, nil, committed, func(shards shardList) error {
+		if f.mapped && want.direct() {
+			if err := f.mapShards(entry, want, shards); err != nil {
+				return err
+			}
+		}
 		// An archive's member is read in one pass, for its checksum and its compression.
 		if want.direct() || f.file.Format == tensorfile.NPZ {
 			return stage(ctx, want, shards, fill)
@@ -121,7 +164,7 @@ func Load(ctx context.Context, path string, to Placement) (*Array, error) {
 	}
 	defer f.Close()
 	if f.file.Format != tensorfile.NPY {
-		return nil, fault.Invalid("load: %s is a .%s file of named arrays; use Open", path, f.Format())
+		return nil, fault.Invalid("load: %s holds named arrays; use Open", path)
 	}
 	return f.Load(ctx, "", to)
 }

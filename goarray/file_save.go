@@ -72,6 +72,17 @@ func save(ctx context.Context, path string, format tensorfile.Format, arrays []N
 	return fileError(tensorfile.Write(path, format, sources, tensorfile.Options(o)))
 }
 
+// Stream waits for the array and writes its elements to w, row-major and as [Array.View]
+// has them. It reads a few megabytes at a time, and keeps no host copy.
+func (a *Array) Stream(ctx context.Context, w io.Writer) error {
+	shards, err := a.acquire("save", wholeShards, nil)
+	if err != nil {
+		return err
+	}
+	defer shards.release()
+	return stream(ctx, a.spec, shards, w)
+}
+
 // stream writes an array's values in row-major order.
 func stream(ctx context.Context, s spec, shards shardList, w io.Writer) error {
 	size := s.hostBytes(s.geometry.Shape)

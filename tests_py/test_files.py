@@ -143,7 +143,7 @@ def test_a_failed_save_leaves_the_old_file(client, tmp_path):
         (path, {"x": counting(3)}, ValueError, r"\.npz or \.safetensors"),
         (path, np.array([None]), TypeError, "object"),
         (tmp_path / "x.safetensors", {"x": counting(3, dtype="c16")}, ValueError, "complex128"),
-        (tmp_path / "x.npz", {"x": {"y": counting(3)}}, TypeError, "flat mapping"),
+        (tmp_path / "x.npz", {"x": {"y": counting(3)}, "x.y": counting(3)}, ValueError, "both be named"),
         (tmp_path / "x.npz", counting(3), ValueError, r"\.npy"),
         (tmp_path / "missing" / "x.npy", counting(3), FileNotFoundError, "missing"),
     ]:

@@ -98,12 +98,30 @@ func (t *Tree) paths(b *buffer, path string, all []string) []string {
 	return all
 }
 
+const wantedLeaf = "an *Array or a *Host"
+
 // mismatch is a value that does not have a tree's nesting.
 type mismatch struct{ path, got, want string }
 
 // flatten appends the leaves of value, which may be any map with string keys
-// where the tree has keys, and any slice where it has other children.
+// where the tree has keys, and any slice where it has other children. In place of
+// any container it may be a map from that container's Names to values.
 func (t *Tree) flatten(value any, leaves []goarray.Value) ([]goarray.Value, *mismatch) {
+	all, wrong := t.flattenNested(value, leaves)
+	if wrong == nil || t.Kind == Array || t.Kind == None {
+		return all, wrong
+	}
+	if _, isKeywords := value.(Keywords); !isKeywords {
+		if v := reflect.ValueOf(value); v.Kind() == reflect.Map && v.Type().Key().Kind() == reflect.String {
+			if all, wrong, meant := t.flattenNamed(v, leaves); meant {
+				return all, wrong
+			}
+		}
+	}
+	return nil, wrong
+}
+
+func (t *Tree) flattenNested(value any, leaves []goarray.Value) ([]goarray.Value, *mismatch) {
 	leaf, isLeaf := value.(goarray.Value)
 	v := reflect.ValueOf(value)
 	var child func(i int) reflect.Value
@@ -140,7 +158,7 @@ func (t *Tree) mismatch(v reflect.Value) *mismatch {
 	m := &mismatch{got: "nil", want: fmt.Sprintf("a slice of %d", len(t.Children))}
 	switch {
 	case t.Kind == Array:
-		m.want = "an *Array or a *Host"
+		m.want = wantedLeaf
 	case t.Kind == None:
 		m.want = "nil"
 	case t.isKeyed():
@@ -164,7 +182,9 @@ func (t *Tree) mismatch(v reflect.Value) *mismatch {
 }
 
 // build nests the first of leaves, and returns the rest too.
-func (t *Tree) build(leaves []*goarray.Array) (any, []*goarray.Array) {
+func (t *Tree) build(leaves []*goarray.Array) (any, []*goarray.Array) { return nest(t, leaves) }
+
+func nest[T any](t *Tree, leaves []T) (any, []T) {
 	switch {
 	case t.Kind == Array:
 		return leaves[0], leaves[1:]
@@ -173,13 +193,13 @@ func (t *Tree) build(leaves []*goarray.Array) (any, []*goarray.Array) {
 	case t.isKeyed():
 		named := make(map[string]any, len(t.Keys))
 		for i, child := range t.Children {
-			named[t.Keys[i]], leaves = child.build(leaves)
+			named[t.Keys[i]], leaves = nest(child, leaves)
 		}
 		return named, leaves
 	}
 	list := make([]any, len(t.Children))
 	for i, child := range t.Children {
-		list[i], leaves = child.build(leaves)
+		list[i], leaves = nest(child, leaves)
 	}
 	return list, leaves
 }

@@ -8,28 +8,45 @@ import (
 // Paths cross as blobs, since they need not be UTF-8.
 func pathOf(blob int64) string { return string(blobOf(blob)) }
 
+func fileOf(file int64) *goarray.File { return bridge.Get[*goarray.File](file) }
+
 // OpenFile opens a file of arrays. Releasing the handle closes it.
-func OpenFile(path int64) int64 {
-	return handle(func() (any, error) { return goarray.Open(pathOf(path)) })
+func OpenFile(path int64, mapped bool) int64 {
+	return handle(func() (any, error) {
+		if mapped {
+			return goarray.OpenMapped(pathOf(path))
+		}
+		return goarray.Open(pathOf(path))
+	})
+}
+
+// OpenFileBytes is OpenFile for the content of a file.
+func OpenFileBytes(blob int64) int64 {
+	return handle(func() (any, error) { return goarray.OpenBytes(blobOf(blob)) })
 }
 
 // DescribeFile returns a file's format and entries.
 func DescribeFile(file int64) string {
 	return reply(func() (any, error) {
-		f := bridge.Get[*goarray.File](file)
-		return map[string]any{"format": f.Format(), "entries": f.Entries()}, nil
+		f := fileOf(file)
+		return map[string]any{"format": f.Format(), "entries": f.Entries(), "strings": f.Strings(), "ties": f.Ties()}, nil
 	})
 }
 
 // BytesLoaded returns the progress of the loads from a file.
 func BytesLoaded(file int64) int64 {
-	return bridge.Protect(func() (int64, error) { return bridge.Get[*goarray.File](file).BytesLoaded(), nil })
+	return bridge.Protect(func() (int64, error) { return fileOf(file).BytesLoaded(), nil })
+}
+
+// BytesUnshared returns how much of that could not use the file's pages.
+func BytesUnshared(file int64) int64 {
+	return bridge.Protect(func() (int64, error) { return fileOf(file).BytesUnshared(), nil })
 }
 
 // LoadEntry reads the array of a file whose name is given in JSON.
 func LoadEntry(file int64, name string, placement int64, committed bool) int64 {
 	return handle(func() (any, error) {
-		return bridge.Get[*goarray.File](file).Load(bridge.Context, decode[string](name), placementOf(placement, committed))
+		return fileOf(file).Load(bridge.Context, decode[string](name), placementOf(placement, committed))
 	})
 }
 

@@ -86,6 +86,7 @@ if TYPE_CHECKING:
         device_get as device_get,
         device_put as device_put,
     )
+    from ._exports.bundle import save_model as save_model
     from ._exports.exported import load_exported as load_exported
     from ._exports.function import Exported as Exported
     from ._native import ArrayImpl as ArrayImpl
@@ -148,6 +149,7 @@ else:
             "device_get",
             "device_put",
         ],
+        "_exports.bundle": ["save_model"],
         "_exports.function": ["Exported"],
         "_exports.exported": ["load_exported"],
         "_native": ["ArrayImpl"],

@@ -5,7 +5,7 @@ import importlib
 import sys
 from pathlib import Path
 
-_PROGRAMS = "an export from JAX, StableHLO text or bytecode, or a serialized HLO module"
+_PROGRAMS = "an export from JAX, a bundle, StableHLO text or bytecode, or a serialized HLO module"
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -47,6 +47,13 @@ def _parser() -> argparse.ArgumentParser:
     convert.add_argument("--stablehlo", metavar="X.Y.Z", help="the version to write; by default the default plugin's")
     convert.add_argument("--size", action="append", default=[], metavar="NAME=N", help="fix a symbolic size")
     convert.add_argument("--platform", help="keep only this one of the export's platforms")
+
+    bundle = commands.add_parser("bundle", help="write an export and its weights to one file")
+    bundle.add_argument("export", type=Path, metavar="FILE", help="an export whose first argument is its weights")
+    bundle.add_argument(
+        "weights", type=Path, metavar="WEIGHTS", help="a file of arrays, an index of several, or a folder"
+    )
+    bundle.add_argument("target", type=Path, metavar="NEW_FILE")
 
     launch = commands.add_parser("launch", help="run a script as the processes of a job on this machine")
     launch.add_argument("-n", "--num-processes", type=int, required=True, metavar="N", help="how many to start")

@@ -1,13 +1,15 @@
-// Package tensorfile reads and writes .npy, .npz and .safetensors files. It
-// knows regions of arrays and host memory, and nothing of devices.
+// Package tensorfile reads and writes .npy, .npz and .safetensors files, reads
+// checkpoints of several such files, and packs a program with its weights. It knows
+// regions of arrays and host memory, and nothing of devices or of what a program says.
 //
 // Invariants:
 //
 //   - [Open] checks every size that a file claims against the bytes it has, so
 //     a caller may allocate by an [Entry]'s shape. A deflated member is held to
 //     the most that its compressed bytes could expand to.
-//   - Nothing is unpickled or evaluated, and no file is mapped: one that
+//   - Nothing is unpickled or evaluated, and only [File.Map] maps a file: one that
 //     shrinks under a read gives an error, not a signal.
+//   - An index names only files within its own folder.
 //   - [File.Read] uses at most 8 MiB of scratch, whatever the array's size.
 //   - [Write] replaces its target whole or not at all.
 //   - In memory every element takes whole bytes, as package dtype says. Only

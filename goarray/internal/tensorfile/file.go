@@ -2,6 +2,7 @@ package tensorfile
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -28,9 +29,10 @@ const (
 	NPY Format = iota
 	NPZ
 	Safetensors
+	Bundle // a program and its weights
 )
 
-// String returns the format's usual suffix, without the dot.
+// String returns the format's name, which for all but a bundle is its usual suffix.
 func (f Format) String() string {
 	switch f {
 	case NPY:
@@ -39,6 +41,8 @@ func (f Format) String() string {
 		return "npz"
 	case Safetensors:
 		return "safetensors"
+	case Bundle:
+		return "bundle"
 	}
 	return fmt.Sprintf("format(%d)", int(f))
 }
@@ -50,11 +54,13 @@ type Entry struct {
 	Shape []int64
 
 	fortran bool
+	nibbles bool    // the file has two elements to a byte
 	swapped bool    // the file's byte order is not the host's
 	size    int64   // of the array in memory
 	offset  int64   // of the first element, in the member if there is one
 	member  *member // set in a .npz file
 	decoded []byte  // all elements, if Open has read them
+	part    *File   // the file that has it, if an index lists it
 }
 
 // File is an open file. Its fields are read-only, and its methods may be
@@ -63,16 +69,59 @@ type File struct {
 	Format   Format
 	Entries  []Entry           // in the order in which the file lists them
 	Metadata map[string]string // safetensors' __metadata__, or nil
+	Strings  []string          // the entries of a .npz file that hold text, which Entries leaves out
+	Program  []byte            // a bundle's
+	Ties     map[string]string // the Entries of a bundle that are another's data, and that other's name
 
-	path   string
-	data   io.ReaderAt
-	closer io.Closer
-	closed atomic.Bool
+	path    string
+	data    io.ReaderAt
+	size    int64
+	closer  io.Closer // nil for bytes
+	closed  atomic.Bool
+	mapping mapping
+
+	index   map[string][]string // the names in each part, if the file is an index
+	parts   []*File
+	weights *member // a bundle's
 }
 
 // Open reads and checks the headers of the file at path, whose format it tells
 // from the content. One entry that cannot be loaded refuses the whole file.
-func Open(path string) (*File, error) {
+//
+// The index of a safetensors checkpoint opens as one file of all that it lists,
+// and a folder as the checkpoint in it.
+func Open(path string) (f *File, err error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		if path, err = findCheckpoint(path); err != nil {
+			return nil, err
+		}
+	}
+	if f, err = openOne(path); err != nil {
+		return nil, err
+	}
+	if err := f.openParts(); err != nil {
+		f.Close()
+		return nil, fmt.Errorf("open %s: %w", path, err)
+	}
+	return f, nil
+}
+
+// OpenBytes is Open for the content of a file, which must not change while it is open.
+func OpenBytes(content []byte) (*File, error) {
+	const name = "the bytes"
+	f, err := parse(bytes.NewReader(content), int64(len(content)))
+	if err == nil && f.index != nil {
+		err = unsupported("an index has its parts beside it, want its path")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", name, err)
+	}
+	f.path = name
+	return f, nil
+}
+
+// openOne leaves the parts of an index unopened.
+func openOne(path string) (*File, error) {
 	// Without O_NONBLOCK, opening a FIFO waits for a writer.
 	handle, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -87,13 +136,28 @@ func Open(path string) (*File, error) {
 	return f, nil
 }
 
+// Name returns what errors call the file: its path, if it has one.
+func (f *File) Name() string { return f.path }
+
 // Close releases the file and fails the reads in progress. Closing twice is
 // harmless.
 func (f *File) Close() error {
-	if f.closed.Swap(true) {
+	if f.closed.Swap(true) || f.closer == nil {
 		return nil
 	}
-	return f.closer.Close()
+	err := f.closer.Close()
+	for _, part := range f.parts {
+		err = errors.Join(err, part.Close())
+	}
+	return err
+}
+
+// inRead names the file in the failure of a read. Nil stays nil.
+func (f *File) inRead(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("read %s: %w", f.path, err)
 }
 
 func parseHandle(handle *os.File) (*File, error) {
@@ -125,23 +189,36 @@ func parse(data io.ReaderAt, size int64) (*File, error) {
 	if err := readAt(data, start, 0); err != nil {
 		return nil, err
 	}
-	format, err := detect(start)
-	if err != nil {
-		return nil, err
-	}
-	f := &File{Format: format, data: data}
-	switch format {
-	case NPY:
-		f.Entries, err = parseNpy(data, size)
-	case NPZ:
-		f.Entries, err = parseNpz(data, size)
-	case Safetensors:
-		f.Entries, f.Metadata, err = parseSafetensors(data, size)
+	f := &File{data: data, size: size}
+	var err error
+	switch {
+	case isIndex(start):
+		f.Format = Safetensors
+		f.index, err = f.parseIndex()
+	case IsBundle(data, size):
+		f.Format, err = Bundle, f.parseBundle()
+	default:
+		err = f.parseArrays(start)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return f, nil
+}
+
+func (f *File) parseArrays(start []byte) (err error) {
+	if f.Format, err = detect(start); err != nil {
+		return err
+	}
+	switch f.Format {
+	case NPY:
+		f.Entries, err = parseNpy(f.data, f.size)
+	case NPZ:
+		f.Entries, f.Strings, err = parseNpz(f.data, f.size)
+	case Safetensors:
+		f.Entries, f.Metadata, err = parseSafetensors(f.data, f.size)
+	}
+	return err
 }
 
 // detect tells the format from a file's first bytes. Safetensors has no magic
@@ -156,7 +233,7 @@ func detect(start []byte) (Format, error) {
 		return NPY, nil
 	case jsonStarts("{"):
 		return Safetensors, nil
-	case has("PK\x03\x04"), has("PK\x05\x06"):
+	case has(zipSignature), has("PK\x05\x06"):
 		return NPZ, nil
 	case jsonStarts(" \t\r\n") && start[lengthBytes-1] == 0:
 		return Safetensors, nil

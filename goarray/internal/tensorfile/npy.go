@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"goarray/goarray/dtype"
@@ -42,6 +44,7 @@ type npyHeader struct {
 	entry Entry
 	crc   uint32       // of all bytes before the first element
 	gonpy *gonpyReader // set if gonpy parsed the header
+	text  bool         // set beside the refusal of a well-formed array of strings
 }
 
 // parseNpy allows bytes after the array: np.save can append to an open file,
@@ -79,6 +82,7 @@ func readNpyHeader(r io.Reader, size int64) (h npyHeader, err error) {
 	}
 	e := Entry{Shape: fields.shape, fortran: fields.fortran, offset: int64(len(raw))}
 	if e.DType, e.swapped, err = parseDescr(fields.descr); err != nil {
+		h.text = isText(fields, size-e.offset)
 		return h, err
 	}
 	if e.size, err = byteSize(e.DType, e.Shape, corrupt); err != nil {
@@ -154,6 +158,20 @@ func parseDescr(descr string) (t dtype.DType, swapped bool, err error) {
 		}
 	}
 	return dtype.Invalid, false, unsupported("dtype %.40q is %s, want %s", descr, describeCode(code), npyTypes)
+}
+
+var textDescr = regexp.MustCompile(`^[<>|=]?([SU])(\d{1,9})$`)
+
+// isText reports whether a header describes strings that take just so many bytes.
+func isText(fields npyFields, bytes int64) bool {
+	match := textDescr.FindStringSubmatch(fields.descr)
+	if match == nil {
+		return false
+	}
+	length, _ := strconv.ParseInt(match[2], 10, 64)
+	character := map[string]dtype.DType{"S": dtype.Uint8, "U": dtype.Uint32}[match[1]]
+	size, err := byteSize(character, append(slices.Clone(fields.shape), length), corrupt)
+	return err == nil && size == bytes
 }
 
 // describeCode names a type code that is not in npyCodes.

@@ -22,7 +22,7 @@ const (
 	zipEncrypted = 1
 )
 
-// member is a .npy stream inside a zip archive.
+// member is a file inside a zip archive.
 type member struct {
 	name      string
 	start     int64 // of its bytes in the file
@@ -33,36 +33,39 @@ type member struct {
 	headerCRC uint32 // of the stream before the first element
 }
 
-func parseNpz(data io.ReaderAt, size int64) ([]Entry, error) {
+// parseNpz returns the arrays, and the names of the members that hold text.
+func parseNpz(data io.ReaderAt, size int64) (entries []Entry, texts []string, err error) {
 	members, err := listMembers(data, size)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	entries := make([]Entry, len(members))
 	var inflater io.ReadCloser // reused: its window outweighs a small array
-	for i, m := range members {
+	for _, m := range members {
 		var stream io.Reader = io.NewSectionReader(data, m.start, m.stored)
 		if m.deflated {
 			if inflater == nil {
 				inflater = flate.NewReader(stream)
 			} else if err := inflater.(flate.Resetter).Reset(stream, nil); err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			stream = inflater
 		}
 		h, err := readNpyHeader(stream, m.size)
-		if err != nil {
-			return nil, inEntry(m.name, err)
+		if h.text {
+			texts = append(texts, m.name)
+			continue
+		} else if err != nil {
+			return nil, nil, inEntry(m.name, err)
 		}
 		e := h.entry
 		if have := m.size - e.offset; have != e.size {
-			return nil, inEntry(m.name, corrupt("shape %v of %v needs %d bytes, but %d follow the header", e.Shape, e.DType, e.size, have))
+			return nil, nil, inEntry(m.name, corrupt("shape %v of %v needs %d bytes, but %d follow the header", e.Shape, e.DType, e.size, have))
 		}
 		m.headerCRC = h.crc
 		e.Name, e.member = m.name, m
-		entries[i] = e
+		entries = append(entries, e)
 	}
-	return entries, nil
+	return entries, texts, nil
 }
 
 // listMembers returns the archive's files, which lie within it and apart.

@@ -1,7 +1,6 @@
 package tensorfile
 
 import (
-	"fmt"
 	"io/fs"
 	"sync"
 	"sync/atomic"
@@ -43,9 +42,12 @@ type Part struct {
 // After a failure Data holds anything, but nothing writes to it any more.
 func (f *File) Read(entry int, parts []Part, progress func(bytes int64) error) error {
 	if entry < 0 || entry >= len(f.Entries) {
-		return fmt.Errorf("read %s: %w", f.path, unsupported("entry %d, want an index below %d", entry, len(f.Entries)))
+		return f.inRead(unsupported("entry %d, want an index below %d", entry, len(f.Entries)))
 	}
 	e := &f.Entries[entry]
+	if e.part != nil {
+		f = e.part
+	}
 	workers := min(cores.Count(), maxWorkers)
 	t := tuning{tile: min(maxTile, maxScratch/int64(workers)), directRun: 16 << 10, gap: 4 << 10}
 	if e.sequential() {
@@ -59,7 +61,7 @@ func (f *File) read(e *Entry, parts []Part, progress func(int64) error, t tuning
 		if f.Format != NPY {
 			err = inEntry(e.Name, err)
 		}
-		return fmt.Errorf("read %s: %w", f.path, err)
+		return f.inRead(err)
 	}
 	if f.closed.Load() {
 		return describe(fs.ErrClosed)

@@ -1,7 +1,6 @@
 package tensorfile
 
 import (
-	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"strings"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/lists"
 )
 
 const (
@@ -99,7 +99,7 @@ func (t tensorInfo) entry(base, size int64) (e Entry, err error) {
 	case end-begin != need:
 		return e, corrupt("shape %v of %v needs %d bytes, but data_offsets %v spans %d", e.Shape, e.DType, need, t.Offsets, end-begin)
 	}
-	e.offset, e.swapped = base+begin, hostIsBigEndian && e.DType.Size() > 1
+	e.offset, e.nibbles, e.swapped = base+begin, e.DType.Packed(), hostIsBigEndian && e.DType.Size() > 1
 	return e, nil
 }
 
@@ -135,14 +135,23 @@ func checkCoverage(tensors []tensorInfo, size int64) error {
 }
 
 // planSafetensors returns all bytes before the data, and the order of the
-// data. The header keeps the order of sources; the data has the widest types
-// first, which aligns every tensor for readers that map the file.
+// data. The header keeps the order of sources.
+//
+// The format allows no gaps, so only the order can align tensors for readers that map
+// the file. Those that fill whole multiples of Alignment come first, and so start on one.
+// Of the rest the widest types lead, which aligns every element, and of those the largest.
 func planSafetensors(sources []Source, metadata map[string]string) (header []byte, order []int, err error) {
 	order = make([]int, len(sources))
 	for i := range order {
 		order[i] = i
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(sources[b].DType.Size(), sources[a].DType.Size()) })
+	ranks := lists.Map(sources, func(s Source) []int64 {
+		if size := s.size(); size%Alignment != 0 || s.DType.Packed() {
+			return []int64{1, -int64(s.DType.Size()), -size}
+		}
+		return nil
+	})
+	slices.SortStableFunc(order, func(a, b int) int { return slices.Compare(ranks[a], ranks[b]) })
 	tensors := make([]tensorInfo, len(sources))
 	var end int64
 	for _, i := range order {
@@ -172,7 +181,7 @@ func planSafetensors(sources []Source, metadata map[string]string) (header []byt
 		add(t.name, t)
 	}
 	text := "{" + strings.Join(pairs, ",") + "}"
-	text += strings.Repeat(" ", -len(text)&7)
+	text += strings.Repeat(" ", -(lengthBytes+len(text))&(Alignment-1))
 	if len(text) > MaxSafetensorsHeader {
 		return nil, nil, unsupported("the header would have %d bytes, want at most %d", len(text), MaxSafetensorsHeader)
 	}

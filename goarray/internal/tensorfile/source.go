@@ -33,7 +33,7 @@ func newSource(data io.ReaderAt, e *Entry, stop *atomic.Bool) source {
 		return &inflateSource{stream: stoppable{inflater, stop}, next: -e.offset}
 	case m != nil:
 		return seekSource{data, m.start + e.offset}
-	case e.DType.Packed():
+	case e.nibbles:
 		return nibbleSource{seekSource{data, e.offset}}
 	}
 	return seekSource{data, e.offset}

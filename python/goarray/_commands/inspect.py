@@ -6,6 +6,7 @@ from typing import Any
 
 from goarray._base import extension as ext
 from goarray._base.dtypes import dtype_of, is_token, type_string
+from goarray._exports.bundle import Bundle, is_bundle
 from goarray._exports.export_file import ExportFile, Leaf, is_export
 
 # JAX did not record these versions, and their files look alike.
@@ -13,10 +14,14 @@ _FORMATS = {9: "9 or older", 10: "10 or 11"}
 
 
 def main(options: argparse.Namespace) -> None:
-    code = options.program.read_bytes()
-    file = ExportFile("inspect", options.program) if is_export(code) else None
+    bundle = Bundle("inspect", options.program) if is_bundle(options.program) else None
+    code = b"" if bundle else options.program.read_bytes()
+    file = bundle.export if bundle else ExportFile("inspect", options.program) if is_export(code) else None
     program = ext.decode(ext.native.facade_SummarizeProgram(file.handle if file else ext.native.blob(code)))
     facts, inputs, outputs = _export(file, program) if file else _program(program)
+    if bundle and inputs is not None:
+        bundle.verify()
+        facts["weights"], inputs = _weights(bundle), inputs[len(bundle.names) :]
     if any(version := program["StableHLOVersion"]):
         facts["StableHLO"] = ".".join(map(str, version))
     facts["custom calls"] = ", ".join(program["CustomCalls"] or ["none"])
@@ -57,6 +62,12 @@ def _export(file: ExportFile, program: dict[str, Any]) -> tuple[dict[str, object
     inputs = [(leaf.path, _leaf(leaf, not leaf.unused and next(donated, False))) for leaf in file.inputs]
     outputs = [(leaf.path, _leaf(leaf, False)) for leaf in file.outputs]
     return {name: fact for name, fact in facts.items() if fact != ""}, inputs, outputs
+
+
+def _weights(bundle: Bundle) -> str:
+    file = bundle.arrays
+    tied = f", and {len(file.ties)} tied to them" if file.ties else ""
+    return f"args[0], as {len(file.entries) - len(file.ties)} arrays of {file.nbytes:,} bytes in all{tied}"
 
 
 def _leaf(leaf: Leaf, donated: bool) -> str:

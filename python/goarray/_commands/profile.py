@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 import goarray as ga
-from goarray._exports.export_file import ExportFile, Leaf, is_export
+from goarray._exports.bundle import is_bundle
+from goarray._exports.export_file import Leaf, is_export
 from goarray._exports.export_nesting import nested
 
-from .run import given_inputs, one_array
+from .run import describe_call, given_inputs, one_array
 
 
 def main(options: argparse.Namespace) -> None:
-    code = options.program.read_bytes()
-    if is_export(code):
-        file = ExportFile("profile", code)
-        function = ga.load_exported(code)
+    if is_bundle(options.program) or is_export(code := options.program.read_bytes()):
+        file = describe_call("profile", options.program)
+        function = ga.load_exported(options.program)
         arrays = _completed(given_inputs(file, options.arguments), file.inputs, options.seed)
         args, kwargs = nested(arrays, file.arguments, file.keywords)
         profile = function.profile(*args, **kwargs)
@@ -33,6 +33,9 @@ def main(options: argparse.Namespace) -> None:
 
 def _completed(given: list[Any], wanted: Sequence[Leaf | ga.ShapeDtypeStruct], seed: int) -> list[Any]:
     random, missing = np.random.default_rng(seed), wanted[len(given) :]
+    for each in missing:
+        if isinstance(each, Leaf) and not all(isinstance(size, int) for size in each.shape):
+            raise ValueError(f"profile: {each.path} has a symbolic size, so it cannot be made up; pass a file for it")
     if missing:
         note = f"made up {len(missing)} of {len(wanted)} arrays; work that depends on their values may differ"
         print(f"goarray: {note}", file=sys.stderr)

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import goarray as ga
-from goarray._exports.export_file import ExportFile, Kind, Tree, is_export
-from goarray._exports.export_nesting import nested
+from goarray._exports.bundle import Bundle, is_bundle
+from goarray._exports.export_file import ExportFile, Kind, Leaf, Tree, is_export
+from goarray._exports.export_nesting import dotted_names, nested
 
 
 def main(options: argparse.Namespace) -> None:
-    code = options.program.read_bytes()
-    if is_export(code):
+    if is_bundle(options.program) or is_export(code := options.program.read_bytes()):
         results = _run_export(options.program, options.arguments)
     else:
         arrays = [one_array(path, ga.load(path)) for path in options.arguments]
@@ -33,8 +33,13 @@ def one_array(path: Path, content: object) -> ga.Array:
     return content
 
 
+def describe_call(op: str, program: Path) -> ExportFile:
+    """The export in a file, less the argument that a bundle binds."""
+    return Bundle(op, program).export.split(1)[1] if is_bundle(program) else ExportFile(op, program)
+
+
 def _run_export(program: Path, paths: list[Path]) -> list[tuple[str, ga.Array]]:
-    file = ExportFile("run", program)
+    file = describe_call("run", program)
     function = ga.load_exported(program)
     leaves = given_inputs(file, paths)
     if len(leaves) < len(file.inputs):
@@ -56,33 +61,31 @@ def _leaves(tree: Tree, value: Any) -> Iterator[ga.Array]:
             yield from _leaves(child, item)
 
 
-def _names(tree: Tree, name: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    """The keys and indices that lead to each leaf."""
-    if tree.kind == Kind.ARRAY:
-        yield name
-    for i, child in enumerate(tree.children):
-        yield from _names(child, (*name, tree.keys[i] if tree.keys else str(i)))
-
-
 def given_inputs(file: ExportFile, paths: list[Path]) -> list[Any]:
     """A .npy file gives the next array, and a file of named ones the next whole argument."""
-    starts: dict[int, list[tuple[str, ...]]] = {}
+    starts: dict[int, Tree] = {}
     position = 0
     for argument in file.arguments.children + file.keywords.children:
-        starts[position] = list(_names(argument))
-        position += len(starts[position])
+        starts[position] = argument
+        position += len(list(dotted_names(argument)))
     leaves: list[Any] = []
     for path in paths:
         content = ga.load(path)
         if len(leaves) == len(file.inputs):
             raise TypeError(f"{file.name} takes {len(file.inputs)} arrays, and {path} is one file too many")
-        names = starts.get(len(leaves), [()])
-        if isinstance(content, ga.Array) or names == [()]:
+        tree = starts.get(len(leaves))
+        if isinstance(content, ga.Array) or tree is None or tree.kind == Kind.ARRAY:
             leaves.append(one_array(path, content))
-            continue
-        for name in names:
-            found, leaf = content.get(".".join(name), content.get("/".join(name))), file.inputs[len(leaves)]
-            if found is None and not leaf.unused:
-                raise ValueError(f"{path} has no array named {'.'.join(name)!r}, for {leaf.path}")
-            leaves.append(found)
+        else:
+            leaves += named_inputs(path, content, tree, file.inputs[len(leaves) :])
+    return leaves
+
+
+def named_inputs(path: Path, content: dict[str, Any], argument: Tree, inputs: list[Leaf]) -> list[Any]:
+    """The arrays in a file for an argument, whose leaves are the first of `inputs`."""
+    leaves = []
+    for dotted, slashed, leaf in zip(dotted_names(argument), dotted_names(argument, "/"), inputs, strict=False):
+        leaves.append(content.get(dotted, content.get(slashed)))
+        if leaves[-1] is None and not leaf.unused:
+            raise ValueError(f"{path} has no array named {dotted!r}, for {leaf.path}")
     return leaves

@@ -6,14 +6,16 @@ becomes source text: keys and types are looked up among the function's globals.
 """
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import count
 from typing import Any
 
 import numpy as np
 
 from .._core.array import Array
-from .export_file import ExportFile, Kind, Tree
+from .export_file import ExportFile, Kind, Leaf, Tree
 
 Flatten = Callable[[tuple[Any, ...], dict[str, Any]], tuple[Any, ...]]
 
@@ -45,13 +47,14 @@ def _listed(names: Sequence[str]) -> str:
 
 def flattener(file: ExportFile) -> Flatten:
     """A function from args and kwargs to the leaves. One that the program does not use may be None."""
-    w, name, leaves, flat = _Writer(), file.name, iter(file.inputs), []
+    w, name, inputs = _Writer(), file.name, file.inputs  # `write` is in a cycle, so it must not keep the file
+    flat: list[str] = []
     adapt, unwrap = w.constant(_adapt), w.constant(_unwrap)
     function = w.constant(name)
 
     def write(tree: Tree, value: str) -> None:
         if tree.kind == Kind.ARRAY:
-            leaf = next(leaves)
+            leaf = inputs[len(flat)]
             if leaf.extended:
                 w.lines.append(f"{value} = {unwrap}({value})")
             if leaf.unused:
@@ -63,11 +66,14 @@ def flattener(file: ExportFile) -> Flatten:
         differs = f"type({value}) is not {w.constant(tree.type)}"
         if tree.kind != Kind.NONE:
             differs += f" or len({value}) != {len(children)}"
-        adapted = f"{adapt}({function}, {w.constant(tree)}, {value})"
+        adapted = (
+            f"{adapt}({function}, {w.constant(tree)}, {value}, {w.constant(_Names(tree, inputs, len(flat)))})"
+        )
         w.lines.append(f"if {differs}: {value} = {adapted}")
         if tree.is_mapping and tree.keys:
             reads = (f"{child} = {value}[{w.constant(key)}]" for child, key in zip(children, tree.keys, strict=True))
-            w.lines += [f"try: {'; '.join(reads)}", f"except KeyError: {adapted}"]  # which says what is wrong
+            again = f"{_listed(children)} = map({adapted}.__getitem__, {w.constant(tree.keys)})"
+            w.lines += [f"try: {'; '.join(reads)}", f"except KeyError: {again}"]
         elif children:
             w.lines.append(f"{_listed(children)} = {value}")
         for child, variable in zip(tree.children, children, strict=True):
@@ -104,15 +110,75 @@ def nested(leaves: Sequence[Any], *trees: Tree) -> Any:
     return nester(*trees)(leaves)
 
 
-def _adapt(function: str, tree: Tree, value: Any) -> Any:
+def dotted_names(tree: Tree, separator: str = ".", route: tuple[str, ...] = ()) -> Iterator[str]:
+    """What a file of arrays calls each leaf: the keys and indices that lead to it, as in "layers.0.w"."""
+    if tree.kind == Kind.ARRAY:
+        yield separator.join(route)
+    for i, child in enumerate(tree.children):
+        yield from dotted_names(child, separator, (*route, tree.keys[i] if tree.keys else str(i)))
+
+
+class _Names:
+    """Reads a container that is given as a mapping from dotted names to its leaves.
+
+    It does no work until one is, since an export has one of these for each container.
+    """
+
+    def __init__(self, tree: Tree, inputs: list[Leaf], first: int) -> None:
+        self._tree, self._inputs, self._first = tree, inputs, first
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return list(dotted_names(self._tree))
+
+    @cached_property
+    def _all(self) -> frozenset[str]:
+        return frozenset(self._names)
+
+    @cached_property
+    def _needed(self) -> frozenset[str]:
+        return frozenset(name for i, name in enumerate(self._names, self._first) if not self._inputs[i].unused)
+
+    @cached_property
+    def _nest(self) -> Callable[[Sequence[Any]], Any]:
+        return nester(self._tree)
+
+    def fit(self, value: Mapping[Any, Any]) -> bool:
+        """Whether the mapping has these names, or by the look of it was meant to."""
+        if self._tree.kind == Kind.NONE or self._tree.path == "kwargs":
+            return False
+        own = self._tree.keys or ()
+        return any(key in self._all and key not in own for key in value) or self._needed <= set(value) <= self._all
+
+    def read(self, function: str, value: Mapping[Any, Any]) -> Any:
+        path = self._tree.path
+        if len(self._all) < len(self._names):
+            twice = next(name for name, n in Counter(self._names).items() if n > 1)
+            raise TypeError(
+                f"{function}: two arrays of {path} have the dotted name {twice!r}; pass it nested"
+            ) from None
+        if not (self._all.issuperset(value) and self._needed.issubset(value)):
+            missing = [name for name in self._names if name in self._needed and name not in value]
+            faults = _faults(missing, [key for key in value if key not in self._all])
+            raise TypeError(f"{function}: {path} {faults}; want the dotted names {_some(self._names)}") from None
+        return self._nest(list(map(value.get, self._names)))
+
+
+def _faults(missing: Sequence[object], extra: Sequence[object]) -> str:
+    return " and ".join([f"lacks {_some(missing)}"] * bool(missing) + [f"has the unknown {_some(extra)}"] * bool(extra))
+
+
+def _adapt(function: str, tree: Tree, value: Any, names: _Names) -> Any:
     """Return a container of another type than the tree's as one that reads alike, or refuse it."""
     named = value._asdict() if isinstance(value, tuple) and hasattr(value, "_asdict") else value
-    if tree.keys is not None and isinstance(named, Mapping):
-        if named.keys() == set(tree.keys):
+    if isinstance(named, Mapping):
+        if tree.keys is not None and named.keys() == set(tree.keys):
             return named if tree.is_mapping else [named[key] for key in tree.keys]
-        missing, extra = [k for k in tree.keys if k not in named], [k for k in named if k not in tree.keys]
-        faults = [f"lacks {_some(missing)}"] * bool(missing) + [f"has the unknown {_some(extra)}"] * bool(extra)
-        raise TypeError(f"{function}: {tree.path} {' and '.join(faults)}; want {_outline(tree)}") from None
+        if names.fit(named):
+            return names.read(function, named)
+        if tree.keys is not None:
+            faults = _faults([k for k in tree.keys if k not in named], [k for k in named if k not in tree.keys])
+            raise TypeError(f"{function}: {tree.path} {faults}; want {_outline(tree)}") from None
     is_sequence = isinstance(value, list | tuple)
     if is_sequence and tree.kind != Kind.NONE and len(value) == len(tree.children):
         if not tree.is_mapping:
