@@ -156,9 +156,9 @@ func (b *Bundle) Compile(ctx context.Context, c *goarray.Client, o Options) (*Fu
 // no device has to hold all of a model. Compile refuses devices that do not suit.
 func (e *Export) placeOf(i int, c *goarray.Client, devices []*goarray.Device) goarray.Placement {
 	if devices == nil {
-		devices = c.Devices()
+		devices = c.AddressableDevices()
 	}
-	if len(devices) < e.Devices || slices.Contains(devices, nil) {
+	if len(devices) < e.Devices || slices.ContainsFunc(devices, func(d *goarray.Device) bool { return d == nil || !d.IsAddressable() }) {
 		return c
 	}
 	if s := e.Inputs[i].Sharding; s != nil && e.Devices > 1 {

@@ -21,7 +21,7 @@ type mapping struct {
 
 // Mappable reports whether the file holds the array just as a CPU device would.
 func (e *Entry) Mappable() bool {
-	return e.size > 0 && e.offset%Alignment == 0 && e.member == nil && !e.swapped && !e.DType.Packed() && (!e.fortran || len(e.Shape) < 2)
+	return e.size > 0 && e.offset%Alignment == 0 && e.member == nil && e.decoded == nil && !e.swapped && !e.DType.Packed() && (!e.fortran || len(e.Shape) < 2)
 }
 
 // Map returns the elements of Entries[entry] in the file's own pages, or nil if the array is not

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from .sharding import Sharding
 from .transfer import ALIAS, as_target, device_put, put_exactly, sharding_of
 
 Place = Device | Sharding | None
+Route = tuple[str | int, ...]  # the keys and indices that lead to a leaf
 _CONTAINERS = (Mapping, list, tuple)
 _NOTICEABLE = 1 << 20  # bytes
 
@@ -60,13 +61,14 @@ class ArrayFile:
         handle = ext.native.facade_LoadEntry(self.handle, ext.encode(name), placement, target is not None)
         return ext.native.wrap(handle, sharding, False)
 
-    def warn_if_unshared(self, op: str, path: Path, remedy: str) -> None:
+    def warn_if_unshared(self, op: str, path: Any, remedy: str) -> None:
         """Tell the caller of `op` if mmap has had to copy enough to matter."""
         copied = ext.native.facade_BytesUnshared(self.handle)
         if copied >= max(_NOTICEABLE, self.nbytes // 10):
             warnings.warn(
                 f"{op}: mmap copied {copied:,} of the {self.nbytes:,} bytes in {os.fsdecode(path)}, since their "
-                f"arrays are not aligned to 64 bytes or not stored as a device holds them; {remedy}",
+                f"arrays are not aligned to 64 bytes or not stored as a device holds them; {remedy}, "
+                "which aligns every array that takes a multiple of 64 bytes",
                 RuntimeWarning,
                 stacklevel=3,
             )
@@ -106,7 +108,7 @@ def load(
             stored = file.ties.get(name)
             is_loaded = stored is not None and targets[stored] == target
             arrays[name] = device_put(arrays[file.ties[name]]) if is_loaded else _load(file, name, target)
-    file.warn_if_unshared("load", path, 'write a file that can be shared with save("new.safetensors", load(path))')
+    file.warn_if_unshared("load", path, 'write it again with save("new.safetensors", load(path))')
     return arrays[""] if file.format == "npy" else arrays | _strings(path, file.strings)
 
 
@@ -179,25 +181,26 @@ def save(path: Path, x: Any, *, compress: bool = False, metadata: Mapping[str, s
 def _by_name(tree: object) -> dict[str, Any]:
     """The leaves of nested containers under their dotted names."""
     values: dict[str, Any] = {}
-    routes: dict[str, tuple[str | int, ...]] = {}
-
-    def visit(node: Any, route: tuple[str | int, ...]) -> None:
-        if len(route) > MAX_DEPTH:
-            raise ValueError(f"save: the containers are nested more than {MAX_DEPTH} deep, or contain themselves")
-        if isinstance(node, _CONTAINERS):
-            named = node._asdict() if isinstance(node, tuple) and hasattr(node, "_asdict") else node
-            for key, child in named.items() if isinstance(named, Mapping) else enumerate(named):
-                if not isinstance(key, str | int) or isinstance(key, bool):
-                    raise TypeError(f"save: got {key!r} as a name; want a str or an int")
-                visit(child, (*route, key))
-        elif node is not None:
-            if (name := ".".join(map(format, route))) in values:
-                first, second = ("".join(f"[{key!r}]" for key in each) for each in (routes[name], route))
-                raise ValueError(f"save: x{first} and x{second} would both be named {name!r}; rename one")
-            values[name], routes[name] = node, route
-
-    visit(tree, ())
+    routes: dict[str, Route] = {}
+    for route, value in _leaves(tree, ()):
+        if (name := ".".join(map(format, route))) in values:
+            first, second = ("".join(f"[{key!r}]" for key in each) for each in (routes[name], route))
+            raise ValueError(f"save: x{first} and x{second} would both be named {name!r}; rename one")
+        values[name], routes[name] = value, route
     return values
+
+
+def _leaves(node: Any, route: Route) -> Iterator[tuple[Route, Any]]:
+    if len(route) > MAX_DEPTH:
+        raise ValueError(f"save: the containers are nested more than {MAX_DEPTH} deep, or contain themselves")
+    if isinstance(node, _CONTAINERS):
+        named = node._asdict() if isinstance(node, tuple) and hasattr(node, "_asdict") else node
+        for key, child in named.items() if isinstance(named, Mapping) else enumerate(named):
+            if not isinstance(key, str | int) or isinstance(key, bool):
+                raise TypeError(f"save: got {key!r} as a name; want a str or an int")
+            yield from _leaves(child, (*route, key))
+    elif node is not None:
+        yield route, node
 
 
 def _as_array(name: str, value: object) -> Array:

@@ -91,7 +91,8 @@ class Bundle:
 
     def weights(self, client: Client, positions: list[int] | None) -> Any:
         """The first argument, on the devices at those positions among the client's."""
-        devices = client.devices() if positions is None else [client.devices()[i] for i in positions]
+        chosen = client.devices() if positions is None else [client.devices()[i] for i in positions]
+        devices = [device for device in chosen if device.is_addressable] or client.local_devices()
         loaded: dict[str, Array | None] = {"": None}  # which is the name of an unused one
         for name, leaf in zip(self.names, self.export.inputs, strict=False):
             if name not in loaded:
@@ -102,7 +103,7 @@ class Bundle:
         """Splits a weight as its author did, so that no device has to hold all of a model."""
         count = self.export.facts["Devices"]
         if leaf.sharding is None or not 1 < count <= len(devices):
-            return devices[0] if devices else None
+            return devices[0]
         mesh = make_mesh(leaf.sharding["AxisSizes"], leaf.sharding["AxisNames"], devices=devices[:count])
         spec = (tuple(axes) if axes else None for axes in leaf.sharding["Spec"] or ())
         return NamedSharding(mesh, PartitionSpec(*spec))

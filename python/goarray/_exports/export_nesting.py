@@ -66,9 +66,7 @@ def flattener(file: ExportFile) -> Flatten:
         differs = f"type({value}) is not {w.constant(tree.type)}"
         if tree.kind != Kind.NONE:
             differs += f" or len({value}) != {len(children)}"
-        adapted = (
-            f"{adapt}({function}, {w.constant(tree)}, {value}, {w.constant(_Names(tree, inputs, len(flat)))})"
-        )
+        adapted = f"{adapt}({function}, {w.constant(tree)}, {value}, {w.constant(_Names(tree, inputs, len(flat)))})"
         w.lines.append(f"if {differs}: {value} = {adapted}")
         if tree.is_mapping and tree.keys:
             reads = (f"{child} = {value}[{w.constant(key)}]" for child, key in zip(children, tree.keys, strict=True))

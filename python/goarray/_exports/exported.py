@@ -57,4 +57,5 @@ def load_exported(
     options |= size_options(op, buckets, max_programs)
     if bundle:
         bind = (bundle.weights(client, positions), *bind)
+        bundle.arrays.warn_if_unshared(op, path_or_bytes, "write it again with save_model")
     return compile_export(file, client, options, bind)
