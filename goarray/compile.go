@@ -12,6 +12,7 @@ import (
 	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/hlo"
+	_ "goarray/goarray/internal/jaxcalls" // provides handlers
 	"goarray/goarray/internal/passes"
 	"goarray/goarray/internal/program"
 	"goarray/goarray/internal/quirks"
