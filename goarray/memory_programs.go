@@ -3,11 +3,13 @@ package goarray
 // What programs take of the process: memory mappings while they live, and heap once they have gone.
 
 import (
+	"bytes"
 	"strings"
 	"time"
 
 	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/hlo"
+	"goarray/goarray/internal/ir/bytecode"
 	"goarray/goarray/internal/lanes"
 	"goarray/goarray/internal/mappings"
 	"goarray/goarray/internal/reclaim"
@@ -17,8 +19,8 @@ import (
 const (
 	// An object file has code, constants and variables. A program also grows the heaps.
 	mappingsPerObject, mappingsPerProgram = 3, 16
-	// bytesPerMapping is less than any program has been seen to spend on one.
-	bytesPerMapping = 8
+	// bytesPerKernel is about the least that a binary format spends on the operations of one.
+	bytesPerKernel = 24
 	// What the smallest program holds, and what a second of compiling leaves behind.
 	programBytes, compilerBytesPerSecond = 256 << 10, 16 << 20
 	// copiesToCompile is how often a program is copied on its way, at least.
@@ -35,10 +37,19 @@ func OnMappingShortage(shed func() bool) (cancel func()) { return mappings.Subsc
 
 // compileInPlugin is the one way to a plugin's compiler for code that it will load.
 func (c *Client) compileInPlugin(r *request, options []byte) (pjrt.LoadedExecutable, error) {
-	return c.withMappings(len(r.code)/bytesPerMapping, func() (pjrt.LoadedExecutable, error) {
+	return c.withMappings(mappingsPerObject*r.guessKernels(), func() (pjrt.LoadedExecutable, error) {
 		defer func(begin time.Time) { reclaim.Note(int64(time.Since(begin).Seconds() * compilerBytesPerSecond)) }(time.Now())
 		return c.handle.Compile(r.code, r.format, options)
 	})
+}
+
+// guessKernels errs on the high side, unless functions are inlined many times. Text names each operation, and
+// bytecode only each kind.
+func (r *request) guessKernels() int {
+	if r.format == pjrt.HLO || bytes.HasPrefix(r.code, []byte(bytecode.Magic)) {
+		return len(r.code) / bytesPerKernel
+	}
+	return bytes.Count(r.code, []byte("hlo."))
 }
 
 // loadIn is the one way to load a plugin's bytes, in c's own client or in a lane.

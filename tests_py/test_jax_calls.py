@@ -112,7 +112,8 @@ def test_what_jax_exports_once_it_may_call_its_gamma_handlers():
         exported = jax.export.export(jax.jit(f))(x)
     finally:
         jax.config.update("jax_export_ignore_forward_compatibility", False)
-    assert "cpu_lgamma_ffi" in exported.mlir_module() and "cpu_digamma_ffi" in exported.mlir_module()
+    assert "cpu_lgamma_ffi" in exported.mlir_module()
+    assert "cpu_digamma_ffi" in exported.mlir_module()
     for got, want in zip(
         jax.tree.leaves(ga.load_exported(exported.serialize())(x)), jax.tree.leaves(f(x)), strict=True
     ):
@@ -159,7 +160,7 @@ def test_sparse_products_take_any_shape(client, sizes):
 
 def test_jaxs_own_sparse_matrices():
     pytest.importorskip("scipy")
-    from jax.experimental import sparse  # noqa: PLC0415
+    from jax.experimental import sparse
 
     matrix, dense = whole((6, 9), "float32"), whole((9, 4), "float32", 1)
     stored = sparse.BCSR.fromdense(matrix, nse=54)

@@ -51,7 +51,7 @@ def test_a_child_forked_after_first_use_is_told_to_spawn():
         if os.fork() == 0:
             for use in (lambda: ga.device_put(1), lambda: run(x), lambda: np.asarray(x), ga.Client):
                 try: use()
-                except RuntimeError as error: print("spawn" in str(error))
+                except RuntimeError as error: print("spawn" in str(error) and "post_fork" in str(error))
             print(view.sum())
             del run, x, view
             gc.collect()

@@ -11,7 +11,8 @@
 //     then the program is refused.
 //
 // The kernel can only list mappings, which takes long when there are many. Between two counts the
-// package adds up what has been reserved, and it counts again before it acts on that sum.
+// package adds up what has been reserved and how far the address space has grown, and it counts again
+// before it acts on that sum.
 //
 // Where the limit or the list cannot be read, everything is admitted.
 package mappings

@@ -13,13 +13,13 @@ import (
 const (
 	// maxHeadroom is what stays free for threads, heaps, arrays and libraries.
 	maxHeadroom = 4096
-	// A count is trusted for this many times as long as it took, since others make mappings too.
+	// A count is trusted for this many times as long as it took.
 	trustFactor = 200
 	// maxFreeingWait bounds the wait for evicted programs to be destroyed.
 	maxFreeingWait = 2 * time.Second
 )
 
-var process = &budget{measure: measure}
+var process = &budget{measure: measure, pages: pages}
 
 // Subscribe has shed called when mappings run short, until cancel is. Shed drops about half of its cache's
 // programs, those used least recently and at least one, and reports whether there was any to drop.
@@ -43,6 +43,7 @@ func Explain(err error) error { return process.explain(err) }
 // budget is the account of one process.
 type budget struct {
 	measure func() (used, limit int) // a limit of 0 is unknown
+	pages   func() int               // of the address space
 	freeing tasks
 
 	mu          sync.Mutex // guards the fields below
@@ -52,6 +53,7 @@ type budget struct {
 	pending     int // reserved for programs that are being loaded
 	mark        int // from which the caches shed
 	trusted     time.Time
+	extent      int // the pages at the last count
 }
 
 func (b *budget) subscribe(shed func() bool) func() {
@@ -71,19 +73,22 @@ func (b *budget) subscribe(shed func() bool) func() {
 func (b *budget) reserve(n int) (func(), error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if time.Now().After(b.trusted) || b.wantedLocked(n) > b.mark {
+	// Whoever else has made mappings since, each has taken a page at least.
+	if time.Now().After(b.trusted) || b.wantedLocked(n)+max(b.pages()-b.extent, 0) > b.mark {
 		b.countLocked()
 	}
 	if b.wantedLocked(n) > b.mark {
 		for again := true; again; {
 			dropped := b.shedLocked()
-			b.countLocked()
+			if dropped || b.wantedLocked(n) > b.ceilingLocked() {
+				b.countLocked()
+			}
 			again = dropped && b.wantedLocked(n) > b.ceilingLocked()
 		}
 		if b.wantedLocked(n) > b.ceilingLocked() {
 			return nil, fault.Status(pjrt.ResourceExhausted,
 				"no room for another program: the process has %d of the %d memory mappings that vm.max_map_count allows, "+
-					"and keeps %d free; %s", b.used, b.limit, b.limit-b.ceilingLocked(), remedy)
+					"may need %d more, and keeps %d free; %s", b.used, b.limit, b.wantedLocked(n)-b.used, b.limit-b.ceilingLocked(), remedy)
 		}
 		b.mark = b.markAboveLocked(b.wantedLocked(n))
 	}
@@ -115,6 +120,7 @@ func (b *budget) markAboveLocked(used int) int {
 // countLocked also lets the mark follow the count down.
 func (b *budget) countLocked() {
 	begin := time.Now()
+	b.extent = b.pages()
 	b.used, b.limit = b.measure()
 	b.trusted = begin.Add(trustFactor * time.Since(begin))
 	b.mark = max(b.limit/4*3, min(b.mark, b.markAboveLocked(b.used+b.limit/8)))

@@ -26,6 +26,7 @@ func newMachine() *machine {
 		m.counts.Add(1)
 		return m.inUse(), limit
 	}
+	m.pages = m.inUse
 	m.subscribe(func() bool {
 		m.sheds.Add(1)
 		n := m.cached.Load()
@@ -83,14 +84,16 @@ func TestACacheStillWorksBesideManyOtherPrograms(t *testing.T) {
 	}
 }
 
-func TestNothingIsCountedWhileTheLastCountIsTrusted(t *testing.T) {
+func TestACountIsTrustedUnlessOthersMapMuch(t *testing.T) {
 	m := newMachine()
 	require.NoError(t, m.load(&m.cached))
 	m.trusted = time.Now().Add(time.Hour)
-	for range 100 {
+	for range 50 {
 		require.NoError(t, m.load(&m.cached))
 	}
 	require.EqualValues(t, 1, m.counts.Load())
+	m.pinned.Store(ceiling / each)
+	require.Error(t, m.load(&m.cached), "the address space has grown")
 }
 
 func TestProgramsThatLoadAtOnceCannotPassTheCeiling(t *testing.T) {
@@ -128,7 +131,7 @@ func TestACancelledSubscriberIsNotAsked(t *testing.T) {
 }
 
 func TestAnUnknownLimitAdmitsAll(t *testing.T) {
-	b := budget{measure: func() (int, int) { return 0, 0 }}
+	b := budget{measure: func() (int, int) { return 0, 0 }, pages: pages}
 	done, err := b.reserve(1 << 30)
 	require.NoError(t, err)
 	done()
@@ -138,6 +141,7 @@ func TestAnUnknownLimitAdmitsAll(t *testing.T) {
 func TestTheKernelIsAsked(t *testing.T) {
 	used, limit := measure()
 	require.Positive(t, used)
+	require.Greater(t, pages(), used)
 	require.Greater(t, limit, used)
 	require.ErrorContains(t, Explain(io.EOF), "vm.max_map_count")
 }

@@ -26,6 +26,14 @@ func measure() (used, limit int) {
 	return int(lines), limit
 }
 
+// pages returns the size of the address space, which the kernel tells at once, or 0.
+func pages() int {
+	text, _ := os.ReadFile("/proc/self/statm")
+	size, _, _ := bytes.Cut(text, []byte(" "))
+	n, _ := strconv.Atoi(string(size))
+	return n
+}
+
 type lineCount int
 
 func (n *lineCount) Write(text []byte) (int, error) {
