@@ -36,7 +36,8 @@ type storage struct {
 	ready    *async.Future
 	backing  *storage // the owner of buffer, if that is another
 
-	copies atomic.Int32 // the plugin's copies of it that have yet to end
+	copies  atomic.Int32 // the plugin's copies of it that have yet to end
+	waiters atomic.Int32 // the calls in a backlog that take it
 }
 
 // init sets up a new shard with one reference. The caller keeps the client alive,

@@ -26,6 +26,9 @@ type customCalls struct {
 	inLanes sync.Map    // from a *lanes.Lane to a *laneProgram
 	wanders atomic.Bool // a handler has been called on another thread than the launch's
 
+	inSomeLane    atomic.Bool
+	refusedByLane atomic.Bool // a call has lately failed to step aside, so others do not try
+
 	studied    sync.Once // sets the rest
 	targets    []*ffi.Target
 	small      bool // it has one device, and its own work is brief
@@ -60,8 +63,10 @@ func (c *Client) aliases(targets []string) map[string]string {
 
 // callsHost reports whether the program has a custom call whose handler the runtime has given.
 func (e *Executable) callsHost() bool {
-	return slices.ContainsFunc(e.signature.CustomCalls, func(name string) bool { return ffi.Installed(name, e.client.platform) != nil })
+	return slices.ContainsFunc(e.signature.CustomCalls, e.client.handles)
 }
+
+func (c *Client) handles(target string) bool { return ffi.Installed(target, c.platform) != nil }
 
 // installTargets gives the plugin the handlers that a program needs, before it is
 // compiled or loaded.

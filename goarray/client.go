@@ -27,6 +27,9 @@ type ClientOptions struct {
 	// DeviceCount is the number of CPU devices. The default is GOARRAY_CPU_DEVICES,
 	// or 1. Setting either selects the CPU, unless a platform is named.
 	DeviceCount int
+	// Threads caps the host's threads that share one call or one copy. The default is GOARRAY_THREADS,
+	// or else the cores that the process's affinity and its container's quota allow.
+	Threads int
 	// Options are the plugin's own create options.
 	Options pjrt.NamedValues
 	// Overrides are the [CompileOptions.Overrides] of every program, the runtime's own
@@ -62,6 +65,8 @@ type Client struct {
 	devices         []*Device // of this process
 	team            *team     // or nil
 	hostAddressable bool
+	threads         int
+	withdrawThreads func()
 	cache           *cache.Cache // or nil
 	traceback       func() *Traceback
 	overrides       map[string]any // of every compilation
@@ -171,6 +176,7 @@ func (c *Client) Close() error {
 		o.Close()
 	}
 	c.helpers.clear()
+	c.withdrawThreads()
 	c.release()
 	return nil
 }

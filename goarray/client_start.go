@@ -17,6 +17,7 @@ import (
 	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/cache"
 	"goarray/goarray/internal/cenv"
+	"goarray/goarray/internal/cores"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/quirks"
 	"goarray/pjrt"
@@ -49,6 +50,9 @@ func newStartup(o ClientOptions) (s startup, err error) {
 	o.Options, o.Overrides, o.SearchPath = maps.Clone(o.Options), maps.Clone(o.Overrides), slices.Clone(o.SearchPath)
 	s = startup{ClientOptions: o, create: startup.startPlugin}
 	if s.cpuDevices, err = o.cpuDevices(); err != nil {
+		return s, err
+	}
+	if s.Threads, err = o.threadCount(); err != nil {
 		return s, err
 	}
 	if err = errors.Join(quirks.CheckCreateOptions(o.Options), checkOverrides(o.Overrides)); err != nil {
@@ -137,6 +141,7 @@ func (s startup) startAt(at pjrt.Location) (*Client, error) {
 		executables: map[*Executable]struct{}{}, owned: map[io.Closer]struct{}{},
 	}
 	c.users.Store(1)
+	c.threads, c.withdrawThreads = s.Threads, cores.Allow(s.Threads)
 	c.calls.searchPath = s.SearchPath
 	c.mapped.open(c)
 	if err = c.describe(); err != nil {
@@ -202,6 +207,7 @@ func (s startup) startPlugin(at pjrt.Location) (*pjrt.Plugin, pjrt.Client, error
 	if quirks.IsGPU(at.Name) {
 		attempts = attempts[1:2]
 	}
+	defer quirks.SizePools(s.Threads)()
 	var client pjrt.Client
 	for _, attempt := range attempts {
 		if client, err = plugin.NewClient(s.optionsWith(attempt)); !errors.Is(err, pjrt.InvalidArgument) {

@@ -3,7 +3,9 @@ package goarray
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 
+	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/ledger"
 	"goarray/goarray/internal/lists"
@@ -21,6 +23,8 @@ type Device struct {
 	remote   bool // it is another process's, and has no handle
 	memories []*Memory
 	standard *Memory
+
+	lastEffect atomic.Pointer[async.Future] // the launch of its latest call with side effects that went to the background
 }
 
 // Memory is one memory space of one device.

@@ -44,6 +44,7 @@ type code struct {
 // launchPlan is what is decided once for all calls.
 type launchPlan struct {
 	demand           *schedule.Demand
+	overlap          overlapPlan
 	needsIdleDevices bool          // and inputs that are ready, since its devices must start together
 	inTurn           []pjrt.Device // its devices, if they are launched one by one
 	blocking         bool          // launching may take as long as running

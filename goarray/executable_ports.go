@@ -68,6 +68,7 @@ func (e *Executable) describe() error {
 	if err != nil {
 		return err
 	}
+	e.plan.overlap = e.planOverlap(&module.Summary)
 	return e.checkPortsAcross()
 }
 

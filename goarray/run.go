@@ -3,7 +3,8 @@ package goarray
 // One call of an executable. It goes through these steps, and only the first two can be refused
 // or abandoned, so a call that fails leaves its arguments as they were:
 //  1. Check the arguments, and bind each to shards as the program takes them.
-//  2. Ask the scheduler for admission, or else for room in the backlog.
+//  2. Ask the scheduler for admission, or else for room in the backlog. On the CPU a call is not
+//     admitted behind a long one that it does not need (run_overlap.go).
 //  3. Take the donated arrays, and make the results, which have no buffers yet.
 //  4. Launch: on the caller's goroutine if that is sure to be quick, under a supervisor if the
 //     program calls the host (run_supervised.go), and otherwise in the background.
@@ -20,6 +21,7 @@ import (
 
 	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/quirks"
+	"goarray/goarray/internal/schedule"
 	"goarray/pjrt"
 )
 
@@ -37,8 +39,14 @@ type call struct {
 	caller     *Traceback
 	supervised bool
 	admitted   bool // it must leave the scheduler
-	backlogged bool // it must leave the backlog
 	running    int  // how many of the last devices may still be running it
+
+	by         uint64         // its caller's ID, known only if the call is long or must wait
+	place      schedule.Place // in the backlog
+	backlogged bool           // it counts among the waiters of its inputs
+	turn       *schedule.Turn // which it must end, or nil
+	lined      bool           // its turn is one to wait for
+	after      *async.Future  // the launch of the call with side effects before it
 }
 
 func (e *Executable) newCall() *call {
@@ -122,19 +130,39 @@ func (c *call) prepare(ctx context.Context, args []Value) error {
 
 // schedule waits until the call can launch, or can be left to the background.
 func (c *call) schedule(ctx context.Context) (err error) {
+	if c.plan.overlap.long || c.plan.overlap.opaque {
+		c.by = callerOf(ctx).ID()
+	}
+	if c.plan.overlap.ordered {
+		c.after = c.devices[0].lastEffect.Load()
+	}
 	switch {
 	case c.supervised:
 		return c.inputs.wait(ctx)
 	case c.spans(): // in the background it could be overtaken in one process and not in another
 		return c.admit(ctx)
-	case c.inputsAllowLaunch() && c.plan.demand.TryAdmit():
+	case c.after.IsDone() && c.inputsAllowLaunch() && c.mayQueue() && c.plan.demand.TryAdmit():
 		c.admitted = true
 		return nil
 	}
+	c.plan.overlap.end(c.passTurn()) // nothing is held while waiting for the backlog
+	by := callerOf(ctx)
+	c.by = by.ID()
 	if err = c.failedInput(); err == nil && c.inputs.externals() == nil { // or else this caller may be the one to fill them
-		c.backlogged, err = c.plan.demand.EnterBacklog(ctx)
+		c.backlogged = true
+		c.place, err = c.plan.demand.EnterBacklog(ctx, schedule.Caller{ID: c.by, Impatient: by.Impatient()}, c.inputs.addWaiter())
 	}
 	return err
+}
+
+// addWaiter notes a call that waits with the shards, and returns the bytes that no other keeps alive.
+func (l shardList) addWaiter() (bytes int64) {
+	for _, s := range l {
+		if s.waiters.Add(1) == 1 && s.hasBuffer() {
+			bytes += s.Size
+		}
+	}
+	return bytes
 }
 
 // admit waits for the inputs before it asks for slots, so that every call with a slot can finish.
@@ -153,9 +181,13 @@ func (c *call) admit(ctx context.Context) error {
 // inputsAllowLaunch reports whether admit would not wait for the inputs.
 func (c *call) inputsAllowLaunch() bool {
 	if c.plan.needsIdleDevices {
-		return c.inputs.isReady() && c.inputs.wait(context.Background()) == nil
+		return c.inputsAreGood()
 	}
 	return c.inputs.isLaunched()
+}
+
+func (c *call) inputsAreGood() bool {
+	return c.inputs.isReady() && c.inputs.wait(context.Background()) == nil
 }
 
 // failedInput returns what admit is already sure to fail with, if anything.
@@ -203,6 +235,9 @@ func (c *call) execute() (ran *async.Future, err error) {
 		}
 	}
 	c.keep = c.sharedDonors(c.keep)
+	if c.plan.overlap.long {
+		c.joinQueue()
+	}
 	if c.plan.inTurn != nil {
 		err = c.launch.ExecuteEach(c.plan.inTurn, c.keep)
 	} else {
@@ -246,16 +281,16 @@ func (c *call) executeInBackground() (*async.Future, error) {
 	var decided atomic.Bool
 	decided.Store(!admitted)
 	e.refs.Add(1)
+	if p := &e.plan.overlap; p.ordered && outside == nil {
+		e.devices[0].lastEffect.Store(results.launched)
+	} else if p.movable && !admitted && c.inputsAreGood() {
+		c.line() // here, so that a caller's calls keep their order
+	}
 	go ran.Run(func() error {
 		var running *async.Future
 		err := async.Protect(func() (err error) {
 			defer e.release()
-			if !admitted {
-				err = c.admit(context.Background())
-			}
-			if err == nil {
-				running, err = c.execute()
-			}
+			running, err = c.executeInTurn()
 			if err != nil {
 				results.vacate() // before the donated arrays count again, or the peak would have both
 			}
@@ -280,6 +315,19 @@ func (c *call) executeInBackground() (*async.Future, error) {
 	return ran, nil
 }
 
+// executeInTurn is execute for a call that may have yet to be admitted.
+func (c *call) executeInTurn() (*async.Future, error) {
+	if !c.admitted {
+		if ranAside, err := c.awaitTurn(); ranAside || err != nil {
+			return nil, err
+		}
+		if err := c.admit(context.Background()); err != nil {
+			return nil, err
+		}
+	}
+	return c.execute()
+}
+
 // follow returns the end of the launched program on all devices, each of which gets its slot
 // back when it has run. A program that has already run, as small ones have, costs no callback.
 func (c *call) follow() *async.Future {
@@ -292,6 +340,15 @@ func (c *call) follow() *async.Future {
 	}
 	c.running = len(c.devices) - first
 	e, ran, borrowed := c.Executable, async.New(), c.inputs.holdLoans()
+	if e.plan.overlap.opaque {
+		c.joinQueue()
+	}
+	turn := c.passTurn()
+	if turn != nil && turn.Long {
+		for _, f := range e.plan.overlap.floors {
+			f.Launched(ran)
+		}
+	}
 	var left atomic.Int32
 	var failed sync.Once
 	var failure error
@@ -305,6 +362,7 @@ func (c *call) follow() *async.Future {
 			}
 			if left.Add(-1) == 0 {
 				borrowed.release()
+				e.plan.overlap.end(turn)
 				ran.Complete(failure)
 				e.release()
 			}
@@ -320,7 +378,10 @@ func (c *call) finish(refused bool) {
 		c.plan.demand.Leave(c.running)
 	}
 	if c.backlogged {
-		c.plan.demand.LeaveBacklog()
+		c.place.Leave()
+		for _, s := range c.inputs {
+			s.waiters.Add(-1)
+		}
 	}
 	for _, d := range c.donations {
 		switch {
@@ -347,6 +408,8 @@ func (c *call) finish(refused bool) {
 		c.closeInlets()
 	}
 	c.donations, c.keep, c.padded = c.donations[:0], c.keep[:0], nil
-	c.admitted, c.backlogged, c.running = false, false, 0
+	c.plan.overlap.end(c.passTurn()) // last, so that the next call finds this one's inputs free
+	c.admitted, c.backlogged, c.lined, c.running = false, false, false, 0
+	c.by, c.place, c.after = 0, schedule.Place{}, nil
 	c.spare.Swap(c).closeInlets()
 }

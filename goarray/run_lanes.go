@@ -26,8 +26,13 @@ func (e *Executable) newLaunch() *pjrt.Launch {
 	return launch
 }
 
-func (c *Client) takeLane(ctx context.Context) (*lanes.Lane, error) {
-	return c.calls.lanes.Take(ctx, func() (*lanes.Lane, error) { return lanes.Open(c.plugin, len(c.devices), quirks.NewLaunchID()) })
+// takeLane returns a lane for the caller alone, if possible one that has loaded e.
+func (e *Executable) takeLane(ctx context.Context) (*lanes.Lane, error) {
+	c := e.client
+	return c.calls.lanes.Take(ctx, e.hasProgram, func() (*lanes.Lane, error) {
+		defer quirks.SizePools(c.threads)() // as the user's client has, since sums are split by thread
+		return lanes.Open(c.plugin, len(c.devices), quirks.NewLaunchID())
+	})
 }
 
 // laneProgram is an executable's code in one lane.
@@ -36,7 +41,9 @@ type laneProgram struct {
 	launch *pjrt.Launch
 }
 
-// programIn returns e's code in a lane that the caller has taken, or nil.
+func (e *Executable) hasProgram(l *lanes.Lane) bool { return e.programIn(l) != nil }
+
+// programIn returns e's code in a lane, or nil.
 func (e *Executable) programIn(l *lanes.Lane) *laneProgram {
 	found, _ := e.calls.inLanes.Load(l)
 	p, _ := found.(*laneProgram)
@@ -57,7 +64,27 @@ func (e *Executable) deserializeIn(l *lanes.Lane) (*laneProgram, error) {
 	p := &laneProgram{handle, handle.NewLaunch(len(e.devices), len(e.parameters), len(e.results))}
 	p.launch.SetLaunchID(l.LaunchID)
 	e.calls.inLanes.Store(l, p)
+	e.calls.inSomeLane.Store(true)
 	return p, nil
+}
+
+// run runs the program to its end on ready inputs, under s unless that is nil. It returns the results,
+// result-major, as buffers of the user's client. The caller destroys them, after an error too.
+func (p *laneProgram) run(e *Executable, l *lanes.Lane, inputs shardList, s *supervisor) (_ []pjrt.Buffer, err error) {
+	n, borrowed := len(e.devices), make([]pjrt.Buffer, len(inputs))
+	defer destroyAll(borrowed)
+	for k, input := range inputs {
+		if borrowed[k], err = borrow(l, &e.parameters[k/n], input); err != nil {
+			return nil, err
+		}
+		p.launch.SetArgument(k%n, k/n, borrowed[k])
+	}
+	results, err := e.launchAndWait(p.launch, s, func() error { return p.launch.Execute(nil) })
+	for k := 0; k < len(results) && err == nil; k++ {
+		port := &e.results[k/n]
+		results[k], err = e.client.adoptResult(port, results[k], port.sharding.addressable()[k%n])
+	}
+	return results, err
 }
 
 // borrow gives the lane a buffer of an argument's shard. The caller keeps the shard

@@ -134,7 +134,7 @@ func (c *call) executeSupervised(ctx context.Context) (err error) {
 	defer func() { c.finish(err != nil) }()
 	s := &supervisor{e: e, table: e.calls.table.Load()}
 	if e.client.quirks.QueuesBehindCallbacks {
-		if s.lane, err = e.client.takeLane(ctx); err != nil {
+		if s.lane, err = e.takeLane(ctx); err != nil {
 			return err
 		}
 	}
@@ -142,7 +142,7 @@ func (c *call) executeSupervised(ctx context.Context) (err error) {
 	s.inputs = c.inputs.retained()
 	e.refs.Add(1)
 	var buffers []pjrt.Buffer
-	if s.lane != nil && e.calls.staysOnThread() && e.programIn(s.lane) != nil {
+	if s.lane != nil && e.calls.staysOnThread() && e.hasProgram(s.lane) {
 		buffers, err = s.run()
 	} else {
 		buffers, err = s.runInBackground(ctx)
@@ -220,30 +220,16 @@ func (s *supervisor) run() (results []pjrt.Buffer, err error) {
 }
 
 func (s *supervisor) runInLane() ([]pjrt.Buffer, error) {
-	e, n := s.e, len(s.e.devices)
-	program, err := e.deserializeIn(s.lane)
+	program, err := s.e.deserializeIn(s.lane)
 	if err != nil {
 		return nil, err
 	}
-	borrowed := make([]pjrt.Buffer, len(s.inputs))
-	defer destroyAll(borrowed)
-	for k, input := range s.inputs {
-		if borrowed[k], err = borrow(s.lane, &e.parameters[k/n], input); err != nil {
-			return nil, err
-		}
-		program.launch.SetArgument(k%n, k/n, borrowed[k])
-	}
-	if e.calls.staysOnThread() {
+	if s.e.calls.staysOnThread() {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		s.thread = thisThread()
 	}
-	results, err := s.launch(program.launch, func() error { return program.launch.Execute(nil) })
-	for k := 0; k < len(results) && err == nil; k++ {
-		p := &e.results[k/n]
-		results[k], err = e.client.adoptResult(p, results[k], p.sharding.addressable()[k%n])
-	}
-	return results, err
+	return program.run(s.e, s.lane, s.inputs, s)
 }
 
 func (s *supervisor) runOnDevices() ([]pjrt.Buffer, error) {
@@ -255,28 +241,31 @@ func (s *supervisor) runOnDevices() ([]pjrt.Buffer, error) {
 	// All that is donated is kept, since the caller gets it back if a handler fails.
 	keep := lists.Map(e.donors, func(i int) int64 { return int64(i) })
 	defer launch.SetHostTransfers(s.hostTransfers())()
-	return s.launch(launch, func() error {
+	return e.launchAndWait(launch, s, func() error {
 		return e.plan.demand.InOrder(func() error { return launch.Execute(keep) })
 	})
 }
 
-// launch calls execute under s, and waits for every device.
-func (s *supervisor) launch(l *pjrt.Launch, execute func() error) ([]pjrt.Buffer, error) {
-	passed, err := ffi.NewExecuteContext(s.e.client.plugin, s)
-	if err != nil {
-		return nil, err
+// launchAndWait calls execute, under a supervisor unless that is nil, and waits for every device.
+func (e *Executable) launchAndWait(l *pjrt.Launch, s *supervisor, execute func() error) (_ []pjrt.Buffer, err error) {
+	if s != nil {
+		passed, err := ffi.NewExecuteContext(e.client.plugin, s)
+		if err != nil {
+			return nil, err
+		}
+		defer passed.Destroy()
+		l.SetContext(passed)
+		defer l.ClearContext()
 	}
-	defer passed.Destroy()
-	l.SetContext(passed)
 	if err := execute(); err != nil {
 		return nil, err
 	}
-	n := len(s.e.devices)
+	n := len(e.devices)
 	for device := range n {
 		err = cmp.Or(err, l.Done(device).Await())
 		l.Done(device).Destroy()
 	}
-	results := make([]pjrt.Buffer, n*len(s.e.results))
+	results := make([]pjrt.Buffer, n*len(e.results))
 	for k := range results {
 		results[k] = l.Result(k%n, k/n)
 	}

@@ -52,7 +52,7 @@ var (
 // own: the plugin writes results without checking.
 func (e LoadedExecutable) NewLaunch(devices, arguments, results int) *Launch {
 	l := &Launch{plugin: e.plugin, events: make([]uintptr, devices), options: executeOptions{header: executeOptionsHeader}}
-	l.SetContext(ExecuteContext{handle: e.plugin.emptyContext()})
+	l.ClearContext()
 	l.run.args = executeArgs{
 		executable: e.handle, options: &l.options, deviceCompleteEvents: unsafe.SliceData(l.events),
 		numDevices: uintptr(devices), numArgs: uintptr(arguments),
@@ -71,6 +71,9 @@ func handleLists(rows, columns int) ([][]uintptr, **uintptr) {
 	}
 	return lists, unsafe.SliceData(starts)
 }
+
+// ClearContext undoes SetContext.
+func (l *Launch) ClearContext() { l.SetContext(ExecuteContext{handle: l.plugin.emptyContext()}) }
 
 // SetArgument gives one device its buffer for one parameter.
 func (l *Launch) SetArgument(device, parameter int, b Buffer) {

@@ -9,8 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Workers returns how many threads [Call.Parallel] can use.
-func (c *Call) Workers() int { return max(min(c.frame.Threads(), cores.Count()), 1) }
+// Workers returns how many threads [Call.Parallel] should use. It is fewer while calls
+// overlap, so a handler asks once.
+func (c *Call) Workers() int { return max(min(c.frame.Threads(), cores.Share()), 1) }
 
 // Parallel calls work once for each task, on the handler's thread and on as many of the plugin's
 // as make that many workers, and returns when all have ended. Worker numbers start at 0, and

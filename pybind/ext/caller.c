@@ -15,8 +15,20 @@ typedef struct {
   PyObject *names;      // None, or what errors call each argument
 } caller;
 
+// A thread that runs an event loop must not wait for room in the backlog. Go cannot ask that when
+// it needs to know, without the GIL, so it is found out for the call after each that had to wait.
+static int note_event_loop(void) {
+  ga_this_thread.waited = 0;
+  PyObject *answer = PyObject_CallMethod(ga_hooks, "in_event_loop", NULL);
+  if (!answer) return -1;
+  ga_this_thread.in_loop = answer == Py_True;
+  Py_DECREF(answer);
+  return 0;
+}
+
 static PyObject *run(caller *self, PyObject *const *args, Py_ssize_t count, ga_handle *completion) {
   Py_ssize_t result_count = PyTuple_GET_SIZE(self->prototypes);
+  if (ga_this_thread.waited && note_event_loop() < 0) return NULL;
   ga_batch batch;
   if (ga_batch_open(&batch, count, result_count) < 0) return NULL;
   batch.names = self->names;

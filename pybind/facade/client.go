@@ -70,7 +70,8 @@ func DescribeClient(client int64) string {
 		return map[string]any{
 			"platform": c.Platform(), "platform_version": c.PlatformVersion(), "plugin_path": c.Plugin().Path(),
 			"pjrt_version": []int{major, minor}, "stablehlo_version": c.StableHLOVersion(),
-			"host_fast_paths": c.HostAddressable(), "process_index": c.ProcessIndex(), "process_count": c.ProcessCount(),
+			"host_fast_paths": c.HostAddressable(), "threads": c.Threads(),
+			"process_index": c.ProcessIndex(), "process_count": c.ProcessCount(),
 			"devices": listOf(c.Devices(), func(d *goarray.Device) any {
 				return map[string]any{
 					"id": d.ID(), "kind": d.Kind(), "process_index": d.ProcessIndex(), "hardware_id": d.LocalHardwareID(),

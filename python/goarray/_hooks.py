@@ -15,6 +15,7 @@ from ._core.defaults import defaults
 from ._core.device import Device
 from ._core.guards import HIDDEN_FOLDERS, log_collection, log_transfers
 from ._core.host import convert, to_host
+from ._core.readiness import in_event_loop
 from ._core.sharding import Sharding
 
 

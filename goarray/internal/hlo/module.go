@@ -28,6 +28,10 @@ type Summary struct {
 	// Work estimates from above the elements that one run computes. It is the
 	// largest float if the trip count of a loop is not known.
 	Work float64
+	// Products is the like for the multiplications of its dots and convolutions.
+	Products float64 `json:",omitempty"`
+	// Pure is true if it is known that no custom call has a side effect.
+	Pure bool `json:",omitempty"`
 	// Independent is true if no device can wait for another, or for the host.
 	Independent bool
 	// Collective is true if a device may wait for more than a custom call.
@@ -82,7 +86,8 @@ func Summarize(code []byte, withConfig bool) Summary {
 			outline = outline.AddBytes(part, child)
 		}
 	}
-	s, customCall := Summary{Outline: outline, Work: min(work(module), math.MaxFloat64)}, false
+	elements, products := work(module)
+	s, customCall := Summary{Outline: outline, Work: min(elements, math.MaxFloat64), Products: min(products, math.MaxFloat64), Pure: true}, false
 	for computation := range module.Children(field.ModuleComputations) {
 		for instruction := range computation.Children(field.ComputationInstructions) {
 			opcode := instruction.Child(field.InstructionOpcode)
@@ -91,6 +96,7 @@ func Summarize(code []byte, withConfig bool) Summary {
 			if string(opcode) == "send" || string(opcode) == "recv" {
 				s.noteTransfer(instruction)
 			}
+			s.Pure = s.Pure && instruction.Int(field.InstructionSideEffect) == 0
 			customCall = customCall || string(opcode) == "custom-call" && !isKernel(instruction)
 		}
 	}

@@ -17,10 +17,11 @@ import (
 var tripCount = regexp.MustCompile(`"known_trip_count":\s*\{"n":\s*"?(\d+)`)
 
 // work counts every instruction as if it lay inside all the module's loops.
-func work(module message) float64 {
+func work(module message) (elements, products float64) {
 	elements, trips := 1.0, 1.0
 	for computation := range module.Children(field.ModuleComputations) {
 		whole := wholeValues(computation)
+		products += multiplications(computation)
 		for instruction := range computation.Children(field.ComputationInstructions) {
 			size := 1.0
 			for _, n := range instruction.Child(field.InstructionShape).Ints(field.ShapeDimensions) {
@@ -40,13 +41,56 @@ func work(module message) float64 {
 			}
 			known := tripCount.FindSubmatch(instruction.Child(field.InstructionConfig))
 			if known == nil {
-				return math.Inf(1)
+				return math.Inf(1), 0
 			}
 			n, _ := strconv.ParseFloat(string(known[1]), 64)
 			trips *= max(n, 1)
 		}
 	}
-	return elements * trips
+	return elements * trips, products * min(trips, math.MaxFloat64)
+}
+
+// multiplications counts those of a computation's dots and convolutions, and of the kernels in their place.
+func multiplications(computation message) (total float64) {
+	shapes := map[int32]message{}
+	for instruction := range computation.Children(field.ComputationInstructions) {
+		shape := instruction.Child(field.InstructionShape)
+		shapes[int32(instruction.Int(field.InstructionID))] = shape
+		operand := func(i int) []int64 {
+			if ids := instruction.Ints(field.InstructionOperands); i < len(ids) {
+				return shapes[int32(ids[i])].Ints(field.ShapeDimensions)
+			}
+			return nil
+		}
+		each := 0.0
+		switch opcode := instruction.Child(field.InstructionOpcode); {
+		case string(opcode) == "dot":
+			each = extent(operand(0), instruction.Child(field.InstructionDot).Ints(field.DotLeftContracting)...)
+		case string(opcode) == "convolution":
+			window := operand(1)
+			outputs := extent(window, instruction.Child(field.InstructionConvolution).Int(field.ConvolutionKernelOutputs))
+			each = float64(element.Count(window)) / max(outputs, 1)
+		case isKernel(instruction):
+			if inputs := productInputs.FindSubmatch(instruction.Child(field.InstructionConfig)); inputs != nil {
+				each, _ = strconv.ParseFloat(string(inputs[1]), 64)
+			}
+		}
+		if each > 0 {
+			total += each * float64(element.Count(shape.Ints(field.ShapeDimensions)))
+		}
+	}
+	return total
+}
+
+// extent multiplies the sizes of some axes.
+func extent(shape []int64, axes ...int64) float64 {
+	total := 1.0
+	for _, axis := range axes {
+		if axis >= 0 && axis < int64(len(shape)) {
+			total *= float64(shape[axis])
+		}
+	}
+	return total
 }
 
 var (

@@ -1,12 +1,15 @@
-// Package lanes keeps private clients of the CPU plugin, for programs that wait for the host.
+// Package lanes keeps private clients of the CPU plugin, for programs that must not be in
+// a device's queue.
 //
 // The plugin runs a device's programs in order, on a few threads. A program that waits in a
 // callback would hold up every program that the callback runs, for ever. So it runs in a lane,
-// which has one run at a time. The user's client never has a run that waits.
+// which has one run at a time. The user's client never has a run that waits. A call that
+// would be queued behind a long one runs in a lane too.
 package lanes
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -51,14 +54,19 @@ type Pool struct {
 // waiting for each other. It grows so that a crowd cannot use up the system's threads.
 func patience(n int) time.Duration { return time.Duration(n*n) * time.Millisecond }
 
-// Take returns a free lane, or one from open if all stay busy. The caller gives it to Put.
-func (p *Pool) Take(ctx context.Context, open func() (*Lane, error)) (*Lane, error) {
+// Take returns a free lane, a preferred one if it can, or one from open if all stay busy.
+// The caller gives it to Put.
+func (p *Pool) Take(ctx context.Context, preferred func(*Lane) bool, open func() (*Lane, error)) (*Lane, error) {
 	for stuckAt := 0; ; {
 		p.mu.Lock()
 		if n := len(p.free); n > 0 {
 			defer p.mu.Unlock()
-			l := p.free[n-1]
-			p.free = p.free[:n-1]
+			i := n - 1
+			for i > 0 && !preferred(p.free[i]) {
+				i--
+			}
+			l := p.free[i]
+			p.free = slices.Delete(p.free, i, i+1)
 			return l, nil
 		}
 		n := p.count

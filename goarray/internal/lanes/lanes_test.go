@@ -8,11 +8,22 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+func anyLane(*Lane) bool { return true }
+
+func TestAPreferredLaneIsTakenFirst(t *testing.T) {
+	wanted := new(Lane)
+	p := Pool{count: 3, free: []*Lane{{}, wanted, {}}}
+	taken, err := p.Take(t.Context(), func(l *Lane) bool { return l == wanted }, nil)
+	require.NoError(t, err)
+	require.Same(t, wanted, taken)
+	require.Len(t, p.free, 2)
+}
+
 func TestALaneOpensOnlyWhenAllStayBusy(t *testing.T) {
 	var p Pool
 	var opened int32
 	take := func(ctx context.Context) (*Lane, error) {
-		return p.Take(ctx, func() (*Lane, error) { opened++; return &Lane{LaunchID: opened}, nil })
+		return p.Take(ctx, anyLane, func() (*Lane, error) { opened++; return &Lane{LaunchID: opened}, nil })
 	}
 	first, _ := take(t.Context())
 	p.Put(first)
@@ -33,7 +44,7 @@ func TestALaneThatFailedToOpenIsNotWaitedFor(t *testing.T) {
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	for range 2 {
-		_, err := p.Take(cancelled, func() (*Lane, error) { return nil, failure })
+		_, err := p.Take(cancelled, anyLane, func() (*Lane, error) { return nil, failure })
 		require.ErrorIs(t, err, failure)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"github.com/ebitengine/purego"
+
+	"goarray/goarray/internal/cores"
 )
 
 const remedy = "pip install 'goarray[linalg]'"
@@ -68,6 +70,9 @@ func open(path string) (*library, error) {
 	}
 	if lib.numThreads, err = purego.Dlsym(lib.handle, "scipy_openblas_get_num_threads"); err != nil {
 		return nil, err
+	}
+	if setThreads, err := purego.Dlsym(lib.handle, "scipy_openblas_set_num_threads"); err == nil && cores.Count() < lib.threads() {
+		purego.SyscallN(setThreads, uintptr(cores.Count())) // only now, when no call of ours is in it
 	}
 	delayForks()
 	return lib, nil

@@ -1,11 +1,12 @@
-// Package schedule decides when a call may be handed to the plugin. It keeps three bounds:
+// Package schedule decides when a call may be handed to the plugin. It keeps four bounds:
 //
 //   - Slots. A plugin blocks, beyond interruption, when too many calls are queued on a device.
 //     So a call holds a slot on each of its devices from its admission until it has run.
 //   - Order. Calls on several devices are launched one at a time, so that every device
 //     sees them in one order and their collectives meet.
 //   - Backlog. A call that cannot be admitted at once waits in the background. Only so
-//     many may, so a caller cannot run far ahead of its devices.
+//     many of each caller's may, so it cannot run far ahead of its devices.
+//   - Overlap. On the CPU, a few calls may run beside a long one. See [Floor].
 //
 // It cannot deadlock: slots are taken in one order of the devices, and kept only by calls
 // that wait for nothing but later slots or the plugin.
@@ -25,19 +26,21 @@ import (
 type Scheduler struct {
 	capacity int64 // of each device, in slots
 	slots    []*semaphore.Weighted
-	backlogs []async.Tickets
+	backlogs []backlog
+	floors   []Floor
 	order    *semaphore.Weighted
 
 	trying sync.Mutex // so that no try fails on slots that another is about to give back
 	freed  async.Signal
 }
 
-// Open gives each device that many slots, and a backlog of as many calls.
+// Open gives each device that many slots, and a backlog of as many calls for each caller.
 func (s *Scheduler) Open(devices, capacity int) {
 	s.capacity, s.order = int64(capacity), semaphore.NewWeighted(1)
-	for range devices {
+	s.backlogs, s.floors = make([]backlog, devices), make([]Floor, devices)
+	for i := range devices {
 		s.slots = append(s.slots, semaphore.NewWeighted(s.capacity))
-		s.backlogs = append(s.backlogs, async.NewTickets(capacity))
+		s.backlogs[i].accounts = map[uint64]*account{}
 	}
 }
 
@@ -66,6 +69,14 @@ func (s *Scheduler) Demand(devices []int, idle bool) *Demand {
 		d.claims = append(d.claims, claim{s.order, 1})
 	}
 	return d
+}
+
+// Floors returns the floor of each device.
+func (d *Demand) Floors() (floors []*Floor) {
+	for _, device := range d.devices {
+		floors = append(floors, &d.floors[device])
+	}
+	return floors
 }
 
 // TryAdmit admits a call if that takes no waiting. The caller launches it, and calls Leave.
@@ -130,26 +141,7 @@ func (d *Demand) InOrder(launch func() error) error {
 	return launch()
 }
 
-type exemptKey struct{}
-
-// Exempt is the context of work that calls in a backlog wait for. Its own calls take no
-// part of the backlog, all of which those may have.
-var Exempt = context.WithValue(context.Background(), exemptKey{}, true)
-
-// EnterBacklog waits until the backlog has room, and reports whether the call now counts
-// in it. If so, the caller calls LeaveBacklog once the call is launched.
-func (d *Demand) EnterBacklog(ctx context.Context) (bool, error) {
-	if ctx.Value(exemptKey{}) != nil {
-		return false, nil
-	}
-	err := d.backlogs[d.devices[0]].Acquire(ctx)
-	return err == nil, err
-}
-
-// LeaveBacklog undoes EnterBacklog.
-func (d *Demand) LeaveBacklog() { d.backlogs[d.devices[0]].Release() }
-
-// TryIdle calls work if a device has no call, and admits none meanwhile.
+// TryIdle calls work if a device's queue has no call, and admits none meanwhile.
 func (s *Scheduler) TryIdle(device int, work func()) bool {
 	all := claim{s.slots[device], s.capacity}
 	idle := s.try(all)
@@ -164,7 +156,10 @@ func (s *Scheduler) TryIdle(device int, work func()) bool {
 // which would hold up the calls that a running one needs.
 func (d *Demand) WaitIdle(ctx context.Context) (err error) {
 	for i := 0; i < len(d.devices) && err == nil; i++ {
-		err = d.freed.Until(ctx, func() bool { return d.TryIdle(d.devices[i], func() {}) })
+		floor := &d.floors[d.devices[i]]
+		if err = floor.ended.Until(ctx, floor.isEmpty); err == nil {
+			err = d.freed.Until(ctx, func() bool { return d.TryIdle(d.devices[i], func() {}) })
+		}
 	}
 	return err
 }

@@ -89,18 +89,38 @@ func TestAQueuedCallIsNotOvertaken(t *testing.T) {
 	require.NoError(t, admitted.Wait(t.Context()))
 }
 
-func TestTheBacklogIsBoundedForAllButExemptWork(t *testing.T) {
+func TestTheBacklogIsBoundedForEachCallerButNotForExemptWork(t *testing.T) {
 	d := open(1, 1).Demand([]int{0}, false)
-	enter := func(ctx context.Context, counts bool, want error) {
-		entered, err := d.EnterBacklog(ctx)
+	enter := func(ctx context.Context, id uint64, want error) Place {
+		place, err := d.EnterBacklog(ctx, Caller{ID: id}, 0)
 		require.Equal(t, want, err)
-		require.Equal(t, counts, entered)
+		return place
 	}
-	enter(stopping(t), true, nil)
-	enter(stopping(t), false, errStop)
-	enter(Exempt, false, nil)
-	d.LeaveBacklog()
-	enter(stopping(t), true, nil)
+	first := enter(stopping(t), 1, nil)
+	require.Zero(t, enter(stopping(t), 1, errStop))
+	require.Zero(t, enter(Exempt, 1, nil))
+	enter(stopping(t), 2, nil).Leave()
+	first.Leave()
+	enter(stopping(t), 1, nil).Leave()
+	require.Empty(t, d.backlogs[0].accounts)
+}
+
+func TestAnImpatientCallerIsBoundedByCallsAndBytes(t *testing.T) {
+	for bytes, extra := range map[int64]int{0: maxExtraCalls, maxExtraBytes / 4: 4, 2 * maxExtraBytes: 0} {
+		d, by := open(1, 1).Demand([]int{0}, false), Caller{ID: 1, Impatient: true}
+		var places []Place
+		for range 1 + extra {
+			place, err := d.EnterBacklog(stopping(t), by, bytes)
+			require.NoError(t, err)
+			places = append(places, place)
+		}
+		_, err := d.EnterBacklog(stopping(t), by, bytes)
+		require.Equal(t, errStop, err)
+		for _, place := range places {
+			place.Leave()
+		}
+		require.Empty(t, d.backlogs[0].accounts)
+	}
 }
 
 func TestACrowdOfCallsEndsAndKeepsTheBounds(t *testing.T) {

@@ -36,10 +36,15 @@ typedef struct {
   ga_handle origin; // the traceback of the Python code that makes the call
   int8_t guards[3]; // for each direction, 0 for the process's level, or 1 + a goarray.GuardLevel
   char *log;        // from malloc: lines for Python's logging, which the caller clears
+  int8_t waited;     // a call has gone to the backlog, so the next one renews in_loop
+  int8_t in_loop;    // it runs an event loop
 } ga_thread_state;
 extern _Thread_local ga_thread_state ga_this_thread;
 ga_thread_state ga_read_thread(void);
 void ga_log(char *line);
+
+uint64_t ga_thread_id(void);
+int ga_thread_must_wait(void); // returns in_loop
 
 typedef struct {
   const char *function, *file;

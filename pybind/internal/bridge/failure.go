@@ -19,13 +19,13 @@ import (
 var errRaised = errors.New("interrupted by a signal handler")
 
 // Context lets Python's signal handlers run during waits, and has the thread's
-// transfer guard. It is only for use on the goroutine that C called.
-var Context = goarray.WithTransferGuard(goarray.WithPoll(context.Background(), func() error {
+// identity and transfer guard. It is only for use on the goroutine that C called.
+var Context = goarray.WithCaller(goarray.WithTransferGuard(goarray.WithPoll(context.Background(), func() error {
 	if C.ga_poll() != 0 {
 		return errRaised
 	}
 	return nil
-}), threadGuard)
+}), threadGuard), thread{})
 
 // Implicit is Context for a transfer that the user did not ask for by name.
 var Implicit = goarray.WithImplicitTransfers(Context)

@@ -30,6 +30,12 @@ func ga_traceback_new(first *C.ga_frame, count C.int64_t) C.ga_handle {
 	return C.ga_handle(NewHandle(t))
 }
 
+// thread is the caller of all that C calls.
+type thread struct{}
+
+func (thread) ID() uint64      { return uint64(C.ga_thread_id()) }
+func (thread) Impatient() bool { return C.ga_thread_must_wait() != 0 }
+
 // processGuards is nil until some thread first uses a transfer guard, which spares
 // all others a call into C.
 var processGuards atomic.Pointer[[3]goarray.GuardLevel]

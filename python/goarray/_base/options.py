@@ -43,14 +43,14 @@ def _is_int64(value: object) -> bool:
     return type(value) is int and -(2**63) <= value < 2**63
 
 
-def as_count(op: str, name: str, value: object) -> int:
+def as_count(op: str, name: str, value: object, of: str = "devices") -> int:
     """Check an optional count. The runtime takes 0 for None."""
     if value is None:
         return 0
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TypeError(f"{op}: {name} is {value!r}; want an integer")
     if not 0 < value < 2**31:
-        raise ValueError(f"{op}: {name} is {value}; want a positive number of devices")
+        raise ValueError(f"{op}: {name} is {value}; want a positive number of {of}")
     return int(value)
 
 

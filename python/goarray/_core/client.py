@@ -46,6 +46,8 @@ class Client:
             does not start gives way to the CPU, with a warning.
         device_count: The number of CPU devices. By default GOARRAY_CPU_DEVICES, or 1. Setting
             either selects the CPU, unless a platform is named.
+        threads: The most threads of the host that share one call or one copy. By default GOARRAY_THREADS,
+            or else the cores that the process's affinity and its container's quota allow.
         options: The plugin's own create options.
         compiler_options: XLA's flags by name, for all the client's programs and eager operations.
             They win over GOARRAY_COMPILER_OPTIONS, and a program's own win over them.
@@ -61,6 +63,7 @@ class Client:
         platform_or_plugin_path: str | os.PathLike[str] | None = None,
         *,
         device_count: int | None = None,
+        threads: int | None = None,
         options: Mapping[str, OptionValue] | None = None,
         compiler_options: Mapping[str, OptionValue] | None = None,
         host_fast_paths: bool = True,
@@ -74,6 +77,7 @@ class Client:
         request = {
             "Platform": platform or "",
             "DeviceCount": as_count("Client", "device_count", device_count),
+            "Threads": as_count("Client", "threads", threads, of="threads"),
             "Typed": typed_options("Client", options),
             "TypedOverrides": typed_options("Client", compiler_options),
             "SearchPath": search_path(),
@@ -93,6 +97,7 @@ class Client:
         self.pjrt_version: tuple[int, ...] = tuple(facts["pjrt_version"])
         self.stablehlo_version: tuple[int, ...] = tuple(facts["stablehlo_version"])
         self.host_fast_paths: bool = facts["host_fast_paths"]
+        self.threads: int = facts["threads"]
         self._group = group
         self._process_index: int = facts["process_index"]
         self._process_count: int = facts["process_count"]

@@ -58,6 +58,12 @@ def _dispatch() -> None:
                 return
 
 
+def in_event_loop() -> bool:
+    """Whether this thread is running one of asyncio's loops."""
+    running = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
+    return running is not None and running() is not None
+
+
 def ready(x: Array) -> Awaitable[None]:
     import asyncio  # noqa: PLC0415  (slow to import)
 

@@ -19,6 +19,7 @@ const (
 	InstructionDeviceList, InstructionAccuracy, InstructionIotaGroups, InstructionMeshGroups = 87, 91, 92, 93
 	InstructionSparsity, InstructionConfigPayload, InstructionDynamicRoot                    = 98, 99, 100
 	InstructionBlockScaling, InstructionOrder, InstructionOperandShapes                      = 101, 102, 57
+	InstructionConvolution, InstructionSideEffect                                            = 16, 65
 
 	SliceStart, SliceLimit, SliceStride = 1, 2, 3
 	AliasParameter, AliasElement        = 2, 3
@@ -35,6 +36,7 @@ const (
 	LiteralF32s, LiteralF64s                                                       = 8, 9
 	DotLeftContracting, DotRightContracting, DotLeftBatch, DotRightBatch           = 1, 2, 3, 4
 	AssignmentReplicas, AssignmentPartitions, AssignmentDevices                    = 1, 2, 3
+	ConvolutionKernelOutputs                                                       = 4
 	MetadataName                                                                   = 2
 	ShardingType                                                                   = 1
 
