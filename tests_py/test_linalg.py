@@ -184,6 +184,19 @@ def test_openblas_is_loaded_on_first_need_and_its_absence_is_explained(tmp_path)
     assert rest == ["False [[2.0, 0.0], [0.0, 2.0]]", "True False False"]
 
 
+def test_the_clients_threads_cap_openblas(tmp_path):
+    (tmp_path / "lu.mlir").write_text(jax.jit(lambda a: lax.lu(a)[0]).lower(np.eye(50)).as_text())
+    script = f"""
+        import ctypes, pathlib
+        import numpy as np, goarray as ga
+
+        assert np.trace(ga.compile(pathlib.Path({str(tmp_path / "lu.mlir")!r}))(np.eye(50))[0]) == 50
+        (path,) = {{line.split()[-1] for line in open("/proc/self/maps") if "openblas32/lib/libscipy" in line}}
+        print(ctypes.CDLL(path).scipy_openblas_get_num_threads())
+    """
+    assert run_script(script, GOARRAY_THREADS="1", OPENBLAS_NUM_THREADS="2") == "1"
+
+
 def test_forking_and_exiting_while_openblas_works(tmp_path):
     a = np.eye(400)
     (tmp_path / "lu.mlir").write_text(jax.jit(lambda a: lax.lu(a)[0]).lower(np.stack([a] * 4)).as_text())

@@ -192,16 +192,6 @@ def test_threads_size_the_plugins_pools():
     assert started("threads=10**6", PJRT_NPROC="1") == f"{every} {every} b'1'"
 
 
-def test_threads_cap_openblas():
-    script = """
-        import ctypes, numpy as np, goarray as ga, goarray.numpy as gnp
-        assert gnp.linalg.det(ga.device_put(np.eye(50))).item() == 1
-        (path,) = {line.split()[-1] for line in open("/proc/self/maps") if "scipy_openblas32/lib/libscipy" in line}
-        print(ctypes.CDLL(path).scipy_openblas_get_num_threads())
-    """
-    assert run_script(script, GOARRAY_THREADS="1", OPENBLAS_NUM_THREADS=None) == "1"
-
-
 def test_wrong_thread_counts_are_refused(monkeypatch):
     with pytest.raises(ValueError, match="threads is 0; want a positive number of threads"):
         ga.Client("cpu", threads=0)
