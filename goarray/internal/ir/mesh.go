@@ -35,6 +35,15 @@ func (m Mesh) Ref(name string) AxisRef {
 	return AxisRef{Axis: slices.IndexFunc(m.Axes, func(a MeshAxis) bool { return a.Name == name })}
 }
 
+// Mesh returns the one that an attribute's value is or names, or an empty one.
+func (m *Module) Mesh(value any) Mesh {
+	if name, ok := value.(Symbol); ok && m.Body().Symbol(string(name)) != nil {
+		value = m.Body().Symbol(string(name)).Attributes.Get("mesh")
+	}
+	mesh, _ := value.(Mesh)
+	return mesh
+}
+
 // GroupLister turns mesh axes into explicit replica groups.
 type GroupLister struct{ listed int64 }
 

@@ -5,10 +5,17 @@ package ir
 
 import (
 	"slices"
+	"strings"
 
 	"goarray/goarray/dtype"
 	"goarray/goarray/internal/lists"
 )
+
+// Elementwise names the operations that compute each element of a result from those at the same index.
+var Elementwise = slices.Clip(strings.Fields(`abs add and atan2 cbrt ceil clamp compare complex convert cosine count_leading_zeros divide
+	exponential exponential_minus_one floor imag is_finite log log_plus_one logistic maximum minimum multiply negate not or
+	popcnt power real reduce_precision remainder round_nearest_afz round_nearest_even rsqrt select shift_left
+	shift_right_arithmetic shift_right_logical sign sine sqrt subtract tan tanh xor`))
 
 // One appends an operation with one result.
 func (b *Builder) One(name string, result Type, operands []*Value, attributes ...Attribute) *Value {

@@ -76,6 +76,13 @@ type Builder struct {
 	results []*Value // what later operations take for those of op
 }
 
+// Before is for a walk of the caller's own: it appends to r what build adds, which has op's location.
+func Before(op *Op, r *Region, build func(b *Builder)) {
+	b := Builder{region: r, op: op, ops: r.Ops}
+	build(&b)
+	r.Ops = b.ops
+}
+
 // Where returns the region that is being added to.
 func (b *Builder) Where() *Region { return b.region }
 

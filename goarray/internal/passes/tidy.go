@@ -11,11 +11,8 @@ import (
 )
 
 var (
-	elementwise = strings.Fields(`abs add and atan2 cbrt ceil clamp compare complex convert cosine count_leading_zeros divide
-		exponential exponential_minus_one floor imag is_finite log log_plus_one logistic maximum minimum multiply negate not or
-		popcnt power real reduce_precision remainder round_nearest_afz round_nearest_even rsqrt select shift_left
-		shift_right_arithmetic shift_right_logical sign sine sqrt subtract tan tanh xor`)
-	pure = func() map[string]bool {
+	elementwise = ir.Elementwise
+	pure        = func() map[string]bool {
 		names := map[string]bool{}
 		for _, name := range append(strings.Fields(`bitcast_convert broadcast broadcast_in_dim cholesky concatenate constant
 			convolution dot dot_general dynamic_slice dynamic_update_slice fft gather iota pad reduce reduce_window reshape

@@ -7,6 +7,7 @@ import (
 	"goarray/goarray/internal/ir/bytecode"
 	"goarray/goarray/internal/ir/text"
 	"goarray/goarray/internal/passes"
+	"goarray/goarray/internal/specialise"
 )
 
 // form returns the module as the input has it.
@@ -95,6 +96,15 @@ func (p *Program) Prepare(profile passes.Profile) (done Prepared, err error) {
 
 // KeepPlatform applies [passes.KeepPlatform] to the module of an export.
 func KeepPlatform(code []byte, index int) ([]byte, error) {
+	return rewriteExport(code, func(m *ir.Module) error { return passes.KeepPlatform(m, index) })
+}
+
+// Specialise applies [specialise.Run] to the module of an export.
+func Specialise(code []byte, shapes [][]int64) ([]byte, error) {
+	return rewriteExport(code, func(m *ir.Module) error { return specialise.Run(m, shapes) })
+}
+
+func rewriteExport(code []byte, apply func(*ir.Module) error) ([]byte, error) {
 	p, err := Peek(code)
 	if err != nil {
 		return nil, err
@@ -102,5 +112,5 @@ func KeepPlatform(code []byte, index int) ([]byte, error) {
 	if p.Format != Bytecode {
 		return nil, ir.Invalid("want MLIR bytecode")
 	}
-	return p.rewrite(ir.Newest, func(m *ir.Module) error { return passes.KeepPlatform(m, index) })
+	return p.rewrite(ir.Newest, apply)
 }

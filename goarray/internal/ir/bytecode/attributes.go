@@ -137,8 +137,13 @@ func (r *reader) named(name string, i uint64) ir.Attribute {
 	return ir.Attribute{Name: name, Value: r.attribute(i), Source: i}
 }
 
+// record returns the fields of an attribute.
+func (r *reader) record(i uint64) record {
+	return r.split(r.attributes[i], func(k kind) string { return attributeKinds[k].grammar })
+}
+
 func (r *reader) decodeAttribute(e entry, index uint64) any {
-	rec := r.split(e, func(k kind) string { return attributeKinds[k].grammar })
+	rec := r.record(index)
 	if r.kinds[index] = rec.kind; !e.custom {
 		value, _ := text.ParseAttribute(rec.text) // the plugin may know more
 		return value

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"goarray/goarray/internal/ir"
+	"goarray/goarray/internal/lists"
 )
 
 // namedAxis is a reference to an axis of a mesh that is not yet known.
@@ -70,4 +71,25 @@ func (r *reader) sharding(f []field) any {
 		axes, isList := r.attribute(dimension).(ir.List)
 		return !isList || len(axes) > 0
 	}))
+}
+
+// Sharding is one of Shardy's.
+type Sharding struct {
+	Mesh any        // an [ir.Mesh] or an [ir.Symbol]
+	Axes [][]string // of the mesh, for each of the value's
+}
+
+// Shardings decodes an attribute of an operation that has one for each value. It is nil for a module that is not bytecode.
+func Shardings(m *ir.Module, op *ir.Op, name string) []Sharding {
+	r, ok := m.Source.(*reader)
+	if !ok {
+		return nil
+	}
+	all := op.Attributes[slices.IndexFunc(op.Attributes, func(a ir.Attribute) bool { return a.Name == name })]
+	return lists.Map(r.record(all.Source.(uint64)).fields[0].list, func(i uint64) Sharding {
+		f := r.record(i).fields
+		return Sharding{r.attribute(f[0].n), lists.Map(f[1].list, func(dimension uint64) []string {
+			return lists.Map(r.elements(dimension), func(ref ir.Attribute) string { return as[namedAxis](r, ref.Value, "a reference to an axis").name })
+		})}
+	})
 }

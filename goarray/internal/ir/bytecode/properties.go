@@ -88,6 +88,10 @@ var sharedLayouts = map[string]string{
 // vhloLayouts are those in which VHLO spells out what StableHLO groups.
 var vhloLayouts = map[string]string{
 	"convolution": "batch_group_count feature_group_count " + convolutionAxes + "padding precision_config rhs_dilation window_reversal window_strides",
+	"dynamic_conv": "batch_group_count feature_group_count " + convolutionAxes + "precision_config rhs_dilation window_reversal window_strides | " +
+		"batch_group_count feature_group_count " + convolutionAxes + "padding precision_config rhs_dilation window_reversal window_strides",
+	"dynamic_gather": "collapsed_slice_dims index_vector_dim indices_are_sorted offset_dims start_index_map | " +
+		"collapsed_slice_dims index_vector_dim indices_are_sorted offset_dims operand_batching_dims start_index_map start_indices_batching_dims",
 	"dot_general": "lhs_batching_dimensions lhs_contracting_dimensions precision_config rhs_batching_dimensions rhs_contracting_dimensions | " +
 		"accumulation_type allow_imprecise_accumulation " + productSides + " | " +
 		"accumulation_type allow_imprecise_accumulation block_scaling_config " + productSides + " sparsity_config",
