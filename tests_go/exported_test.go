@@ -144,7 +144,6 @@ func TestExportsThatCannotRunSayWhy(t *testing.T) {
 		}
 		for message, err := range map[string]error{
 			"exported for 8 devices, and the client has 2":           refusal(r.readExport("jax-0.12.1", "sharded")),
-			"--size batch=N --size n=N":                              refusal(r.readExport("jax-0.12.1", "symbolic")),
 			"exported for tpu, and the client's platform is cpu":     edited(func(e *exported.Export) { e.Platforms[0] = "tpu" }),
 			"it describes 6 parameters, and its program has 5":       edited(func(e *exported.Export) { e.Inputs[4].Unused = false }),
 			"result[0].count is int32[9], and its program has int32": edited(func(e *exported.Export) { e.Outputs[0].Shape = []int64{9} }),

@@ -122,7 +122,8 @@ def test_convert_keeps_shardings_and_picks_a_platform(command, tmp_path):
     x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("4*b"), "f")
     sharded = jax.jit(scale, in_shardings=on_mesh("y"), out_shardings=on_mesh("y"))
     (tmp_path / "a").write_bytes(serialize(sharded, x, platforms=("cuda", "cpu")))
-    assert "add --platform with one of cuda, cpu" in command("convert", "a", "b", "--size=b=2", fails=True)
+    command("convert", "a", "b", "--size=b=2")
+    assert_same(ga.load_exported("b")(normal(8)), normal(8) * 2)
     command("convert", "a", "b", "--size=b=2", "--platform=cpu")
     function = ga.load_exported("b")
     y = function(normal(8))
@@ -144,7 +145,7 @@ def test_convert_refuses_and_leaves_no_file(command, tmp_path, monkeypatch):
     ]:
         assert message in command("convert", "a", "b", *options, fails=True)
     monkeypatch.setitem(sys.modules, "jax", None)
-    assert "jax cannot be imported; run it where" in command("convert", "a", "b", "--size=b=4", fails=True)
+    assert "jax cannot be imported" in command("convert", "a", "b", "--size=b=4", "--platform=cpu", fails=True)
     assert [path.name for path in tmp_path.iterdir()] == ["a"]
 
 
@@ -181,7 +182,6 @@ def test_convert_fixes_the_shapes_of_an_export_that_is_called(command, tmp_path,
     any_length = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b"), "f")
     inner = jax.export.export(jax.jit(lambda x: jnp.tile(x, 2) * x.shape[0]), platforms=platforms)(any_length)
     (tmp_path / "a").write_bytes(serialize(inner.call, X, platforms=platforms))
-    with pytest.raises(ga.XlaRuntimeError, match=f"calls an export that has symbolic .* FILE NEW_FILE{options}: "):
-        ga.load_exported("a")
+    assert_same(ga.load_exported("a")(X), np.tile(X, 2) * 4)
     command("convert", "a", "b", *options.split())
     assert_same(ga.load_exported("b")(X), np.tile(X, 2) * 4)

@@ -325,12 +325,6 @@ def test_another_platform_or_device_count(client):
         ga.load_exported(data, client=small)
 
 
-def test_symbolic_shapes_name_the_remedy():
-    shape = jax.export.symbolic_shape("batch, 2*n")
-    with pytest.raises(ValueError, match=r"args\[0\] is float32\[batch,2\*n\].*convert .* --size batch=N --size n=N"):
-        load(jnp.sin, jax.ShapeDtypeStruct(shape, np.float32))
-
-
 def test_a_missing_handler_is_not_blamed_on_versions():
     with pytest.raises(ga.XlaRuntimeError, match="only_on_a_gpu") as refusal:
         load(foreign, X, disabled_checks=UNCHECKED)

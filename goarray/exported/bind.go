@@ -2,7 +2,6 @@ package exported
 
 import (
 	"context"
-	"slices"
 
 	"goarray/goarray"
 	"goarray/goarray/internal/fault"
@@ -14,7 +13,7 @@ import (
 // its calls read. The arguments and f stay as they are, and may be deleted. The caller deletes the result.
 func (f *Function) Bind(ctx context.Context, args ...any) (*Function, error) {
 	e := f.export
-	if f.executable != nil && f.executable.IsDeleted() {
+	if f.isDeleted() {
 		return nil, fault.Refuse(goarray.ErrDeleted, "%s: bind: the function has been deleted", e.Name)
 	}
 	if len(args) > len(e.Arguments.Children) {
@@ -25,17 +24,44 @@ func (f *Function) Bind(ctx context.Context, args ...any) (*Function, error) {
 	if wrong != nil {
 		return nil, fault.Mistyped("%s: bind: args%s is %s; want %s", e.Name, wrong.path, wrong.got, wrong.want)
 	}
+	for i, value := range inputs {
+		if _, err := e.checkInput(i, value); err != nil {
+			return nil, err
+		}
+	}
+	if f.family != nil {
+		return f.family.bind(ctx, len(args), inputs)
+	}
+	return f.bindLeaves(ctx, len(args), inputs)
+}
+
+// without describes what is left when so many positional arguments, with so many leaves, are bound.
+func (e *Export) without(arguments, leaves int) *Export {
+	rest := *e
+	rest.Inputs, rest.Arguments, rest.Module = e.Inputs[leaves:], &Tree{Kind: Tuple, Children: e.Arguments.Children[arguments:]}, nil
+	return &rest
+}
+
+func (e *Export) errDonated(in Leaf) error {
+	return fault.Invalid("%s: bind: %s is donated, so a call would use it up; bind only the arguments before it", e.Name, in.Path)
+}
+
+// bindLeaves binds so many positional arguments of a function with fixed sizes.
+func (f *Function) bindLeaves(ctx context.Context, arguments int, inputs []goarray.Value) (*Function, error) {
+	e := f.export
+	donated, err := e.donated(f.code, len(f.weights))
+	if err != nil {
+		return nil, err
+	}
 	var used []goarray.Value
 	for i, value := range inputs {
-		if err := e.checkInput(i, value); err != nil {
-			return nil, err
+		if donated[i] {
+			return nil, e.errDonated(e.Inputs[i])
 		} else if !e.Inputs[i].Unused {
 			used = append(used, value)
 		}
 	}
-	rest := *e
-	rest.Inputs, rest.Arguments, rest.Module = e.Inputs[len(inputs):], &Tree{Kind: Tuple, Children: e.Arguments.Children[len(args):]}, nil
-	bound := &Function{export: &rest, source: f.source}
+	bound := &Function{export: e.without(arguments, len(inputs)), source: f.source}
 	if err := bound.takeOver(ctx, f, used); err != nil {
 		bound.Delete()
 		return nil, err
@@ -46,9 +72,6 @@ func (f *Function) Bind(ctx context.Context, args ...any) (*Function, error) {
 // takeOver compiles what is left of a function when its first inputs are bound.
 func (f *Function) takeOver(ctx context.Context, from *Function, values []goarray.Value) error {
 	first := from.export.hidden() + len(from.weights)
-	if err := from.refuseDonated(first, len(values)); err != nil {
-		return err
-	}
 	stages, err := f.client.Stage(ctx, f.code, first, first+len(values), f.options)
 	if err != nil {
 		return from.export.explainSkew(f.client, f.code, err)
@@ -78,22 +101,6 @@ func (f *Function) takeOver(ctx context.Context, from *Function, values []goarra
 		f.weights = append(f.weights, weight)
 	}
 	return f.connect(ctx)
-}
-
-// refuseDonated looks at so many of the program's parameters, which are the first inputs that it uses.
-func (f *Function) refuseDonated(first, count int) error {
-	summary, err := Summarize(f.code)
-	if err != nil {
-		return err
-	}
-	used := slices.DeleteFunc(slices.Clone(f.export.Inputs), func(in Leaf) bool { return in.Unused })
-	if len(summary.Donated) != first+len(used) {
-		return damaged("parameter", first+len(used), len(summary.Donated))
-	}
-	if i := slices.Index(summary.Donated[first:first+count], true); i >= 0 {
-		return fault.Invalid("%s: bind: %s is donated, so a call would use it up; bind only the arguments before it", f.export.Name, used[i].Path)
-	}
-	return nil
 }
 
 // runOnce waits for the results, so that a failure is the caller's and not that of every later call.
@@ -130,6 +137,23 @@ func (f *Function) copyExecutable(ctx context.Context, from *goarray.Executable)
 		f.executable, err = f.client.Deserialize(ctx, data, f.options.Devices...)
 	}
 	return err
+}
+
+// clone returns the same function, with a lifetime of its own.
+func (f *Function) clone(ctx context.Context) (*Function, error) {
+	made := &Function{export: f.export, source: f.source}
+	err := made.copyExecutable(ctx, f.executable)
+	if err == nil {
+		made.weights, err = cloneAll(f.weights)
+	}
+	if err == nil {
+		err = made.connect(ctx)
+	}
+	if err != nil {
+		made.Delete()
+		return nil, err
+	}
+	return made, nil
 }
 
 func asValues(arrays []*goarray.Array) []goarray.Value {

@@ -1,6 +1,7 @@
 package exported
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,11 @@ type Options struct {
 	Overrides map[string]any
 	// Bind has arguments for [Function.Bind]. Given here, they spare compiling the whole function too.
 	Bind []any
+	// Buckets has, for some symbolic sizes, the values to compile for. A call pads its inputs with zeros up to the
+	// next, and trims its results. That is right only for a function whose other results the padding does not change.
+	Buckets map[string][]int64
+	// MaxPrograms is how many compiled programs a function with symbolic sizes keeps. The default is 32.
+	MaxPrograms int
 }
 
 // source is what a function is compiled from.
@@ -35,8 +41,8 @@ type source struct {
 	platformIndex int
 }
 
-// Compile compiles the export for a client's platform. The caller deletes the
-// result, or closes the client.
+// Compile compiles the export for a client's platform. The caller deletes the result, or closes the
+// client. With symbolic sizes it compiles nothing yet: the first call with each set of sizes does.
 func (e *Export) Compile(ctx context.Context, c *goarray.Client, o Options) (*Function, error) {
 	index, err := e.checkFor(c, o)
 	if err != nil {
@@ -52,9 +58,35 @@ func (e *Export) Compile(ctx context.Context, c *goarray.Client, o Options) (*Fu
 		return nil, fault.Invalid("%s: %v", e.Name, err)
 	}
 	f := &Function{export: e, source: source{c, code, goarray.CompileOptions{Devices: slices.Clone(o.Devices), Overrides: maps.Clone(o.Overrides)}, index}}
+	buckets, err := e.checkBuckets(o.Buckets)
+	if err != nil {
+		return nil, err
+	}
+	if e.Variables() != nil {
+		donated, err := e.donated(code, 0)
+		if err != nil {
+			return nil, err
+		}
+		f = newFamily(&family{source: f.source, whole: e, donated: donated, buckets: buckets, limit: cmp.Or(o.MaxPrograms, defaultMaxPrograms)}, 0, nil)
+		if len(o.Bind) == 0 {
+			return f, nil
+		}
+		defer f.Delete()
+	} else if e.globalConstants {
+		inner, err := e.fixed(code, nil)
+		if err != nil {
+			return nil, err
+		}
+		f.code = inner.Module
+	}
 	if len(o.Bind) > 0 {
 		return f.Bind(ctx, o.Bind...)
 	}
+	return f.finish(ctx)
+}
+
+// finish compiles a function that has only its export and its source, and returns it.
+func (f *Function) finish(ctx context.Context) (_ *Function, err error) {
 	if err = f.compile(ctx); err == nil {
 		err = f.connect(ctx)
 	}
@@ -68,19 +100,14 @@ func (e *Export) Compile(ctx context.Context, c *goarray.Client, o Options) (*Fu
 func (f *Function) compile(ctx context.Context) (err error) {
 	if f.executable, err = f.client.Compile(ctx, f.code, f.options); err == nil {
 		return nil
-	} else if f.export.failedOnInnerSizes(f.code, err) {
-		return f.export.explainInnerSizes(f.platformIndex, err)
 	}
 	return f.export.explainSkew(f.client, f.code, err)
 }
 
 // checkFor refuses what cannot run on the client, and returns its platform's index.
 func (e *Export) checkFor(c *goarray.Client, o Options) (int, error) {
-	if names := e.Variables(); names != nil {
-		in := e.Inputs[slices.IndexFunc(e.Inputs, func(l Leaf) bool { return l.Symbols != nil })]
-		return 0, fault.Invalid("%s has symbolic shapes (%s is %s), and plugins compile only fixed ones; "+
-			"where JAX is installed, run: python -m goarray convert FILE NEW_FILE --size %s=N",
-			e.Name, in.Path, in, strings.Join(names, "=N --size "))
+	if o.MaxPrograms < 0 {
+		return 0, fault.Invalid("the most programs to keep is %d; want at least 1", o.MaxPrograms)
 	}
 	platform := c.Platform()
 	index, ok := e.PlatformIndex(platform)
@@ -104,28 +131,6 @@ func devices(n int) string {
 		return "1 device"
 	}
 	return fmt.Sprint(n, " devices")
-}
-
-// failedOnInnerSizes reports whether the compiler met the symbolic shapes of another
-// export that this one calls. JAX fixes those only when it compiles.
-func (e *Export) failedOnInnerSizes(code []byte, err error) bool {
-	var status pjrt.Code
-	if !e.globalConstants || !errors.As(err, &status) {
-		return false
-	}
-	// An author can turn off the assertions that such a callee starts with.
-	p, unread := program.Read(code)
-	return unread == nil && slices.Contains(p.CustomCalls, "shape_assertion") ||
-		strings.Contains(err.Error(), "Unbounded dynamism") || strings.Contains(err.Error(), "'stablehlo.dynamic_")
-}
-
-func (e *Export) explainInnerSizes(platformIndex int, err error) error {
-	var option string
-	if len(e.Platforms) > 1 {
-		option = " --platform " + e.Platforms[platformIndex]
-	}
-	return fmt.Errorf("%s calls an export that has symbolic shapes, and plugins compile only fixed ones; "+
-		"where JAX is installed, run: python -m goarray convert FILE NEW_FILE%s: %w", e.Name, option, err)
 }
 
 // explainSkew adds the remedies to a failure that may come from the plugin's age.
@@ -160,15 +165,13 @@ func (e *Export) hidden() int { return min(max(len(e.Platforms)-1, 0), 1) + len(
 
 // connect matches the program's signature with the file's, which nothing else ties together.
 func (f *Function) connect(ctx context.Context) error {
-	e, platformIndex := f.export, f.platformIndex
+	e := f.export
+	f.effects = new(effects)
 	parameters, results := f.executable.Parameters(), f.executable.Results()
 	var want []Leaf
 	var index *goarray.Host
 	if len(e.Platforms) > 1 {
-		index = goarray.Scalar(int32(platformIndex))
-		if len(parameters) > 0 && parameters[0].DType == dtype.Int64 {
-			index = goarray.Scalar(int64(platformIndex))
-		}
+		index = f.indexFor(parameters)
 		f.prefix, want = append(f.prefix, index), append(want, Leaf{Path: "the platform index", DType: index.DType})
 	}
 	tokens := slices.Repeat([]Leaf{{Path: "an effect's token", DType: dtype.Token}}, len(e.OrderedEffects))
@@ -191,6 +194,32 @@ func (f *Function) connect(ctx context.Context) error {
 		f.prefix[0] = f.index
 	}
 	return err
+}
+
+// indexFor returns the platform's index, in the type of the first parameter.
+func (s *source) indexFor(parameters []goarray.Port) *goarray.Host {
+	if len(parameters) > 0 && parameters[0].DType == dtype.Int64 {
+		return goarray.Scalar(int64(s.platformIndex))
+	}
+	return goarray.Scalar(int32(s.platformIndex))
+}
+
+// donated tells which of the inputs are, for a program that takes so many weights before them.
+func (e *Export) donated(code []byte, weights int) ([]bool, error) {
+	summary, err := Summarize(code)
+	if err != nil {
+		return nil, err
+	}
+	all, next := make([]bool, len(e.Inputs)), e.hidden()+weights
+	for i, in := range e.Inputs {
+		if !in.Unused {
+			all[i], next = next < len(summary.Donated) && summary.Donated[next], next+1
+		}
+	}
+	if next != len(summary.Donated) {
+		return nil, damaged("parameter", next, len(summary.Donated))
+	}
+	return all, nil
 }
 
 func damaged(role string, described, have int) error {

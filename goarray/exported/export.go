@@ -1,7 +1,6 @@
 package exported
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -85,19 +84,12 @@ func (l Leaf) String() string {
 	return l.DType.String() + "[" + strings.Join(sizes, ",") + "]"
 }
 
-var symbolName = regexp.MustCompile(`([\pL_][\pL\pN_]*)(\(?)`)
-
-// Variables returns the sorted names in the symbolic sizes of the inputs. An
-// export that has any cannot be compiled.
+// Variables returns the sorted names in the symbolic sizes of the inputs.
 func (e *Export) Variables() []string {
 	var names []string
 	for _, in := range e.Inputs {
 		for _, expression := range in.Symbols {
-			for _, match := range symbolName.FindAllStringSubmatch(expression, -1) {
-				if match[2] == "" { // not a function, such as floordiv
-					names = append(names, match[1])
-				}
-			}
+			names = append(names, variablesOf(expression)...)
 		}
 	}
 	slices.Sort(names)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 
 	"goarray/goarray"
 	"goarray/goarray/internal/fault"
@@ -20,9 +19,8 @@ type Function struct {
 	weights    []*goarray.Array // what is left of the arguments that are bound
 	prefix     []goarray.Value  // the index, fresh tokens and the weights
 	leaves     []Leaf           // what each parameter stands for
-
-	mu     sync.Mutex
-	tokens []*goarray.Array // from the last call, which the next one's effects wait for
+	effects    *effects
+	family     *family // in the place of all from executable on, if there are symbolic sizes
 }
 
 // Keywords, as the last argument of Call, holds the keyword arguments.
@@ -33,16 +31,21 @@ func (f *Function) Export() *Export { return f.export }
 
 // Executable returns the program. It takes the platform's index if the export has
 // several, a token for each ordered effect, what [Function.Bind] has kept, and the inputs that
-// are used. It returns the tokens, and then the outputs.
+// are used. It returns the tokens, and then the outputs. With symbolic sizes it is nil: see [Function.Specialize].
 func (f *Function) Executable() *goarray.Executable { return f.executable }
 
 // Parameters tells, for each of the export's Inputs, where the program takes it
-// and whether it is donated. An unused one has no Sharding.
+// and whether it is donated. An unused one has no Sharding, and with symbolic sizes none has.
 func (f *Function) Parameters() []goarray.Port {
-	used := f.executable.Parameters()[len(f.prefix):]
+	var used []goarray.Port
+	if f.family == nil {
+		used = f.executable.Parameters()[len(f.prefix):]
+	}
 	ports := make([]goarray.Port, len(f.export.Inputs))
 	for i, in := range f.export.Inputs {
-		if ports[i] = (goarray.Port{DType: in.DType, Shape: slices.Clone(in.Shape)}); !in.Unused {
+		if ports[i] = (goarray.Port{DType: in.DType, Shape: slices.Clone(in.Shape)}); f.family != nil {
+			ports[i].Donated = f.family.donated[len(f.family.donated)-len(ports)+i]
+		} else if !in.Unused {
 			ports[i], used = used[0], used[1:]
 		}
 	}
@@ -51,15 +54,29 @@ func (f *Function) Parameters() []goarray.Port {
 
 // Delete frees the program once its running calls have ended. Deleting twice is harmless.
 func (f *Function) Delete() {
+	if f.family != nil {
+		f.family.delete()
+	}
 	if f.executable == nil {
 		return
 	}
 	f.executable.Delete()
-	f.keepTokens(nil)
+	if f.effects != nil {
+		f.effects.close()
+	}
 	deleteAll(f.weights)
 	if f.index != nil {
 		f.index.Delete()
 	}
+}
+
+func (f *Function) isDeleted() bool {
+	if y := f.family; y != nil {
+		y.mu.Lock()
+		defer y.mu.Unlock()
+		return y.members == nil
+	}
+	return f.executable != nil && f.executable.IsDeleted()
 }
 
 // Call is Run with the nesting of the function that was exported.
@@ -109,6 +126,9 @@ func (f *Function) Run(ctx context.Context, inputs ...goarray.Value) ([]*goarray
 // Start is Run, and also returns the run's completion, which reports a failure
 // even when there is no result to carry it.
 func (f *Function) Start(ctx context.Context, inputs ...goarray.Value) ([]*goarray.Array, goarray.Completion, error) {
+	if f.family != nil {
+		return f.family.start(ctx, inputs)
+	}
 	args, err := f.arguments(inputs)
 	if err != nil {
 		return nil, goarray.Completion{}, err
@@ -116,7 +136,7 @@ func (f *Function) Start(ctx context.Context, inputs ...goarray.Value) ([]*goarr
 	effects := len(f.export.OrderedEffects)
 	var waited []*goarray.Array
 	if effects > 0 {
-		waited = f.takeTokens()
+		waited = f.effects.take()
 		for i, token := range waited {
 			args[f.export.hidden()-effects+i] = token
 		}
@@ -127,21 +147,21 @@ func (f *Function) Start(ctx context.Context, inputs ...goarray.Value) ([]*goarr
 	results, ran, err := f.executable.Start(ctx, args...)
 	if err != nil {
 		if waited != nil {
-			f.keepTokens(waited)
+			f.effects.keep(waited)
 		}
 		return nil, ran, f.locate(err)
 	}
 	if effects > 0 {
 		deleteAll(waited)
-		f.keepTokens(results[:effects])
+		f.effects.keep(results[:effects])
 	}
 	return results[effects:], ran, nil
 }
 
 func (f *Function) arguments(inputs []goarray.Value) ([]goarray.Value, error) {
 	e := f.export
-	if len(inputs) != len(e.Inputs) {
-		return nil, fault.Mistyped("%s: got %d arrays; it was exported with %d", e.Name, len(inputs), len(e.Inputs))
+	if err := e.checkCount(inputs); err != nil {
+		return nil, err
 	}
 	if len(f.prefix) == 0 && len(inputs) == len(f.leaves) {
 		return inputs, nil
@@ -150,53 +170,45 @@ func (f *Function) arguments(inputs []goarray.Value) ([]goarray.Value, error) {
 	for i, value := range inputs {
 		if !e.Inputs[i].Unused {
 			args = append(args, value)
-		} else if err := e.checkInput(i, value); err != nil {
+		} else if _, err := e.checkInput(i, value); err != nil {
 			return nil, err
 		}
 	}
 	return args, nil
 }
 
-// checkInput refuses a value of another type than the i-th input, which may be nil if that is unused.
-func (e *Export) checkInput(i int, value goarray.Value) error {
+func (e *Export) checkCount(inputs []goarray.Value) error {
+	if len(inputs) != len(e.Inputs) {
+		return fault.Mistyped("%s: got %d arrays; it was exported with %d", e.Name, len(inputs), len(e.Inputs))
+	}
+	return nil
+}
+
+// checkInput refuses a value of another type than the i-th input, and returns its shape. It may be nil if that is
+// unused. Any size passes for a symbolic one.
+func (e *Export) checkInput(i int, value goarray.Value) ([]int64, error) {
 	in := &e.Inputs[i]
-	got := *in
+	d, shape := in.DType, in.Shape
 	if a, _ := value.(*goarray.Array); a != nil {
-		got.DType, got.Shape = a.DType(), a.Shape()
+		d, shape = a.DType(), a.Shape()
 	} else if h, _ := value.(*goarray.Host); h != nil {
-		got.DType, got.Shape = h.DType, h.Shape
+		d, shape = h.DType, h.Shape
 	} else if !in.Unused {
-		return fault.Mistyped("%s: %s: got nil; the program takes %s", e.Name, in.Path, in)
+		return nil, fault.Mistyped("%s: %s: got nil; the program takes %s", e.Name, in.Path, in)
 	}
-	if got.DType != in.DType || !slices.Equal(got.Shape, in.Shape) {
-		return fault.Mistyped("%s: %s: got %s; the program takes %s%s", e.Name, in.Path, got, in, in.hint())
+	if d != in.DType || !in.fits(shape) {
+		return nil, fault.Mistyped("%s: %s: got %s; the program takes %s%s", e.Name, in.Path, Leaf{DType: d, Shape: shape}, in, in.hint())
 	}
-	return nil
+	return shape, nil
 }
 
-// takeTokens returns those of a call that is still running. Once it has ended
-// there is nothing to wait for, and its failure must not spread to later calls.
-func (f *Function) takeTokens() []*goarray.Array {
-	f.mu.Lock()
-	tokens := f.tokens
-	f.tokens = nil
-	f.mu.Unlock()
-	if len(tokens) > 0 {
-		if ready, err := tokens[0].IsReady(); !ready && err == nil {
-			return tokens
-		}
+// shapesOf is checkInput for all.
+func (e *Export) shapesOf(inputs []goarray.Value) ([][]int64, error) {
+	shapes, err := make([][]int64, len(inputs)), e.checkCount(inputs)
+	for i := 0; i < len(inputs) && err == nil; i++ {
+		shapes[i], err = e.checkInput(i, inputs[i])
 	}
-	deleteAll(tokens)
-	return nil
-}
-
-func (f *Function) keepTokens(tokens []*goarray.Array) {
-	f.mu.Lock()
-	if !f.executable.IsDeleted() || tokens == nil {
-		tokens, f.tokens = f.tokens, tokens
-	}
-	f.mu.Unlock()
-	deleteAll(tokens)
+	return shapes, err
 }
 
 func deleteAll(arrays []*goarray.Array) {

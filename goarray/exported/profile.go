@@ -8,6 +8,14 @@ import (
 
 // Profile is [goarray.Executable.Profile], with the inputs of [Function.Run].
 func (f *Function) Profile(ctx context.Context, inputs ...goarray.Value) (*goarray.Profile, error) {
+	if f.family != nil {
+		var profile *goarray.Profile
+		err := f.family.serve(ctx, inputs, func(f *Function, inputs []goarray.Value, _ Sizes) (err error) {
+			profile, err = f.Profile(ctx, inputs...)
+			return err
+		})
+		return profile, err
+	}
 	args, err := f.arguments(inputs)
 	if err != nil {
 		return nil, err

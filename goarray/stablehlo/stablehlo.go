@@ -58,6 +58,7 @@ type Region struct {
 	parameters []Result // with their attributes
 	gives      []Type   // the operands of its "return"
 	ended      bool
+	callees    []callee // of a function
 }
 
 // NewFunction returns the empty body of a function.
@@ -183,7 +184,11 @@ func (r *Region) program(m Main) string {
 		module.Set("mhlo.num_partitions", ir.Verbatim(fmt.Sprint(m.Partitions, " : i32")))
 		module.Set("mhlo.num_replicas", ir.Verbatim("1 : i32"))
 	}
-	module.AddRegion().Append(main)
+	body := module.AddRegion()
+	body.Append(main)
+	for _, c := range r.callees {
+		body.Ops = append(body.Ops, c.functions...)
+	}
 	code, _ := text.Write(&ir.Module{File: &ir.Region{Ops: []*ir.Op{module}}}, ir.Version{}) // it fails only for what was read
 	return string(code)
 }

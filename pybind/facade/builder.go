@@ -122,6 +122,15 @@ func BuilderOp(handle int64, region int64, request string) string {
 	})
 }
 
+// BuilderCall builds a call of an export, on the values that the request lists, and describes its results.
+func BuilderCall(handle int64, region int64, of int64, request string) string {
+	return building(handle, func(b *builder) (any, error) {
+		operands := listOf(decode[[]int](request), func(i int) stablehlo.Value { return b.values[i] })
+		results, err := b.regions[region].Call(bridge.Get[callee](of).Code, operands...)
+		return listOf(results, b.keep), err
+	})
+}
+
 // BuilderModule returns the program's text. It takes the attributes of each parameter,
 // and each result with its attributes.
 func BuilderModule(handle int64, request string) string {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"goarray/goarray/internal/ir"
@@ -85,9 +86,11 @@ type program struct {
 	module  *ir.Module
 	main    *ir.Op
 	fromJAX bool
-	skipped []string // passes of the plugin's own
-	memory  map[any]any
-	err     error
+	// calledFromJAX has the locations of the operations in those of JAX's functions that another's program calls. Copies keep them.
+	calledFromJAX map[any]bool
+	skipped       []string // passes of the plugin's own
+	memory        map[any]any
+	err           error
 
 	// What a rule cannot do while the module is being walked is done when its pass ends.
 	added      []*ir.Op     // functions
@@ -134,13 +137,28 @@ func (r *pass) isNeeded(p Profile) bool {
 		(r.fixedIn == ir.Version{} || p.StableHLO.Before(r.fixedIn)) && !slices.Contains(p.Disabled, r.name)
 }
 
-// lower starts the way of a module.
-func lower(m *ir.Module, profile Profile) *program {
-	p := &program{Profile: profile, module: m, main: m.Main(), Flow: ir.NewFlow(m)}
-	p.fromJAX = slices.ContainsFunc(p.main.List("res_attrs"), func(a ir.Attribute) bool {
+// JAXPrefix starts the names of JAX's functions in a program that is not JAX's.
+const JAXPrefix = "goarray_jax"
+
+// IsFromJAX reports whether JAX wrote a main function.
+func IsFromJAX(main *ir.Op) bool {
+	return slices.ContainsFunc(main.List("res_attrs"), func(a ir.Attribute) bool {
 		d, _ := a.Value.(ir.Dictionary)
 		return d.Has("jax.result_info")
 	})
+}
+
+// lower starts the way of a module.
+func lower(m *ir.Module, profile Profile) *program {
+	p := &program{Profile: profile, module: m, main: m.Main(), Flow: ir.NewFlow(m)}
+	p.fromJAX, p.calledFromJAX = IsFromJAX(p.main), map[any]bool{}
+	for name, f := range m.Body().Symbols("func.func") {
+		if strings.HasPrefix(name, JAXPrefix) {
+			for op := range f.Regions[0].Walk() {
+				p.calledFromJAX[op.Location] = op.Location != nil
+			}
+		}
+	}
 	for _, l := range lowerings {
 		p.run(l, func(*ir.Op) bool { return true })
 	}

@@ -40,7 +40,7 @@ var nanOrder = &pass{name: "nan-order", on: []string{"compare"},
 // theirs stay as they are.
 var floatIdentities = &pass{name: "float-identities", on: []string{"multiply", "divide", "add", "subtract"}, cpu: true,
 	rule: func(p *program, op *ir.Op) {
-		if !op.Operands[0].IsFloat() || p.fromJAX {
+		if !op.Operands[0].IsFloat() || p.fromJAX || p.calledFromJAX[op.Location] {
 			return
 		}
 		isMask := func(inner *ir.Op) bool { return inner.Is("convert") && inner.Operands[0].DType == dtype.Bool }

@@ -1,6 +1,7 @@
 package specialise
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -52,13 +53,13 @@ func (w *walker) shapeOf(op *ir.Op, i int) []int64 {
 		return in[1].Shape
 	case op.Is("case", "if", "sdy.named_computation"):
 		return op.Regions[0].Returned()[i].Shape
-	case op.Is(ir.Elementwise...) || strings.HasPrefix(op.Name, "chlo.") && !op.Is("chlo.ragged_dot", "chlo.scan"):
+	case op.Is(ir.Elementwise...) || op.Is("exp2", "log2", "fma") || strings.HasPrefix(op.Name, "chlo.") && !op.Is("chlo.ragged_dot", "chlo.scan"):
 		return broadcast(in)
 	}
 	if rule := rules[op.Name]; rule != nil {
 		return rule(w, op, i)
 	}
-	w.fail(ir.ErrUnsupported, "there is no rule for the symbolic sizes of %s; export the function for fixed ones", ir.Abridge(op.FullName()+" "+op.Text(target)))
+	w.fail(ir.ErrUnsupported, "there is no rule for the symbolic sizes of %s; export the function for fixed ones", ir.Abridge(cmp.Or(op.Text(target), op.FullName())))
 	return nil
 }
 

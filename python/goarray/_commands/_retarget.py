@@ -8,10 +8,7 @@ import contextlib
 import dataclasses
 import importlib
 import io
-import re
 from typing import Any
-
-import numpy as np
 
 from goarray._exports.export_file import ExportFile, Kind
 
@@ -23,7 +20,7 @@ stablehlo: Any = importlib.import_module("jax.extend.mlir.dialects.stablehlo")
 mlir: Any = importlib.import_module("jax.interpreters.mlir")
 
 
-def retarget(file: ExportFile, data: bytes, version: str, sizes: dict[str, int], platform: str | None) -> bytes:
+def retarget(file: ExportFile, data: bytes, version: str, platform: str | None) -> bytes:
     _register_containers(file)
     version = min(version, stablehlo.get_current_version(), key=_numbers)
     try:
@@ -34,14 +31,6 @@ def retarget(file: ExportFile, data: bytes, version: str, sizes: dict[str, int],
             if platform and len(file.platforms) > 1:
                 _fix_platform(module, file.platforms.index(platform))
                 changes.update(platforms=(platform,), uses_global_constants=False)
-            if sizes:
-                for role in ("in_avals", "out_avals"):
-                    changes[role] = tuple(_fixed(aval, sizes) for aval in getattr(exported, role))
-                _fix_arguments(module, [leaf.shape for leaf in file.inputs], sizes)
-            # With fixed arguments it may still call an export that has symbolic shapes.
-            if exported.uses_global_constants and len(file.platforms) == 1:
-                changes["uses_global_constants"] = False
-            if changes:
                 module = _refined(module)
             if _numbers(version) < (1, 24, 0):
                 _expand_fma(module)
@@ -50,9 +39,8 @@ def retarget(file: ExportFile, data: bytes, version: str, sizes: dict[str, int],
     except (RuntimeError, ValueError, ir.MLIRError) as error:
         writer = file.facts["JAXVersion"] or "the one that wrote it"
         raise ValueError(
-            f"convert: JAX {jax.__version__} cannot rewrite {file.name} as StableHLO {version}"
-            f"{f' with the sizes {sizes}' * bool(sizes)}. It takes a JAX no older than {writer}, sizes that meet the "
-            f"export's constraints, and operations that the version has; or use a newer plugin: {error}"
+            f"convert: JAX {jax.__version__} cannot rewrite {file.name} as StableHLO {version}. It takes a JAX "
+            f"no older than {writer}, and operations that the version has; or use a newer plugin: {error}"
         ) from None
 
 
@@ -70,18 +58,6 @@ def _register_containers(file: ExportFile) -> None:
             jax.export.register_pytree_node_serialization(
                 stand_in, serialized_name=name, serialize_auxdata=bytes, deserialize_auxdata=bytes
             )
-
-
-def _evaluate(size: object, sizes: dict[str, int]) -> int:
-    text = re.sub(r"[^\W\d]\w*", lambda name: str(sizes.get(name[0], name[0])), str(size))
-    (value,) = jax.export.symbolic_shape(text)
-    if not isinstance(value, int | np.integer) or value < 0:
-        raise ValueError(f"the size {size} comes to {value}")
-    return int(value)
-
-
-def _fixed(aval: Any, sizes: dict[str, int]) -> Any:
-    return aval.update(shape=tuple(_evaluate(size, sizes) for size in aval.shape))
 
 
 def _main(module: Any) -> Any:
@@ -104,23 +80,8 @@ def _fix_platform(module: Any, index: int) -> None:
     _retype(main)
 
 
-def _fix_arguments(module: Any, shapes: list[tuple[Any, ...]], sizes: dict[str, int]) -> None:
-    """The arrays come last, and JAX drops none from an export with symbolic shapes."""
-    main = _main(module)
-    arguments = list(main.entry_block.arguments)[-len(shapes) :]
-    for argument, shape in zip(arguments, shapes, strict=True):
-        if not argument.type.has_static_shape:
-            # Its users were built for the dynamic type, so they get it through a conversion.
-            dynamic = argument.type
-            argument.set_type(ir.RankedTensorType.get([_evaluate(n, sizes) for n in shape], dynamic.element_type))
-            with ir.InsertionPoint.at_block_begin(main.entry_block):
-                converted = stablehlo.convert(dynamic, argument)
-            argument.replace_all_uses_except(converted, converted.owner.operation)
-    _retype(main)
-
-
 def _refined(module: Any) -> Any:
-    """Carry the constants and fixed shapes of main through the program."""
+    """Carry the platform's index through the program, which drops the code for the others."""
     module.operation.write_bytecode(code := io.BytesIO())
     refined = ir.Module.parse(tools.refine_polymorphic_shapes(code.getvalue(), enable_shardy=True))
     refined.operation.attributes["jax.uses_shape_polymorphism"] = ir.BoolAttr.get(False)

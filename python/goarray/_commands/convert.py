@@ -1,10 +1,11 @@
-"""`python -m goarray convert`: rewrites an export with the installed JAX's own tools."""
+"""`python -m goarray convert`: fixes an export's sizes, and has the installed JAX's tools change the rest."""
 
 import argparse
 import importlib.util
 import re
 
 import goarray as ga
+from goarray._base import extension as ext
 from goarray._base.paths import write_whole
 from goarray._exports.export_file import ExportFile
 
@@ -12,17 +13,21 @@ from goarray._exports.export_file import ExportFile
 def main(options: argparse.Namespace) -> None:
     file = ExportFile("convert", options.source)
     sizes, platform = _sizes(file, options.size), _platform(file, options.platform)
-    version = _version(options.stablehlo)
-    if missing := [name for name in ("jax", "flatbuffers") if importlib.util.find_spec(name) is None]:
+    version, data = _version(options.stablehlo), options.source.read_bytes()
+    missing = [name for name in ("jax", "flatbuffers") if importlib.util.find_spec(name) is None]
+    if missing and (platform or options.stablehlo or not sizes):
         raise RuntimeError(
-            f"convert: {' and '.join(missing)} cannot be imported; run it where the file was exported, "
-            "or after: pip install jax flatbuffers"
+            f"convert: {' and '.join(missing)} cannot be imported, and only --size works without; "
+            "run it where the file was exported, or after: pip install jax flatbuffers"
         )
-    from ._retarget import retarget  # noqa: PLC0415  (it needs JAX, which is optional)
+    fixed = ext.native.facade_FixExportSizes(ext.native.blob(data), ext.encode(sizes))
+    data = ext.native.blob_bytes(ext.native.Handle(fixed))
+    if not missing:
+        from ._retarget import retarget  # noqa: PLC0415  (it needs JAX, which is optional)
 
-    converted = retarget(file, options.source.read_bytes(), version, sizes, platform)
-    ExportFile("convert: the installed JAX wrote what goarray cannot read", converted)
-    write_whole(options.target, converted)
+        data = retarget(file, data, version, platform)
+        ExportFile("convert: the installed JAX wrote what goarray cannot read", data)
+    write_whole(options.target, data)
 
 
 def _sizes(file: ExportFile, assignments: list[str]) -> dict[str, int]:
@@ -44,8 +49,6 @@ def _platform(file: ExportFile, chosen: str | None) -> str | None:
     have = ", ".join(file.platforms)
     if chosen is not None and chosen not in file.platforms:
         raise ValueError(f"convert: {file.name} was exported for {have}, not {chosen}; only exporting again can add it")
-    if chosen is None and file.variables and len(file.platforms) > 1:
-        raise ValueError(f"convert: shapes are fixed for one platform at a time; add --platform with one of {have}")
     return chosen
 
 

@@ -117,11 +117,14 @@ class ExportFile:
         self.facts: dict[str, Any] = ext.decode(ext.native.facade_DescribeExport(self.handle))
         self.name: str = self.facts["Name"]
         self.platforms: tuple[str, ...] = tuple(self.facts["Platforms"])
-        self.variables: list[str] = self.facts["Variables"] or []
-        self.inputs, self.outputs = ([_leaf(f) for f in self.facts[role] or ()] for role in ("Inputs", "Outputs"))
+        self.set_leaves(self.facts)
         self.arguments = Tree(self.facts["Arguments"], "args")
         self.keywords = Tree(self.facts["Keywords"], "kwargs")
         self.result = Tree(self.facts["Result"], "result")
+
+    def set_leaves(self, facts: dict[str, Any]) -> None:
+        self.variables: list[str] = facts["Variables"] or []
+        self.inputs, self.outputs = ([_leaf(f) for f in facts[role] or ()] for role in ("Inputs", "Outputs"))
 
     def described(self) -> ExportFile:
         """A copy that does not keep the file's bytes."""

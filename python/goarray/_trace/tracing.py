@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -47,6 +47,7 @@ class Trace:
         self.builder = hlo.Builder(name, locations=locations)
         self.captured: dict[int, tuple[Array | NDArray, hlo.Value]] = {}  # by id; parameters after the arguments
         self.bounds: list[Bound] = []
+        self.callees: dict[object, Any] = {}  # by an export and the types of its inputs
         self.pinned: dict[hlo.Value, Sharding] = {}
 
     def capture(self, x: Array | NDArray) -> hlo.Value:
@@ -145,6 +146,11 @@ class Tracer(Array):
             where = where.sharding
         self.value  # noqa: B018  (raises if it has escaped)
         return self if where is None else place(self, sharding_of(as_target("device_put", where)))
+
+    def _call_export(self, callee: Any, leaves: Sequence[Any]) -> list[Tracer]:
+        """Call an export with some leaves, of which this is one."""
+        self.value  # noqa: B018  (raises if it has escaped)
+        return _call_export(callee, leaves)
 
     def __copy__(self) -> Array:
         return self
@@ -308,3 +314,35 @@ def place(x: Tracer, sharding: Sharding) -> Tracer:
     placed = apply(hlo.with_sharding, x, sharding)
     state.trace.pinned[placed.value] = sharding
     return placed
+
+
+def _call_export(callee: Any, leaves: Sequence[Any]) -> list[Tracer]:
+    trace, file, inputs = state.trace, callee.file, []
+    for leaf, given in zip(file.inputs, leaves, strict=True):
+        if not isinstance(given, Array):  # converted as for any other call
+            host = to_host(given, code_of(leaf.dtype), f"{file.name}: {leaf.path}")[0]
+            inputs.append(host_constant(host).value)
+        elif isinstance(x := as_tracer(given), Scalar) and np.can_cast(x.dtype, leaf.dtype, "same_kind"):
+            inputs.append(x.value_as(leaf.dtype))
+        elif x.weak_type and not x.shape and np.can_cast(x.dtype, leaf.dtype, "same_kind"):
+            inputs.append(hlo.convert(x.value, leaf.dtype))
+        else:
+            inputs.append(x.value)
+    types = tuple(ShapedArray(x.shape, x.dtype) for x in inputs)
+    if (callee, types) not in trace.callees:
+        trace.callees[callee, types] = callee.program(types)
+    program, effects = trace.callees[callee, types], len(file.facts["OrderedEffects"] or ())
+    operands = [
+        *map(trace.builder.constant, program.before),
+        *(trace.builder.token for _ in range(effects)),
+        *map(trace.capture, program.weights),
+        *(x for x, leaf in zip(inputs, file.inputs, strict=True) if not leaf.unused),
+    ]
+    try:
+        results = trace.builder._call(program.handle, operands)
+    except ValueError as error:
+        raise TypeError(f"{file.name}: {error}; call it outside jit, or through pure_callback") from None
+    if effects:
+        trace.builder.token = trace.builder.op("after_all", results[:effects])[0]
+    trace.builder.has_side_effects |= bool(effects or file.facts["UnorderedEffects"])
+    return [Tracer(x, leaf.weak_type) for x, leaf in zip(results[effects:], file.outputs, strict=True)]

@@ -318,6 +318,11 @@ class Builder:
         made = ext.decode(ext.native.facade_BuilderOp(self._handle, scope.number, ext.encode(request)))
         return [self._value(scope, *facts) for facts in made]
 
+    def _call(self, callee: ext.native.Handle, operands: Sequence[Value]) -> list[Value]:
+        scope, request = self._scopes[-1], ext.encode([self._own("call", value) for value in operands])
+        made = ext.decode(ext.native.facade_BuilderCall(self._handle, scope.number, callee, request))
+        return [self._value(scope, *facts) for facts in made]
+
     def _own(self, op: str, value: object) -> int:
         if not isinstance(value, Value):
             raise TypeError(f"{op}: got a {type(value).__name__}; want a Value, such as one from Builder.constant")

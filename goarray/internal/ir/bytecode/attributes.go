@@ -67,7 +67,10 @@ func init() {
 
 		vhloArray: array, vhloDictionary: dictionary, vhloString: str, vhloInteger: integer, {"vhlo", 8}: float,
 		vhloDense: dense, vhloType: function,
-		vhloBoolean:  {"n", func(_ *reader, f []field) any { return f[0].n != 0 }},
+		vhloBoolean:     {"n", func(_ *reader, f []field) any { return f[0].n != 0 }},
+		vhloCallVersion: {grammar: "n"},
+		{"vhlo", 10}:    {grammar: "*n n *n"}, // an alias of a result and an operand
+		{"vhlo", 12}:    {grammar: "n"}, {"vhlo", 13}: {grammar: "n"}, {"vhlo", 16}: {grammar: "n"},
 		{"vhlo", 19}: {"n", func(_ *reader, f []field) any { return int64(f[0].n) }}, // the mode of an accuracy
 		{"vhlo", 20}: {"n n n a", (*reader).accuracy},
 		{"vhlo", 21}: {"n n", subAxis},
