@@ -137,7 +137,7 @@ def run_process(*args, check=True, **environment):
     env = {k: v for k, v in (env | {"GOARRAY_PLATFORM": "cpu"} | environment).items() if v is not None}
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60, check=False)
     if check:
-        assert (done.returncode, done.stderr) == (0, ""), done.stdout
+        assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
     return done
 
 

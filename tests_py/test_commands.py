@@ -161,7 +161,11 @@ def test_convert_writes_what_the_plugin_reads_by_itself(command, tmp_path):
 NEWEST = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
   %a = "stablehlo.exp2"(%x) : (tensor<4xf32>) -> tensor<4xf32>
   %b = "stablehlo.fma"(%a, %x, %x) : (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
-  return %b : tensor<4xf32>
+  %one = stablehlo.constant dense<1.0> : tensor<4xf8E5M2>
+  %two = "stablehlo.fma"(%one, %one, %one) : (tensor<4xf8E5M2>, tensor<4xf8E5M2>, tensor<4xf8E5M2>) -> tensor<4xf8E5M2>
+  %c = stablehlo.convert %two : (tensor<4xf8E5M2>) -> tensor<4xf32>
+  %d = stablehlo.multiply %b, %c : tensor<4xf32>
+  return %d : tensor<4xf32>
 }"""
 
 
@@ -174,7 +178,7 @@ def test_the_remedy_for_an_export_that_is_too_new_works(command, tmp_path):
     with pytest.raises(ga.XlaRuntimeError, match=r"StableHLO 1\.25\.0, and the plugin reads up to 1\.13\.3") as refusal:
         ga.load_exported("FILE")
     command(*str(refusal.value).split("python -m goarray ")[1].split(",")[0].split())
-    np.testing.assert_allclose(ga.load_exported("NEW_FILE")(X), 2**X * X + X, rtol=1e-5)
+    np.testing.assert_allclose(ga.load_exported("NEW_FILE")(X), 2 * (2**X * X + X), rtol=1e-5)
 
 
 @pytest.mark.parametrize(("platforms", "options"), [(("cpu",), ""), (("cuda", "cpu"), " --platform cpu")])

@@ -34,7 +34,9 @@ def test_an_export_gives_under_jit_what_it_gives_alone(client, model):
 def test_a_bound_export_is_a_step_of_a_scan(client, batch, platforms):
     w, xs = whole(64, 64, most=1), whole(3, 8, 64)
     x = jax.ShapeDtypeStruct(jax.export.symbolic_shape(f"{batch}, 64"), "f")
-    model = ga.load_exported(serialize(lambda w, x, by: {"y": x @ w.T * by}, w, x, np.float32(1), platforms=platforms), bind=(w,))
+    model = ga.load_exported(
+        serialize(lambda w, x, by: {"y": x @ w.T * by}, w, x, np.float32(1), platforms=platforms), bind=(w,)
+    )
 
     @ga.jit
     def run(xs, by):

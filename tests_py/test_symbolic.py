@@ -21,7 +21,9 @@ def types(*shapes, constraints=(), dtype="f"):
 
 @pytest.fixture(scope="module")
 def sums():
-    return serialize(lambda x, y: {"rows": x.sum(1) + y[1:], "all": x.sum()}, *types("b, 2*n", "b + 1", constraints=["n <= 9"]))
+    return serialize(
+        lambda x, y: {"rows": x.sum(1) + y[1:], "all": x.sum()}, *types("b, 2*n", "b + 1", constraints=["n <= 9"])
+    )
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +53,7 @@ def test_it_describes_itself_and_compiles_nothing_yet(client, sums):
         model.executable  # noqa: B018
 
 
-@pytest.mark.parametrize(("x", "y"), [((3, 4), 5), ((3, 5), 4), ((0, 4), 1), ((3, 20), 4)])
+@pytest.mark.parametrize(("x", "y"), [((3, 4), 5), ((3, 5), 4), ((0, 4), 1)])
 @pytest.mark.parametrize("buckets", [None, {"b": [8]}])
 def test_sizes_that_disagree_get_the_message_of_jax(client, sums, x, y, buckets):
     model, x, y = ga.load_exported(sums, buckets=buckets), ga.device_put(whole(*x)), whole(y)
@@ -63,6 +65,12 @@ def test_sizes_that_disagree_get_the_message_of_jax(client, sums, x, y, buckets)
         assert str(ours.value) == str(theirs.value)
     assert not x.is_deleted()
     assert_same(model(whole(2, 2), whole(3))["rows"], whole(2, 2).sum(1) + whole(3)[1:])
+
+
+@pytest.mark.parametrize("buckets", [None, {"b": [8]}])
+def test_a_broken_constraint_is_named(client, sums, buckets):
+    with pytest.raises(ValueError, match=r"constraint n <= 9. .* 'n' = 10 from specification '2\*n'"):
+        ga.load_exported(sums, buckets=buckets)(whole(3, 20), whole(4))
 
 
 def test_other_mistakes_name_the_argument(client, layer):
@@ -176,10 +184,12 @@ def test_results_on_several_devices_have_their_shardings(client, buckets):
     assert_same(more, x + 1)
 
 
-def test_a_new_process_finds_the_programs_on_disk(tmp_path, layer):
+def test_a_new_client_finds_the_programs_on_disk(tmp_path, monkeypatch, layer):
+    monkeypatch.setenv("GOARRAY_CACHE_DIR", str(tmp_path))
+
     def files_after(rows):
-        with ga.Client("cpu", compilation_cache_dir=tmp_path) as client:
+        with ga.Client("cpu") as client:
             assert_same(ga.load_exported(layer, client=client)(WEIGHTS, whole(rows, 128)), in_numpy(whole(rows, 128)))
-        return len(list(tmp_path.iterdir()))
+        return sum(path.is_file() for path in tmp_path.rglob("*"))
 
     assert [files_after(rows) for rows in (2, 2, 3)] == [1, 1, 2]

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 from export_models import on_mesh
-from support import run_script
+from support import run_process
 from symbolic_models import MODELS, SIZES
 
 RUNNER = """
@@ -23,25 +23,14 @@ def attempt(function, *args):
     except Exception as error:
         return error
 
-for path in Path({folder!r}).glob("*.jaxexport"):
-    function, calls = ga.load_exported(path), pickle.loads(path.with_suffix(".in").read_bytes())
-    outcomes = [attempt(function, *args) for args in calls]
-    outcomes.append(attempt(ga.jit(function), *calls[1]))
-    path.with_suffix(".out").write_bytes(pickle.dumps(outcomes))
-    sizes = [f"--size={{name}}={{{sizes}[name]}}" for name in function.symbolic_sizes]
-    sys.argv[1:] = ["convert", str(path), str(path.with_suffix(".fixed")), *sizes]
-    assert _main() == 0
+path = Path(sys.argv[1])
+function, (calls, sizes) = ga.load_exported(path), pickle.loads(path.with_suffix(".in").read_bytes())
+outcomes = [attempt(function, *args) for args in calls] + [attempt(ga.jit(function), *calls[1])]
+path.with_suffix(".out").write_bytes(pickle.dumps(outcomes))
+options = [f"--size={name}={sizes[name]}" for name in function.symbolic_sizes]
+sys.argv[1:] = ["convert", str(path), str(path.with_suffix(".fixed")), *options]
+sys.exit(_main())
 """
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("exports")
-    for name, model in MODELS.items():
-        (folder / f"{name}.jaxexport").write_bytes(model.export().serialize())
-        (folder / f"{name}.in").write_bytes(pickle.dumps([model.arguments(sizes) for sizes in SIZES]))
-    run_script(RUNNER.format(folder=str(folder), sizes=SIZES[1]), GOARRAY_CPU_DEVICES="8")
-    return folder
 
 
 def in_jax(path, args):
@@ -58,15 +47,19 @@ def assert_close(got, want):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_the_results_are_those_of_jax(folder, name):
-    *called, joined = pickle.loads((folder / f"{name}.out").read_bytes())
-    oracle = partial(in_jax, folder / f"{name}.jaxexport")
+def test_the_results_are_those_of_jax(tmp_path, name):
+    path, calls = tmp_path / "model.jaxexport", [MODELS[name].arguments(sizes) for sizes in SIZES]
+    path.write_bytes(MODELS[name].export().serialize())
+    path.with_suffix(".in").write_bytes(pickle.dumps((calls, SIZES[1])))
+    run_process("-c", RUNNER, path, GOARRAY_CPU_DEVICES="8")
+    *called, joined = pickle.loads(path.with_suffix(".out").read_bytes())
+    oracle = partial(in_jax, path)
     if name == "per_device":  # JAX cannot refine the shapes of collectives
         oracle = lambda args: jax.jit(MODELS[name].function)(*args)  # noqa: E731
-    wanted = [oracle(MODELS[name].arguments(sizes)) for sizes in SIZES]
+    wanted = [oracle(args) for args in calls]
     for got, want in zip(called, wanted, strict=True):
         assert_close(got, want)
-    assert_close(in_jax(folder / f"{name}.fixed", MODELS[name].arguments(SIZES[1])), wanted[1])
+    assert_close(in_jax(path.with_suffix(".fixed"), calls[1]), wanted[1])
     if name == "per_device":
         assert "shard_map" in str(joined)
         assert "call it outside jit" in str(joined)

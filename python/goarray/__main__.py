@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     inspect = commands.add_parser("inspect", help="print a program's signature, versions and custom calls")
     inspect.add_argument("program", type=Path, help=_PROGRAMS)
 
-    convert = commands.add_parser("convert", help="rewrite an export for an older plugin or fixed shapes; needs JAX")
+    convert = commands.add_parser("convert", help="rewrite an export for fixed sizes, or with JAX for an older plugin")
     convert.add_argument("source", type=Path, metavar="FILE", help="an export from JAX")
     convert.add_argument("target", type=Path, metavar="NEW_FILE")
     convert.add_argument("--stablehlo", metavar="X.Y.Z", help="the version to write; by default the default plugin's")
