@@ -143,6 +143,26 @@ def test_a_python_number_takes_the_programs_dtype(tmp_path):
     assert_same(ga.load_exported(tmp_path / "model")(X), X * 2)
 
 
+def test_the_other_arguments_may_have_symbolic_sizes(client, monkeypatch, capsys, path):
+    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 4"), np.float32)
+    ga.save_model(path, export(predict, WEIGHTS, SHIFT, rows), WEIGHTS)
+    model = ga.load_exported(path, bind=(SHIFT,), mmap=True)
+    for x in (X, counting(5, 4)):
+        assert_same(model(x)["y"], predict(WEIGHTS, SHIFT, x)["y"])
+
+    monkeypatch.chdir(path.parent)
+    np.save("shift.npy", SHIFT)
+    np.save("x.npy", X)
+    for command, files, status, text in [
+        ("inspect", [], 0, "float32[b,4]"),
+        ("run", ["shift.npy", "x.npy"], 0, "result['y'] = "),
+        ("profile", ["shift.npy", "x.npy"], 0, "predict"),
+        ("profile", [], 1, "args[2] has a symbolic size"),
+    ]:
+        monkeypatch.setattr(sys, "argv", ["goarray", command, path.name, *files])
+        assert (_main(), text in "".join(capsys.readouterr())) == (status, True)
+
+
 def test_a_split_weight_is_loaded_split(client, tmp_path):
     w, x = counting(8, 8), counting(8, 8)
     data = export(lambda w, x: x + w["w"], {"w": w}, x, in_shardings=({"w": on_mesh("x", "y")}, on_mesh("x", "y")))
