@@ -37,7 +37,7 @@ func OnMappingShortage(shed func() bool) (cancel func()) { return mappings.Subsc
 
 // compileInPlugin is the one way to a plugin's compiler for code that it will load.
 func (c *Client) compileInPlugin(r *request, options []byte) (pjrt.LoadedExecutable, error) {
-	return c.withMappings(mappingsPerObject*r.guessKernels(), func() (pjrt.LoadedExecutable, error) {
+	return c.withMappings(mappings.Need{Count: mappingsOf(r.guessKernels()), Guessed: true}, func() (pjrt.LoadedExecutable, error) {
 		defer func(begin time.Time) { reclaim.Note(int64(time.Since(begin).Seconds() * compilerBytesPerSecond)) }(time.Now())
 		return c.handle.Compile(r.code, r.format, options)
 	})
@@ -54,27 +54,30 @@ func (r *request) guessKernels() int {
 
 // loadIn is the one way to load a plugin's bytes, in c's own client or in a lane.
 func (c *Client) loadIn(in pjrt.Client, code, options []byte) (pjrt.LoadedExecutable, error) {
-	return c.withMappings(mappingsPerObject*hlo.CPUObjects(code), func() (pjrt.LoadedExecutable, error) { return in.Deserialize(code, options) })
+	need := mappings.Need{Count: mappingsOf(hlo.CPUObjects(code))}
+	return c.withMappings(need, func() (pjrt.LoadedExecutable, error) { return in.Deserialize(code, options) })
 }
 
-func (c *Client) withMappings(count int, load func() (pjrt.LoadedExecutable, error)) (handle pjrt.LoadedExecutable, err error) {
+func mappingsOf(objects int) int { return mappingsPerProgram + mappingsPerObject*objects }
+
+func (c *Client) withMappings(need mappings.Need, load func() (pjrt.LoadedExecutable, error)) (handle pjrt.LoadedExecutable, err error) {
 	c.helpers.subscribed.Do(func() {
 		if s := (&subscription{mappings.Subscribe(c.shedPrograms)}); c.adopt("compile", s) != nil {
 			s.Close()
 		}
 	})
-	done, err := mappings.Reserve(mappingsPerProgram + count)
+	done, err := mappings.Reserve(need)
 	if err != nil {
 		return handle, err
 	}
 	defer done()
 	if handle, err = load(); err != nil && isFailureToMap(err) {
-		err = mappings.Explain(err)
+		err = mappings.Explain(err, need)
 	}
 	return handle, err
 }
 
-// isFailureToMap recognises a program that had more kernels than there was room for. LLVM gives that no code.
+// isFailureToMap recognises a program that may have had more kernels than there was room for. LLVM gives that no code.
 func isFailureToMap(err error) bool {
 	return strings.Contains(err.Error(), "Cannot allocate memory") || strings.Contains(err.Error(), "Failed to materialize symbols")
 }

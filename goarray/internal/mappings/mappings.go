@@ -1,6 +1,7 @@
 package mappings
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -28,17 +29,31 @@ var process = &budget{measure: measure, pages: pages}
 // wait for a lock that is held while compiling.
 func Subscribe(shed func() bool) (cancel func()) { return process.subscribe(shed) }
 
-// Reserve makes room for a program of at most n mappings, or fails with [pjrt.ResourceExhausted]. The caller
-// calls done once the program has been loaded, or has failed to be. No program counts for more than an eighth of the
-// limit, so that a wild guess refuses nothing early.
-func Reserve(n int) (done func(), err error) { return process.reserve(n) }
+// Need is the most mappings that a program should take.
+type Need struct {
+	Count int
+	// Guessed makes it count for at most an eighth of the limit, so that a wild guess refuses nothing early.
+	Guessed bool
+}
+
+func (n Need) under(limit int) int {
+	if n.Guessed {
+		return min(n.Count, limit/8)
+	}
+	return n.Count
+}
+
+// Reserve makes room for a program, or fails with [pjrt.ResourceExhausted]. The caller
+// calls done once the program has been loaded, or has failed to be.
+func Reserve(n Need) (done func(), err error) { return process.reserve(n) }
 
 // Freeing announces that a program is about to be destroyed, so that [Reserve] waits for done before it gives up.
 // It does not wait for a count.
 func Freeing() (done func()) { return process.freeing.start() }
 
-// Explain names the limit in the error of an mmap that found no memory.
-func Explain(err error) error { return process.explain(err) }
+// Explain names the limit in the error of a program that could not be mapped. If the program may well have
+// reached it, the error becomes [pjrt.ResourceExhausted].
+func Explain(err error, n Need) error { return process.explain(err, n) }
 
 // budget is the account of one process.
 type budget struct {
@@ -70,7 +85,7 @@ func (b *budget) subscribe(shed func() bool) func() {
 	}
 }
 
-func (b *budget) reserve(n int) (func(), error) {
+func (b *budget) reserve(n Need) (func(), error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// Whoever else has made mappings since, each has taken a page at least.
@@ -92,22 +107,22 @@ func (b *budget) reserve(n int) (func(), error) {
 		}
 		b.mark = b.markAboveLocked(b.wantedLocked(n))
 	}
-	n = min(n, b.limit/8)
-	b.pending += n
+	count := n.under(b.limit)
+	b.pending += count
 	return func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.pending, b.used = b.pending-n, b.used+n
+		b.pending, b.used = b.pending-count, b.used+count
 	}, nil
 }
 
 const remedy = "delete executables or exports that are no longer needed, or raise the limit, as with `sysctl -w vm.max_map_count=1048576`"
 
-func (b *budget) wantedLocked(n int) int {
+func (b *budget) wantedLocked(n Need) int {
 	if b.limit == 0 {
 		return 0
 	}
-	return b.used + b.pending + min(n, b.limit/8)
+	return b.used + b.pending + n.under(b.limit)
 }
 
 func (b *budget) ceilingLocked() int { return b.limit - min(b.limit/16, maxHeadroom) }
@@ -138,11 +153,14 @@ func (b *budget) shedLocked() (dropped bool) {
 	return dropped
 }
 
-func (b *budget) explain(err error) error {
+func (b *budget) explain(err error, n Need) error {
 	used, limit := b.measure()
 	if limit == 0 {
 		return err
 	}
-	return fault.Status(pjrt.ResourceExhausted, "cannot map memory: either there is none, or the process would pass the %d mappings "+
-		"that vm.max_map_count allows, of which it has %d; %s (%v)", limit, used, remedy, err)
+	if used+n.Count <= limit-maxHeadroom {
+		return fmt.Errorf("%w (the process has %d of the %d memory mappings that vm.max_map_count allows)", err, used, limit)
+	}
+	return fault.Status(pjrt.ResourceExhausted, "the program needs more memory mappings than are left: the process has %d of the %d "+
+		"that vm.max_map_count allows; %s (%v)", used, limit, remedy, err)
 }

@@ -39,7 +39,7 @@ func newMachine() *machine {
 func (m *machine) inUse() int { return int(m.pinned.Load()+m.cached.Load()) * each }
 
 func (m *machine) load(into *atomic.Int64) error {
-	done, err := m.reserve(each)
+	done, err := m.reserve(Need{Count: each})
 	if err == nil {
 		into.Add(1)
 		done()
@@ -132,10 +132,10 @@ func TestACancelledSubscriberIsNotAsked(t *testing.T) {
 
 func TestAnUnknownLimitAdmitsAll(t *testing.T) {
 	b := budget{measure: func() (int, int) { return 0, 0 }, pages: pages}
-	done, err := b.reserve(1 << 30)
+	done, err := b.reserve(Need{Count: 1 << 30})
 	require.NoError(t, err)
 	done()
-	require.Equal(t, io.EOF, b.explain(io.EOF))
+	require.Equal(t, io.EOF, b.explain(io.EOF, Need{}))
 }
 
 func TestTheKernelIsAsked(t *testing.T) {
@@ -143,5 +143,21 @@ func TestTheKernelIsAsked(t *testing.T) {
 	require.Positive(t, used)
 	require.Greater(t, pages(), used)
 	require.Greater(t, limit, used)
-	require.ErrorContains(t, Explain(io.EOF), "vm.max_map_count")
+}
+
+func TestOnlyAKnownNeedRefusesAProgramInAnEmptyProcess(t *testing.T) {
+	m := newMachine()
+	_, err := m.reserve(Need{Count: limit})
+	require.ErrorIs(t, err, pjrt.ResourceExhausted)
+	_, err = m.reserve(Need{Count: limit, Guessed: true})
+	require.NoError(t, err)
+}
+
+func TestAFailureIsBlamedOnTheLimitOnlyNearIt(t *testing.T) {
+	m := newMachine()
+	far, near := m.explain(io.EOF, Need{Count: each}), m.explain(io.EOF, Need{Count: limit, Guessed: true})
+	require.ErrorIs(t, far, io.EOF)
+	require.NotErrorIs(t, far, pjrt.ResourceExhausted)
+	require.ErrorIs(t, near, pjrt.ResourceExhausted)
+	require.ErrorContains(t, near, "vm.max_map_count")
 }
