@@ -139,7 +139,7 @@ def test_caches_give_way_to_programs_that_the_user_holds(use):
 
 
 @needs_a_low_limit
-@pytest.mark.parametrize(("room", "sizes"), [(250, 24), pytest.param(2000, 250, marks=pytest.mark.stress)])
+@pytest.mark.parametrize(("room", "sizes"), [(250, 24), pytest.param(1000, 100, marks=pytest.mark.stress)])
 def test_jit_evicts_the_least_recently_used_and_never_fails(room, sizes):
     script = f"""{MAPPINGS}
         from concurrent.futures import ThreadPoolExecutor

@@ -88,8 +88,7 @@ func (b *budget) subscribe(shed func() bool) func() {
 func (b *budget) reserve(n Need) (func(), error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	// Whoever else has made mappings since, each has taken a page at least.
-	if time.Now().After(b.trusted) || b.wantedLocked(n)+max(b.pages()-b.extent, 0) > b.mark {
+	if b.wantedLocked(n) > b.mark || b.mayBeStaleLocked(n) {
 		b.countLocked()
 	}
 	if b.wantedLocked(n) > b.mark {
@@ -123,6 +122,12 @@ func (b *budget) wantedLocked(n Need) int {
 		return 0
 	}
 	return b.used + b.pending + n.under(b.limit)
+}
+
+// mayBeStaleLocked allows for what others have mapped since the last count, which has taken a page for each mapping
+// at least. Since heaps grow by pages too, it lets that bound reach half way into the headroom.
+func (b *budget) mayBeStaleLocked(n Need) bool {
+	return time.Now().After(b.trusted) || b.wantedLocked(n)+b.pages()-b.extent > (b.ceilingLocked()+b.limit)/2
 }
 
 func (b *budget) ceilingLocked() int { return b.limit - min(b.limit/16, maxHeadroom) }
