@@ -163,7 +163,8 @@ def test_jit_evicts_the_least_recently_used_and_never_fails(room, sizes):
 @pytest.mark.stress
 def test_programs_alone_reach_the_limit():
     script = f"""{MAPPINGS}
-        kept = fill(data)
+        deep = ga.jit(lambda x: [x := layers(x) for _ in range(20)][-1]).lower(np.ones(3, "f")).compile()
+        kept = fill(deep.executable.serialize())
         print(mappings() > {LIMIT * 0.9}, kept[-1](np.ones(3, "f"))[0].shape)
     """
-    assert run_script(script) == "True (9,)"
+    assert run_script(script) == "True (123,)"
