@@ -1,6 +1,7 @@
 package goarray
 
 import (
+	"errors"
 	"slices"
 
 	"goarray/goarray/internal/fault"
@@ -129,9 +130,28 @@ func (s spec) take(op string, part *Array, at map[*Memory]int, shards shardList,
 }
 
 // ReplaceWith makes a an alias of other, which must have the same type, shape,
-// placement and commitment. Only it and [Array.WriteRaw] change an array's
-// values; views taken earlier keep the old ones.
-func (a *Array) ReplaceWith(other *Array) error {
+// placement and commitment. Only it, [Array.CompareAndReplace], [Array.WriteRaw] and
+// [Executable.Update] change an array's values; views taken earlier keep the old ones.
+func (a *Array) ReplaceWith(other *Array) error { return a.replace(other, nil) }
+
+// CompareAndReplace is [Array.ReplaceWith], unless a has changed since old was cloned from it.
+// It reports whether it has replaced a.
+func (a *Array) CompareAndReplace(old, other *Array) (bool, error) {
+	if old == nil {
+		return false, fault.Invalid("replace: the old array is nil; want a clone of the one replaced")
+	}
+	expected, err := old.acquire("replace", storedShards, shardList{})
+	if err != nil {
+		return false, err
+	}
+	defer expected.release()
+	if err = a.replace(other, expected); errors.Is(err, errOvertaken) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (a *Array) replace(other *Array, expected shardList) error {
 	const op = "replace"
 	switch {
 	case other == nil || a == other:
@@ -153,11 +173,14 @@ func (a *Array) ReplaceWith(other *Array) error {
 	}
 	var host *hostCopy
 	a.mu.Lock()
-	if a.state == stateLive {
+	switch {
+	case a.state != stateLive:
+		err = a.goneLocked(op)
+	case expected != nil && !slices.Equal(a.shards, expected):
+		err = errOvertaken
+	default:
 		shards, a.shards = a.shards, shards
 		host, a.host = a.host, nil
-	} else {
-		err = a.goneLocked(op)
 	}
 	a.mu.Unlock()
 	host.release()

@@ -46,11 +46,7 @@ func (a *Array) blank(s spec, committed bool) *Array {
 func (c *Client) publish(op string, madeAt *Traceback, arrays ...*Array) error {
 	for _, a := range arrays {
 		a.madeAt = madeAt
-		for _, s := range a.shards {
-			if madeAt != nil && s.MadeAt.Load() == nil {
-				s.MadeAt.Store(madeAt)
-			}
-		}
+		a.shards.noteMadeAt(madeAt)
 	}
 	c.mu.Lock()
 	if c.closed.Load() {
@@ -69,6 +65,14 @@ func (c *Client) publish(op string, madeAt *Traceback, arrays ...*Array) error {
 	c.mu.Unlock()
 	c.counters.arrays.Add(int64(len(arrays)))
 	return nil
+}
+
+func (l shardList) noteMadeAt(madeAt *Traceback) {
+	for _, s := range l {
+		if madeAt != nil && s.MadeAt.Load() == nil {
+			s.MadeAt.Store(madeAt)
+		}
+	}
 }
 
 func (c *Client) forget(a *Array) {

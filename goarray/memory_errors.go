@@ -24,8 +24,7 @@ func (e *explained) Unwrap() error { return e.error }
 // maxExplained is the number of arrays that an error lists.
 const maxExplained = 8
 
-// explain adds the largest live arrays to an error for lack of memory. The caller
-// holds no array's lock.
+// explain adds the largest live arrays to an error for lack of memory.
 func (c *Client) explain(err error) error {
 	if err == nil || !errors.Is(err, pjrt.ResourceExhausted) {
 		return err
@@ -37,7 +36,9 @@ func (c *Client) explain(err error) error {
 	seen := map[*storage]bool{}
 	for _, a := range c.LiveArrays() {
 		h := holder{describe: a.withTraceback}
-		a.mu.Lock()
+		if !a.mu.TryLock() { // it may be the launch of an update that has failed
+			continue
+		}
 		for _, s := range a.shards {
 			if failed := s.launched.IsDone() && !s.hasBuffer(); !seen[s] && s.ownership != foreign && !failed {
 				seen[s], h.bytes = true, h.bytes+s.Size

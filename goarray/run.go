@@ -36,6 +36,7 @@ type call struct {
 	unlisted   shardList     // inputs that have stopped counting; without references
 	padded     []paddedShard // results that are yet to be trimmed
 	keep       []int64       // donated parameters whose memory the program must not take
+	update     *update       // nil, unless the result is to replace the first argument
 	caller     *Traceback
 	supervised bool
 	admitted   bool // it must leave the scheduler
@@ -76,18 +77,28 @@ func (e *Executable) start(ctx context.Context, args []Value) ([]*Array, Complet
 	c := e.newCall()
 	caller := e.client.caller() // before a callback can note another
 	c.supervised, c.caller = e.isSupervised(ctx), caller
-	var results []*Array
+	results, ran, err := c.launchWith(ctx, args, committed || e.placed)
+	if err != nil {
+		return nil, Completion{}, e.client.explain(err)
+	}
+	if err := e.client.publish("run", caller, results...); err != nil {
+		return nil, Completion{}, err
+	}
+	return results, Completion{ran: ran}, nil
+}
+
+// launchWith takes the call through all its steps, and returns results that are yet to be published.
+func (c *call) launchWith(ctx context.Context, args []Value, committed bool) (results []*Array, ran *async.Future, err error) {
 	if err = c.prepare(ctx, args); err == nil {
-		results, err = c.blankResults(committed || e.placed)
+		results, err = c.blankResults(committed)
 	}
 	if err != nil {
 		c.finish(true)
-		return nil, Completion{}, e.client.explain(err)
+		return nil, nil, err
 	}
-	var ran *async.Future
 	if c.supervised {
 		err = c.executeSupervised(ctx)
-	} else if e.plan.blocking || e.plan.uneven || !c.admitted {
+	} else if c.plan.blocking || c.plan.uneven || !c.admitted {
 		ran, err = c.executeInBackground()
 	} else {
 		ran, err = c.execute()
@@ -97,12 +108,9 @@ func (e *Executable) start(ctx context.Context, args []Value) ([]*Array, Complet
 		for _, a := range results {
 			a.shards.release()
 		}
-		return nil, Completion{}, e.client.explain(err)
+		return nil, nil, err
 	}
-	if err := e.client.publish("run", caller, results...); err != nil {
-		return nil, Completion{}, err
-	}
-	return results, Completion{ran: ran}, nil
+	return results, ran, nil
 }
 
 // prepare does all that can wait or be refused. Donations come last, so that no
@@ -385,6 +393,8 @@ func (c *call) finish(refused bool) {
 	}
 	for _, d := range c.donations {
 		switch {
+		case c.update != nil && !refused:
+			d.shards.release()
 		case d.array == nil:
 		case refused:
 			d.undo()
@@ -410,6 +420,6 @@ func (c *call) finish(refused bool) {
 	c.donations, c.keep, c.padded = c.donations[:0], c.keep[:0], nil
 	c.plan.overlap.end(c.passTurn()) // last, so that the next call finds this one's inputs free
 	c.admitted, c.backlogged, c.lined, c.running = false, false, false, 0
-	c.by, c.place, c.after = 0, schedule.Place{}, nil
+	c.by, c.place, c.after, c.update = 0, schedule.Place{}, nil, nil
 	c.spare.Swap(c).closeInlets()
 }

@@ -30,14 +30,7 @@ func (d donation) commit() {
 // undo makes the array usable again, unless the plugin took its memory before it
 // failed, or the array was deleted meanwhile.
 func (d donation) undo() {
-	intact := !slices.ContainsFunc(d.shards, func(s *storage) bool {
-		if !s.hasBuffer() {
-			return false
-		}
-		deleted, _ := s.buffer.IsDeleted()
-		return deleted
-	})
-	a := d.array
+	a, intact := d.array, d.shards.intact()
 	a.mu.Lock()
 	restored := intact && a.state == stateDonating
 	if restored {
@@ -49,16 +42,30 @@ func (d donation) undo() {
 	}
 }
 
+// intact reports whether the plugin has taken the memory of none of the shards.
+func (l shardList) intact() bool {
+	return !slices.ContainsFunc(l, func(s *storage) bool {
+		if !s.hasBuffer() {
+			return false
+		}
+		deleted, _ := s.buffer.IsDeleted()
+		return deleted
+	})
+}
+
 // beginDonations takes the donated arrays. Memory that the results are likely to
 // take over stops counting, so that it does not count twice.
 func (c *call) beginDonations(args []Value) error {
 	for _, i := range c.donors {
 		var d donation
-		if a, ok := args[i].(*Array); ok {
-			var err error
-			if d, err = a.beginDonation(c.caller); err != nil {
-				return argumentError(i, err)
-			}
+		var err error
+		if c.update != nil {
+			d, err = c.update.begin()
+		} else if a, ok := args[i].(*Array); ok {
+			d, err = a.beginDonation(c.caller)
+		}
+		if err != nil {
+			return argumentError(i, err)
 		}
 		c.donations = append(c.donations, d)
 		if shards := c.of(c.inputs, i); !shards.isLaunched() || soleUser(shards, d.shards) {

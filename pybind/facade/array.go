@@ -57,3 +57,15 @@ func Rewrap(array int64, shape string, placement int64, committed bool) int64 {
 func Replace(array, other int64) bool {
 	return act(func() error { return arrayOf(array).ReplaceWith(arrayOf(other)) })
 }
+
+// CompareAndReplace is Replace, unless the array has changed since old was cloned from it.
+func CompareAndReplace(array, old, other int64) bool {
+	return bridge.Protect(func() (bool, error) { return arrayOf(array).CompareAndReplace(arrayOf(old), arrayOf(other)) })
+}
+
+// NewUpdate returns a program without results, whose call is the executable's Update.
+func NewUpdate(executable int64) int64 {
+	return handle(func() (any, error) {
+		return &bridge.Program{Starter: bridge.Updater{Of: executableOf(executable)}}, nil
+	})
+}

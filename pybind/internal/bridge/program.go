@@ -12,6 +12,14 @@ type Starter interface {
 	Start(context.Context, ...goarray.Value) ([]*goarray.Array, goarray.Completion, error)
 }
 
+// Updater is a Starter whose result replaces its first argument.
+type Updater struct{ Of *goarray.Executable }
+
+// Start returns no array.
+func (u Updater) Start(ctx context.Context, args ...goarray.Value) ([]*goarray.Array, goarray.Completion, error) {
+	return nil, goarray.Completion{}, u.Of.Update(ctx, args...)
+}
+
 // Program is a Starter with what its result handlers ask for. It does not own that.
 type Program struct {
 	Starter Starter
