@@ -70,13 +70,14 @@ def builder() -> hlo.Builder:
 class Tracer(Array):
     """An array under `jit`: it has a shape and a dtype, but no values yet."""
 
-    __slots__ = ("__weakref__", "_aval", "_line", "_value")
+    __slots__ = ("__weakref__", "_aval", "_home", "_line", "_value")
     _strings = None
     _is_traced = True
     __array_priority__ = 100  # it has no values to write, so `ndarray += tracer` rebinds
 
     def __init__(self, value: hlo.Value, weak_type: bool = False) -> None:
         self._value = value
+        self._home = value.builder._scopes[-1]  # the only region that may assign to this object
         self._aval = ShapedArray(value.shape, value.dtype, weak_type)
         self._line = user_line()
 
@@ -145,18 +146,21 @@ class Tracer(Array):
                 )
             where = where.sharding
         self.value  # noqa: B018  (raises if it has escaped)
-        return self if where is None else place(self, sharding_of(as_target("device_put", where)))
+        return self.clone() if where is None else place(self, sharding_of(as_target("device_put", where)))
 
     def _call_export(self, callee: Any, leaves: Sequence[Any]) -> list[Tracer]:
         """Call an export with some leaves, of which this is one."""
         self.value  # noqa: B018  (raises if it has escaped)
         return _call_export(callee, leaves)
 
-    def __copy__(self) -> Array:
-        return self
+    def clone(self) -> Tracer:
+        """Another object for the same value, which an assignment to this one leaves as it is."""
+        made = Tracer(self._value, self.weak_type)
+        made._line = self._line
+        return made
 
     def __deepcopy__(self, memo: object) -> Array:
-        return self
+        return self.clone()
 
     def __repr__(self) -> str:
         return f"Tracer({self._type()}{', weak_type=True' * self.weak_type})"
@@ -202,6 +206,9 @@ class Scalar(Tracer):
     @property
     def value(self) -> hlo.Value:
         return self.value_as(self.dtype) if self.position is None else super().value
+
+    def clone(self) -> Tracer:
+        return self  # a number cannot be assigned to
 
     def value_as(self, dtype: np.dtype[Any]) -> hlo.Value:
         """The number in a dtype of its kind or a higher one. An int that does not fit is an OverflowError."""

@@ -94,20 +94,21 @@ def cond(pred: Any, true_fun: Callable[..., T], false_fun: Callable[..., T], *op
     if current() is None:
         return run_once("cond", lambda pred, operands: cond(pred, true_fun, false_fun, *operands), pred, operands)  # type: ignore[no-any-return]
     chosen, roles = _predicate("cond", "pred", pred), ("what true_fun returns", "what false_fun returns")
-    operands = _tree.rebuild(operands, iter(_tracers("cond", operands)))
+    given = _tracers("cond", operands)
     model: Any = None
+
+    def call(branch: Callable[..., T]) -> T:
+        return branch(*_tree.rebuild(operands, (x.clone() for x in given)))  # its own, to assign to
 
     def write(avals: list[ShapedArray]) -> Any:
         def on_true() -> list[hlo.Value]:
             nonlocal model
-            tracers = _tracers("cond", model := true_fun(*operands))
+            tracers = _tracers("cond", model := call(true_fun))
             avals[:] = avals or [x.aval for x in tracers]
             return _values(tracers, avals)
 
         def on_false() -> list[hlo.Value]:
-            tracers = [
-                as_tracer(leaf, "cond") for leaf in _tree.leaves_like("cond", roles, model, false_fun(*operands))
-            ]
+            tracers = [as_tracer(leaf, "cond") for leaf in _tree.leaves_like("cond", roles, model, call(false_fun))]
             shared = _agree("cond", roles, avals, tracers)
             if [aval.dtype for aval in shared] != [aval.dtype for aval in avals]:
                 raise _RetraceError(shared)

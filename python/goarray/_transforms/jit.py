@@ -156,7 +156,7 @@ def _described(op: str, leaf: Any) -> Any:
 
 
 def _placed(op: str, leaf: object, sharding: Sharding | None) -> Tracer:
-    return as_tracer(leaf, op) if sharding is None else place(as_tracer(leaf, op), sharding)
+    return as_tracer(leaf, op).clone() if sharding is None else place(as_tracer(leaf, op), sharding)
 
 
 class Jitted(Generic[P, R]):

@@ -131,6 +131,9 @@ def _from_array(x: Array, dtype: DTypeLike | None, device: Place, copy: bool | N
         if copy is False:
             raise ValueError(f"asarray: {x.dtype} has to be copied to become {wanted}; want copy=None or True")
         return astype(x, wanted, device=device)
+    if type(x) is Tracer and not x.weak_type and device is None and not copy:
+        x.value  # noqa: B018  (raises if it has escaped)
+        return x
     if isinstance(x, Tracer) or (current() and device is not None):
         return moved("asarray", strong(x), device)
     if x.weak_type:
@@ -173,7 +176,7 @@ def ones(shape: Sizes, *, dtype: DTypeLike | None = None, device: Place = None) 
 
 
 def empty(shape: Sizes, *, dtype: DTypeLike | None = None, device: Place = None) -> Array:
-    """The same as `zeros`: an immutable array has no use for unset memory."""
+    """The same as `zeros`: no program gives unset memory."""
     return _full("empty", shape, dtype, device, 0)
 
 

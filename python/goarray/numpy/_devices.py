@@ -18,8 +18,8 @@ def moved(op: str, x: Array, device: Place) -> Array:
 
 
 def unchanged(x: Array) -> Array:
-    """Another array with the same values, which outlives the deletion or donation of `x`."""
-    return x if isinstance(x, Tracer) else x.clone()
+    """Another array with the same values, which an assignment to `x`, its deletion or its donation leaves alone."""
+    return x.clone()
 
 
 def beside(other: Array, x: Array) -> Array:

@@ -86,7 +86,11 @@ class _Operation:
             trace.depth -= 1
 
     def join(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        return self._call(args, kwargs, self._leaves(args, kwargs))
+        """Each result is a new object, as it is outside a trace, so that assigning to it changes no other."""
+        made = self._call(args, kwargs, self._leaves(args, kwargs))
+        if isinstance(made, Tracer):
+            return made.clone()
+        return tree.rebuild(made, (x.clone() if isinstance(x, Tracer) else x for x in tree.leaves(self.name, made)))
 
     def miss(self, key: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> ext.native.Plan:
         leaves = [as_leaf(self.name, leaf) for leaf in self._leaves(args, kwargs)]
