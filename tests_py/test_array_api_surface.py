@@ -66,8 +66,8 @@ def test_the_inspection_object_has_the_standards_methods():
 
 def test_arrays_have_the_standards_attributes():
     x, model = ga.device_put(np.ones((2, 2))), type(strict.asarray(0))
-    # Arrays are immutable: Python runs `x += 1` as `x = x + 1`.
-    in_place = {"__setitem__", *(f"__i{name[2:]}" for name in vars(model))}
+    # Python runs `x += 1` as `x = x + 1`.
+    in_place = {f"__i{name[2:]}" for name in vars(model)}
     names = {name for name in vars(model) if name[0] != "_" or inspect.isfunction(vars(model)[name])}
     names = {name for name in names - in_place - {"__buffer__"} if name[0] != "_" or name.endswith("__")}
     assert sorted(name for name in names if not hasattr(x, name)) == []

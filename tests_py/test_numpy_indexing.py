@@ -191,7 +191,6 @@ def test_strings_are_indexed_and_compared():
         (lambda x: x[[0, 1], [0, 1, 2]], IndexError, "do not broadcast"),
         (lambda x: x[np.ones(3, bool)], IndexError, r"a mask has the shape \(3,\); want \(2,\)"),
         (lambda x: x[: x[0, 0].astype(int)], TypeError, "static_argnums"),
-        (lambda x: x.__setitem__(0, 1), TypeError, r"x = x.at\[index\].set"),
         (lambda x: x.at[0].set(np.ones(2)), ValueError, r"at.set: the values have the shape \(2,\)"),
         (lambda x: x.astype("int8").at[0].set(1.5), TypeError, "int8 cannot hold float64"),
         (lambda x: x.astype("int8").at[0].add(300), OverflowError, "300 does not fit int8"),

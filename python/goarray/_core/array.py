@@ -45,10 +45,10 @@ class Shard:
 
 
 class Array(Operators):
-    """An immutable array on one device or spread over many. Its concrete type is ArrayImpl.
+    """An array on one device or spread over many. Its concrete type is ArrayImpl.
 
     Make one with `device_put`, and read it with `np.asarray`, which gives a read-only view
-    that stays valid after the array is deleted or donated.
+    that stays valid and unchanged after the array is assigned to, deleted or donated.
     """
 
     __module__ = "goarray"

@@ -35,6 +35,7 @@ class _Module:
 
 
 xp = _Module("goarray.numpy")
+_assignment = _Module("goarray.numpy._assignment")
 _indexing = _Module("goarray.numpy._indexing")
 _rounding = _Module("goarray.numpy._decimals")
 _interplay = _Module("goarray.numpy._interplay")
@@ -151,8 +152,12 @@ class Operators:
     def __getitem__(self, index: Any) -> Array:
         return _indexing.get_item(self, index)
 
-    def __setitem__(self, index: Any, values: Any) -> NoReturn:
-        raise TypeError("an Array is immutable; instead of x[index] = values, write x = x.at[index].set(values)")
+    def __setitem__(self, index: Any, values: Any) -> None:
+        """Give this object a new value. Clones, slices, views and running programs keep the old one."""
+        _assignment.set_item(self, index, values)
+
+    def __delitem__(self, index: Any) -> NoReturn:
+        raise TypeError("cannot delete elements of an Array; select those to keep, as in x[mask]")
 
     @property
     def at(self) -> At:
@@ -200,7 +205,8 @@ class Operators:
         return xp.astype(self, dtype, copy=copy, device=device)
 
     def copy(self) -> Array:
-        return xp.asarray(self, copy=True)
+        """An array with the same values and memory of its own. In a traced function it is traced, and so assignable."""
+        return _assignment.copy(self)
 
     def reshape(self, *shape: Any, order: str = "C") -> Array:
         sizes = shape[0] if len(shape) == 1 else shape

@@ -91,7 +91,8 @@ class Program:
         self.structure = tree.structure(returned)
         self.results = [result.aval for result in results]
         self.bounds = tuple(trace.bounds)
-        self.captured = [x for x, _ in trace.captured.values()]
+        # Clones, so that a later assignment to one of these arrays leaves the program as it is.
+        self.captured = [x.clone() if isinstance(x, Array) else x for x, _ in trace.captured.values()]
         arguments = [*arguments, *map(Argument, self.captured)]
         avals += [ShapedArray(x.shape, x.dtype) for x in self.captured]
         wanted = tree.spread(op, "out_shardings", out_shardings, returned)
@@ -157,12 +158,24 @@ class Program:
             launch = partial(_launch_in_order, caller, self.is_ordered)
         if self.place.moves or moves:
             launch = partial(_launch_between_moves, launch, self.place.moves, moves)
+        return self._plan(launch, self.structure, executable)
+
+    def updating_plan(self, executable: Executable) -> ext.native.Plan:
+        """A plan that returns None, and makes the one result the value of the first argument, which is donated."""
+        update = ext.native.Handle(ext.native.facade_NewUpdate(executable._handle))
+        launch: Callable[..., tuple[Any, ...]]
+        launch = ext.native.Caller(update, executable._owner, executable._parameter_codes, (), None, None)
+        if self.place.moves:
+            launch = partial(_launch_between_moves, launch, self.place.moves, {})
+        return self._plan(launch, None, executable)
+
+    def _plan(self, launch: Callable[..., tuple[Any, ...]], structure: Any, executable: Executable) -> ext.native.Plan:
         places = self.place.parameters[len(self.place.parameters) - len(self.captured) :]
         captured = tuple(
             x if isinstance(x, Array) else _put_constant(x, sharding, self.place.committed)
             for x, sharding in zip(self.captured, places, strict=True)
         )
-        return ext.native.Plan(launch, captured, self.structure, self.bounds, executable)
+        return ext.native.Plan(launch, captured, structure, self.bounds, executable)
 
 
 def run_once(op: str, function: Callable[..., Any], *args: Any) -> Any:

@@ -22,7 +22,7 @@ from .._trace.tracing import Tracer, apply, apply_all, as_tracer
 from ._manipulation import flip, moveaxis, reshape
 from ._operation import Operand, operation, shaped
 from ._promotion import INTEGER, check_same_kind, convert, kind, require
-from ._selection import Selection, check_range, is_mask, select
+from ._selection import Mask, Selection, check_range, select, select_for_update
 from ._shapes import check_axis, common_shape, constant, iota, reshaped, stretch
 
 __all__ = ["take", "take_along_axis"]
@@ -129,8 +129,19 @@ def _fitted(op: str, values: Any, x: Array, shape: tuple[int, ...]) -> Tracer:
 
 
 @operation("x", "values", "*starts", "*arrays")
-def _update(x: Array, values: Operand, starts: list[Array], arrays: list[Array], s: Selection, name: str) -> Array:
-    combine, fitted = _combiner(name), _fitted(f"at.{name}", values, x, s.shape)
+def _update(
+    x: Array, values: Operand, starts: list[Array], arrays: list[Array], s: Selection | Mask, name: str
+) -> Array:
+    return updated(f"at.{name}", name, x, values, starts, arrays, s)
+
+
+def updated(
+    op: str, name: str, x: Array, values: Operand, starts: list[Array], arrays: list[Array], s: Selection | Mask
+) -> Array:
+    """`x` with the values combined into what is selected, by the method of that name. It is for use in an operation."""
+    if isinstance(s, Mask):
+        return _updated_where(op, name, x, values, arrays[0], s.first)
+    combine, fitted = _combiner(name), _fitted(op, values, x, s.shape)
     if not fitted.size:
         return x
 
@@ -174,11 +185,13 @@ def _put_back(whole: Tracer, box: Tracer, part: Tracer, s: Selection, starts: Se
     return apply(hlo.dynamic_update_slice, whole, part, corner)
 
 
-@operation("x", "mask", "values")
-def _update_where(x: Array, mask: Array, values: Operand, name: str) -> Array:
-    fitted = _fitted(f"at.{name}", values, x, x.shape[mask.ndim :])
-    chosen = stretch(mask, x.shape, range(mask.ndim))
-    return Tracer(xp.where(chosen, _combiner(name)(x, fitted), x).value, x.weak_type)
+def _updated_where(op: str, name: str, x: Array, values: Operand, mask: Array, first: int) -> Array:
+    axes = range(first, first + mask.ndim)
+    others = [axis for axis in range(x.ndim) if axis not in axes]
+    sizes = [x.shape[axis] for axis in others]
+    fitted = _fitted(op, values, x, (*sizes[:first], 1, *sizes[first:]))
+    new = _combiner(name)(x, stretch(reshaped(fitted, sizes), x.shape, others))
+    return Tracer(xp.where(stretch(mask, x.shape, axes), new, x).value, x.weak_type)
 
 
 class Updater:
@@ -193,10 +206,7 @@ class Updater:
             raise TypeError(f"at.{name}: the values are None; want an array or a number")
         if isinstance(values, list | tuple):
             values = xp.asarray(values)
-        # With one value for all that a mask selects, the count is not needed, so this works under jit.
-        if is_mask(index) and index.shape == x.shape[: index.ndim] and np.ndim(values) <= x.ndim - index.ndim:
-            return _update_where(x, index, values, name)
-        selection, starts, arrays = select(x, index)
+        selection, starts, arrays = select_for_update(x, index, np.shape(values))
         return _update(x, values, starts, arrays, selection, name)
 
     def get(self) -> Array:

@@ -39,6 +39,12 @@ class Selection(NamedTuple):
         return self.rest[: self.batch_at] + self.batch + self.rest[self.batch_at :]
 
 
+class Mask(NamedTuple):
+    """An index that is one mask, which leaves the other axes whole."""
+
+    first: int  # of its axes
+
+
 def _item(item: Any, x: Array) -> Any:
     """None, an ellipsis, a slice, an int, or an array of integers or bools."""
     if item is None or item is ... or type(item) in (int, slice):
@@ -163,3 +169,25 @@ def select(x: Array, index: Any) -> tuple[Selection, list[Any], list[Any]]:
         tuple(view), tuple(windows), tuple(picked), tuple(rest), batch, pickers[0][1] if are_adjacent else 0
     )
     return selection, starts, arrays
+
+
+def select_for_update(x: Array, index: Any, values: Shape) -> tuple[Selection | Mask, list[Any], list[Any]]:
+    """`select`, for an update with values of that shape.
+
+    If all that a mask selects get the same values, their count is not needed, so that works under jit.
+    """
+    items = index if isinstance(index, tuple) else (index,)
+    others = [i for i, item in enumerate(items) if item is not ... and not _is_whole(item)]
+    if len(others) == 1 and is_mask(mask := items[others[0]]):
+        ellipses = [i for i, item in enumerate(items) if item is ...]
+        spare = x.ndim - sum(map(_axes_taken, items))
+        first = others[0] + (spare - 1 if ellipses and ellipses[0] < others[0] else 0)
+        after = x.ndim - first - mask.ndim
+        is_valid = spare >= 0 and len(ellipses) < 2 and mask.shape == x.shape[first : first + mask.ndim]
+        if is_valid and (len(values) <= after or values[-after - 1] == 1):
+            return Mask(first), [], [beside(mask, x) if isinstance(mask, Array) else mask]
+    return select(x, index)
+
+
+def _is_whole(item: Any) -> bool:
+    return type(item) is slice and item.start is None and item.stop is None and item.step is None
