@@ -5,7 +5,6 @@
 The expected values are PyTorch's in float32 for a network, and JAX's for anything else.
 """
 
-import importlib
 import logging
 import os
 import shutil
@@ -22,6 +21,8 @@ import numpy as np
 from model_case import Case, Program
 from safetensors.numpy import save_file
 from small_programs import PROGRAMS, Small
+
+import goarray.torch
 
 NETWORK_PEERS = ("jax", "onnxruntime", "torch")
 SLOTS = 128  # in the language model's cache
@@ -52,10 +53,9 @@ def network(name: str, *inputs: Any, convert: Callable[..., tuple[bytes, dict[st
     return Program(Case(1e-4, NETWORK_PEERS, random), *convert(module, *tensors), inputs, [expected], onnx=onnx)
 
 
-def through_torchax(module: Any, *inputs: Any) -> tuple[bytes, dict[str, Any]]:
-    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples"))
-    data, weights = importlib.import_module("from_pytorch").convert(module, *inputs)
-    return data, weights
+def from_pytorch(module: Any, *inputs: Any) -> tuple[bytes, dict[str, Any]]:
+    exported = goarray.torch.export(module, inputs, check=False)  # the benchmark checks every runtime itself
+    return exported.data, exported.weights
 
 
 def as_keras_would(module: Any, image: Any) -> tuple[bytes, dict[str, Any]]:
@@ -67,12 +67,12 @@ def as_keras_would(module: Any, image: Any) -> tuple[bytes, dict[str, Any]]:
 def minilm(name: str, batch: int) -> Program:
     mask = (np.arange(128) < 120 - 8 * np.arange(batch)[:, None]).astype(np.int64)  # each sentence has some padding
     tokens = np.random.default_rng(0).integers(1000, 30000, mask.shape) * mask
-    return network(name, tokens, mask, convert=through_torchax)
+    return network(name, tokens, mask, convert=from_pytorch)
 
 
 def classifier(name: str, channels_last: bool = False) -> Program:
     image = np.random.default_rng(0).standard_normal((1, 224, 224, 3) if channels_last else (1, 3, 224, 224), "f4")
-    return network(name, image, convert=as_keras_would if channels_last else through_torchax)
+    return network(name, image, convert=as_keras_would if channels_last else from_pytorch)
 
 
 def smollm2(_name: str, prefill: bool) -> Program:

@@ -3,12 +3,13 @@
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
-from support import ROOT, run_process
+from support import ROOT, run_process, run_script
 
 import goarray as ga
 
@@ -102,7 +103,20 @@ def test_a_pytorch_module_runs_without_pytorch(tmp_path):
     assert done.stdout == "matches PyTorch\n", done.stderr
     for module in ("jax", "torch"):
         (tmp_path / f"{module}.py").write_text("raise ImportError")
-    files = (tmp_path / name for name in ("model.jaxexport", "weights.safetensors", "x.npy"))
+    files = (tmp_path / name for name in ("model.goarray", "x.npy"))
     path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
     run_process("-m", "goarray", "run", *files, "--output", tmp_path, PYTHONPATH=path)
-    np.testing.assert_allclose(np.load(tmp_path / "0.npy").sum(-1), [1, 1], rtol=1e-5)
+    np.testing.assert_allclose(np.load(tmp_path / "0.npy").sum(-1), [1] * 5, rtol=1e-5)
+
+
+def test_exporting_from_pytorch_without_it_names_the_extra():
+    script = """
+        import sys, goarray.torch
+        assert not {"torch", "jax", "goarray._native"} & sys.modules.keys()
+        sys.modules["torchax"] = None
+        try:
+            goarray.torch.export(None, ())
+        except ModuleNotFoundError as error:
+            print(error)
+    """
+    assert re.search(r"needs .*torchax.*pip install 'goarray\[torch\]'", run_script(script))
