@@ -42,7 +42,7 @@ def compare(captured: Captured, function: Function, data: bytes, tolerance: floa
                 continue  # there is nothing to agree with
             args, kwargs = function.arguments([_as_array(x) for x in leaves])
             result, state = model(state, *args, **kwargs) if state else (model(*args, **kwargs), {})
-            comparisons = [
+            comparisons: list[tuple[str, Any, Any]] = [
                 ("result", result, function.result([_as_array(x) for x in pytree.tree_leaves(returned)])),
                 ("state", state, {name: as_numpy(attrgetter(name)(captured.module)) for name in state}),
             ]
