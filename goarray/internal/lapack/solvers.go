@@ -14,6 +14,15 @@ func lu(c *call) error {
 	return c.run(m, n, a, lead(m), pivots, c.info())
 }
 
+// solve is gesv: (a, b) -> (a's factors, x, info). It is goarray.numpy's own; JAX has no such call.
+func solve(c *call) error {
+	c.expect(2, 3)
+	n := c.square(0)
+	_, columns := c.matrix(1)
+	a, b := c.inPlace(0, 0, c.element, n, n), c.inPlace(1, 1, c.element, n, columns)
+	return c.run(n, columns, a, lead(n), c.temporary(dtype.Int32, n), b, lead(n), c.info())
+}
+
 // cholesky is potrf: (a) -> (factor, info). The other triangle keeps a's values.
 func cholesky(c *call) error {
 	c.expect(1, 2)

@@ -43,6 +43,7 @@ func (f family) at(letter string) target {
 
 var families = []family{
 	{"getrf", "getrf", lu},
+	{"gesv", "gesv", solve},
 	{"potrf", "potrf", cholesky},
 	{"trsm", "trsm", triangularSolve},
 	{"gtsv", "gtsv", tridiagonalSolve},
