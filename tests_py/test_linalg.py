@@ -180,7 +180,7 @@ def test_openblas_is_loaded_on_first_need_and_its_absence_is_explained(tmp_path)
         print(is_loaded(), "jax" in sys.modules, "scipy_openblas32" in sys.modules)
     """)
     message, *rest = output.splitlines()
-    assert re.search(r"\"lapack_spotrf_ffi\".*pip install 'goarray\[linalg\]'", message)
+    assert re.search(r"\"lapack_spotrf_ffi\".*pip install scipy-openblas32", message)
     assert rest == ["False [[2.0, 0.0], [0.0, 2.0]]", "True False False"]
 
 

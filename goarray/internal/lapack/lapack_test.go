@@ -62,7 +62,7 @@ func TestWhatCountsAsFinite(t *testing.T) {
 func TestAMissingOrBrokenLibrarySaysWhatToInstall(t *testing.T) {
 	folder := t.TempDir()
 	_, err := find([]string{folder})
-	assert.ErrorContains(t, err, "install the linalg extra")
+	assert.ErrorContains(t, err, "install it: pip install scipy-openblas32")
 
 	self, err := os.ReadFile("/proc/self/exe")
 	require.NoError(t, err)

@@ -12,7 +12,7 @@ import (
 	"goarray/goarray/internal/cores"
 )
 
-const remedy = "pip install 'goarray[linalg]'"
+const remedy = "pip install scipy-openblas32"
 
 // maxCallers bounds the threads that are in OpenBLAS at once. It has a fixed number of
 // buffers for them and its own threads, and prints and then exits when they run out.
@@ -54,7 +54,7 @@ func find(folders []string) (*library, error) {
 		}
 		return lib, nil
 	}
-	return nil, fmt.Errorf("linear algebra needs the package scipy-openblas32, which is not in %q; install the linalg extra: %s", folders, remedy)
+	return nil, fmt.Errorf("linear algebra needs the package scipy-openblas32, which is not in %q; install it: %s", folders, remedy)
 }
 
 func open(path string) (*library, error) {
