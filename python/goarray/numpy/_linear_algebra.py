@@ -53,7 +53,7 @@ def matrix_transpose(x: Array, /) -> Array:
 
 
 @operation("x1", "x2")
-def tensordot(x1: Operand, x2: Operand, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Array:
+def tensordot(x1: Operand, x2: Operand, /, axes: int | Sequence[int | Sequence[int]] = 2) -> Array:
     """Sum products over the listed axes, or over the last `axes` of `x1` and the first of `x2`."""
     a, b = promote("tensordot", x1, x2)
     if isinstance(axes, Iterable):
