@@ -12,9 +12,8 @@ import goarray.numpy as xp
 from goarray._trace import lowering
 
 EXTENSIONS = {"fft", "linalg"}
-NEWER = {"broadcast_shapes", "isin"}  # than 2024.12
 STRICTS_OWN = {"Device", "__version__", *(name for name in strict.__all__ if "strict" in name.lower())}
-NAMES = sorted(set(strict.__all__) - EXTENSIONS - NEWER - STRICTS_OWN)
+NAMES = sorted(set(strict.__all__) - EXTENSIONS - STRICTS_OWN)
 
 
 def departures(ours, theirs):
@@ -49,8 +48,25 @@ def test_every_name_of_the_standard_is_there_with_its_signature():
     assert {name: found for name in functions if (found := departures(getattr(xp, name), getattr(strict, name)))} == {}
 
 
+@pytest.mark.parametrize("extension", sorted(EXTENSIONS))
+def test_each_extension_is_whole_and_lists_its_public_names(extension):
+    ours, theirs = getattr(xp, extension), getattr(strict, extension)
+    names = {*theirs.__all__, *(name for name in ("eig", "eigvals") if hasattr(theirs, name))}
+    assert sorted(names - set(ours.__all__)) == []
+    assert {name: found for name in names if (found := departures(getattr(ours, name), getattr(theirs, name)))} == {}
+    assert [name for name in dir(ours) if name[0].isalpha()] == sorted(ours.__all__)
+    assert [name for name in ours.__all__ if not getattr(ours, name).__doc__] == []
+
+
+def test_every_version_of_the_standard_gives_the_namespace():
+    x = ga.device_put(np.ones(2))
+    assert {x.__array_namespace__(api_version=f"{year}.12") for year in range(2021, 2026)} == {xp}
+    with pytest.raises(ValueError, match=r"the version is '2099\.12'"):
+        x.__array_namespace__(api_version="2099.12")
+
+
 def test_the_constants_and_dtypes_are_the_standards():
-    assert (xp.__array_api_version__, xp.e, xp.pi, xp.inf, xp.newaxis) == ("2024.12", np.e, np.pi, np.inf, None)
+    assert (xp.__array_api_version__, xp.e, xp.pi, xp.inf, xp.newaxis) == ("2025.12", np.e, np.pi, np.inf, None)
     assert xp.nan != xp.nan
     assert all(isinstance(x, float) for x in (xp.e, xp.pi, xp.inf, xp.nan))
     for name in strict.__array_namespace_info__().dtypes():

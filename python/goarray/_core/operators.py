@@ -310,4 +310,4 @@ class Operators:
 
 _ON_DEVICE = (Operators, float, int, complex)
 _OPERANDS = (*_ON_DEVICE, np.ndarray, np.generic)
-_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
+_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")

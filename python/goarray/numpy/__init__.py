@@ -1,10 +1,11 @@
-"""The Python array API standard, 2024.12, computed on the device. Importing it starts no thread."""
+"""The Python array API standard, 2025.12, computed on the device. Importing it starts no thread."""
 # ruff: noqa: F403
 
 import typing as _typing
 
 from .._base import hints as _hints
 from . import (
+    _broadcasting,
     _creation,
     _data_types,
     _elementwise,
@@ -13,6 +14,7 @@ from . import (
     _linear_algebra,
     _logic,
     _manipulation,
+    _membership,
     _power,
     _searching,
     _sets,
@@ -20,7 +22,10 @@ from . import (
     _statistics,
     _transcendental,
     _utility,
+    fft,
+    linalg,
 )
+from ._broadcasting import *
 from ._creation import *
 from ._data_types import *
 from ._elementwise import *
@@ -29,6 +34,7 @@ from ._inspection import *
 from ._linear_algebra import *
 from ._logic import *
 from ._manipulation import *
+from ._membership import *
 from ._power import *
 from ._searching import *
 from ._sets import *
@@ -38,6 +44,7 @@ from ._transcendental import *
 from ._utility import *
 
 __all__: list[str] = []
+__all__ += _broadcasting.__all__
 __all__ += _creation.__all__
 __all__ += _data_types.__all__
 __all__ += _elementwise.__all__
@@ -46,6 +53,7 @@ __all__ += _inspection.__all__
 __all__ += _linear_algebra.__all__
 __all__ += _logic.__all__
 __all__ += _manipulation.__all__
+__all__ += _membership.__all__
 __all__ += _power.__all__
 __all__ += _searching.__all__
 __all__ += _sets.__all__
@@ -53,6 +61,7 @@ __all__ += _sorting.__all__
 __all__ += _statistics.__all__
 __all__ += _transcendental.__all__
 __all__ += _utility.__all__
+__all__ += ["fft", "linalg"]
 
 if not _typing.TYPE_CHECKING:  # or a checker would accept any name
 

@@ -16,7 +16,7 @@ from ._shapes import MAX_RANK
 
 __all__ = ["__array_api_version__", "__array_namespace_info__", "e", "inf", "nan", "newaxis", "pi"]
 
-__array_api_version__ = "2024.12"
+__array_api_version__ = "2025.12"
 e, inf, nan, newaxis, pi = math.e, math.inf, math.nan, None, math.pi
 
 _STANDARD = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128"
@@ -32,8 +32,8 @@ class __array_namespace_info__:
     def default_device(self) -> Device:
         return self.devices()[0]
 
-    def devices(self) -> list[Device]:
-        return default_client().local_devices()
+    def devices(self) -> tuple[Device, ...]:
+        return tuple(default_client().local_devices())
 
     def default_dtypes(self, *, device: Place = None) -> dict[str, DType]:
         as_target("default_dtypes", device)
