@@ -105,3 +105,46 @@ def test_an_index_that_is_ready_on_the_cpu_is_checked():
 
 def test_an_empty_mask_fits_any_axis():
     assert ga.device_put(counting(3, 2))[np.zeros(0, bool)].shape == (0, 2)
+
+
+def test_numpys_functions_and_ufuncs_join_a_trace():
+    host = np.arange(6.0).reshape(2, 3)
+
+    def analysis(x):
+        return [
+            np.sum(a=x, axis=1, out=None),
+            np.std(x, 0, None, None, 1, True) > 2,
+            np.clip(x, None, 2),
+            np.tensordot(x, host, ([1], [1])),
+            np.concatenate([x, host], axis=1),
+            np.where(host > 2, x, -1),
+            np.power(np.absolute(x), [1, 2, 1]).round(),
+            np.add.reduce(x),
+            np.multiply.accumulate(x, axis=1),
+            np.subtract.outer(x[0], host[1]),
+            host - x,
+            host.T @ x,
+            np.float32(2) < x,
+            host == x,
+            *divmod(host, x + 1),
+        ]
+
+    for got, want in zip(ga.jit(analysis)(host), analysis(host), strict=True):
+        assert_same(got, want)
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda x: np.add(np.ones(2), x, out=np.ones(2)), "add: .* cannot take out"),
+        (lambda x: np.sin(x, where=x > 0), "sin: .* cannot take where"),
+        (lambda x: np.sum(x, 0, None, np.ones(())), "sum: .* cannot take out"),
+        (lambda x: np.max(x, initial=0), "max: .* cannot take initial"),
+        (lambda x: np.add.at(np.ones(2), [0, 1], x), "use goarray.numpy"),
+        (np.subtract.reduce, "use goarray.numpy"),
+        (np.emath.sqrt, "use goarray.numpy"),
+    ],
+)
+def test_a_trace_refuses_what_only_numpy_has(use, message):
+    with pytest.raises(TypeError, match=message):
+        ga.jit(use)(np.ones(2))

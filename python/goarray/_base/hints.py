@@ -13,29 +13,27 @@ GOARRAY = {
     "with_sharding_constraint": "use device_put, which under jit is such a constraint",
 }
 
-_RENAMED = {
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-    "absolute": "abs",
-    "array": "asarray",
-    "bool_": "bool",
-    "concatenate": "concat",
-    "cumprod": "cumulative_prod",
-    "cumsum": "cumulative_sum",
-    "dot": "matmul or tensordot",
-    "invert": "bitwise_invert",
-    "left_shift": "bitwise_left_shift",
-    "mod": "remainder",
-    "power": "pow",
-    "right_shift": "bitwise_right_shift",
-    "transpose": "permute_dims",
-    "unique": "unique_values",
+_NUMPY = {
+    "block": "use hstack and vstack",
+    **dict.fromkeys(("mgrid", "ogrid", "indices"), "use meshgrid"),
+    **dict.fromkeys(("partition", "argpartition"), "use sort or argsort"),
+    **dict.fromkeys(("put", "putmask", "place", "copyto", "fill_diagonal"), "use x[index] = values"),
+    **dict.fromkeys(("errstate", "seterr"), "a device gives no floating-point warnings, so leave it out"),
+    **dict.fromkeys(("save", "load"), "it is in goarray itself"),
+    **dict.fromkeys(
+        ("loadtxt", "genfromtxt", "frombuffer", "fromiter"), "call NumPy's, and pass its result to asarray"
+    ),
 }
 
 
 def for_numpy_name(name: str) -> str:
-    if name in _RENAMED:
-        return f"; the array API standard calls it {_RENAMED[name]}"
-    return "" if name.startswith("_") else "; it has only the core of the array API standard"
+    if name in _NUMPY:
+        return f"; {_NUMPY[name]}"
+    return (
+        ""
+        if name.startswith("_")
+        else "; if NumPy has it, NumPy's takes an Array outside jit, and computes on the host"
+    )
 
 
 def for_value(value: object) -> str:

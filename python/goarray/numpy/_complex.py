@@ -36,7 +36,7 @@ def parts(z: Array) -> Parts:
     return strong(apply(hlo.real, z)), strong(apply(hlo.imag, z))
 
 
-def by_parts(function: Function, z: Tracer) -> Tracer:
+def by_parts(function: Function, z: Array) -> Tracer:
     return convert(apply(hlo.complex, *function(*parts(z))), z.dtype, weak_type=z.weak_type)
 
 

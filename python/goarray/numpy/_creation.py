@@ -61,7 +61,7 @@ def _dtype_or(op: str, dtype: DTypeLike | None, default: DTypeLike) -> DType:
     return check_dtype(op, default if dtype is None else dtype)
 
 
-def asarray(obj: Any, /, *, dtype: DTypeLike | None = None, device: Place = None, copy: bool | None = None) -> Array:
+def asarray(obj: Any, /, dtype: DTypeLike | None = None, *, device: Place = None, copy: bool | None = None) -> Array:
     """An array of an Array, host data, a number, or nested sequences of these.
 
     Host memory is copied, unless `copy` is False: then it is shared, or there is a ValueError.
@@ -162,20 +162,20 @@ def _full(
     return moved(op, xp.broadcast_to(convert(fill_value, wanted), sizes), device)
 
 
-def full(shape: Sizes, fill_value: Operand, *, dtype: DTypeLike | None = None, device: Place = None) -> Array:
+def full(shape: Sizes, fill_value: Operand, dtype: DTypeLike | None = None, *, device: Place = None) -> Array:
     """An array of one value, or of an array that broadcasts to the shape."""
     return _full("full", shape, dtype, device, None, fill_value)
 
 
-def zeros(shape: Sizes, *, dtype: DTypeLike | None = None, device: Place = None) -> Array:
+def zeros(shape: Sizes, dtype: DTypeLike | None = None, *, device: Place = None) -> Array:
     return _full("zeros", shape, dtype, device, 0)
 
 
-def ones(shape: Sizes, *, dtype: DTypeLike | None = None, device: Place = None) -> Array:
+def ones(shape: Sizes, dtype: DTypeLike | None = None, *, device: Place = None) -> Array:
     return _full("ones", shape, dtype, device, 1)
 
 
-def empty(shape: Sizes, *, dtype: DTypeLike | None = None, device: Place = None) -> Array:
+def empty(shape: Sizes, dtype: DTypeLike | None = None, *, device: Place = None) -> Array:
     """The same as `zeros`: no program gives unset memory."""
     return _full("empty", shape, dtype, device, 0)
 
@@ -190,26 +190,26 @@ def _like(op: str, x: Any, fill_value: Any, dtype: DTypeLike | None, device: Pla
     return _full(op, x.shape, dtype, device, known, fill_value, beside)
 
 
-def full_like(x: Array, /, fill_value: Operand, *, dtype: DTypeLike | None = None, device: Place = None) -> Array:
+def full_like(x: Array, /, fill_value: Operand, dtype: DTypeLike | None = None, *, device: Place = None) -> Array:
     """`full` with the shape of `x`, and by default its dtype and its sharding."""
     return _like("full_like", x, fill_value, dtype, device, None)
 
 
-def zeros_like(x: Array, /, *, dtype: DTypeLike | None = None, device: Place = None) -> Array:
+def zeros_like(x: Array, /, dtype: DTypeLike | None = None, *, device: Place = None) -> Array:
     return _like("zeros_like", x, None, dtype, device, 0)
 
 
-def ones_like(x: Array, /, *, dtype: DTypeLike | None = None, device: Place = None) -> Array:
+def ones_like(x: Array, /, dtype: DTypeLike | None = None, *, device: Place = None) -> Array:
     return _like("ones_like", x, None, dtype, device, 1)
 
 
-def empty_like(x: Array, /, *, dtype: DTypeLike | None = None, device: Place = None) -> Array:
+def empty_like(x: Array, /, dtype: DTypeLike | None = None, *, device: Place = None) -> Array:
     return _like("empty_like", x, None, dtype, device, 0)
 
 
 @operation()
 def arange(
-    start: float, /, stop: float | None = None, step: float = 1, *, dtype: DTypeLike | None = None, device: Place = None
+    start: float, stop: float | None = None, step: float = 1, dtype: DTypeLike | None = None, *, device: Place = None
 ) -> Array:
     """Numbers from `start` up to but without `stop`, or from 0 up to `start`."""
     given = (0, start, step) if stop is None else (start, stop, step)
@@ -240,12 +240,11 @@ def arange(
 def linspace(
     start: Operand,
     stop: Operand,
-    /,
-    num: int,
+    num: int = 50,
+    endpoint: bool = True,
     *,
     dtype: DTypeLike | None = None,
     device: Place = None,
-    endpoint: bool = True,
 ) -> Array:
     """`num` evenly spaced numbers. Arrays as the ends add their axes after the first."""
     (count,) = check_shape("linspace", as_int("linspace", "num", num))
@@ -273,7 +272,7 @@ def _diagonals(op: str, shape: Sequence[int], k: int) -> tuple[Array, int]:
 
 @operation()
 def eye(
-    n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: DTypeLike | None = None, device: Place = None
+    n_rows: int, n_cols: int | None = None, /, k: int = 0, dtype: DTypeLike | None = None, device: Place = None
 ) -> Array:
     """Ones on diagonal `k`, which is above the main one if positive, and zeros elsewhere."""
     diagonal, k = _diagonals("eye", check_shape("eye", (n_rows, n_rows if n_cols is None else n_cols)), k)
@@ -288,13 +287,13 @@ def _triangle(op: str, x: Array, k: int, *, lower: bool) -> Array:
 
 
 @operation("x")
-def tril(x: Array, /, *, k: int = 0) -> Array:
+def tril(x: Array, /, k: int = 0) -> Array:
     """The matrices with zeros above diagonal `k`."""
     return _triangle("tril", x, k, lower=True)
 
 
 @operation("x")
-def triu(x: Array, /, *, k: int = 0) -> Array:
+def triu(x: Array, /, k: int = 0) -> Array:
     """The matrices with zeros below diagonal `k`."""
     return _triangle("triu", x, k, lower=False)
 

@@ -1,4 +1,4 @@
-"""`Array.round` with decimals, which the standard's `round` lacks."""
+"""Rounding to decimals, which NumPy's `round` has and the standard's lacks."""
 
 import numpy as np
 

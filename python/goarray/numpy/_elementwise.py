@@ -7,11 +7,12 @@ from .._core.array import Array
 from .._trace.tracing import Scalar, Tracer, apply, as_tracer, integer_range
 from . import _complex, _floats
 from ._complex import by_parts, parts
+from ._decimals import round_to
 from ._floats import select, widened
 from ._logic import known_int
 from ._operation import Operand, operation
 from ._promotion import BOOL, FLOAT, INTEGER, NUMERIC, REAL, DType, convert, kind, promote, real_dtype, require, strong
-from ._shapes import align, broadcast, constant
+from ._shapes import align, as_int, broadcast, constant
 
 __all__ = [
     "abs",
@@ -201,9 +202,11 @@ def trunc(x: Operand, /) -> Array:
 
 
 @operation("x")
-def round(x: Operand, /) -> Array:
-    """Round to the nearest integer, and a half to the even one, in the same dtype."""
+def round(x: Operand, /, decimals: int = 0) -> Array:
+    """Round to the nearest integer, or to that many decimals, and a half to the even one, in the same dtype."""
     (z,) = promote("round", x)
+    if as_int("round", "decimals", decimals):
+        return round_to(z, decimals)
     if kind(z.dtype) == "c":
         return by_parts(lambda a, b: (round(a), round(b)), z)
     return _rounded("round", z, lambda a: apply(hlo.round_nearest_even, a))
@@ -236,12 +239,27 @@ def _saturated(bound: Tracer, dtype: DType, name: str) -> Tracer:
     return convert(minimum(maximum(strong(bound), max(low, least)), min(high, greatest)), dtype)
 
 
-@operation("x", "min", "max")
-def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) -> Array:
+@operation("x", "min", "max", "a_min", "a_max")
+def clip(
+    x: Operand,
+    /,
+    min: Operand | None = None,
+    max: Operand | None = None,
+    *,
+    a_min: Operand | None = None,
+    a_max: Operand | None = None,
+) -> Array:
     """`x` within the bounds, or NaN if any of the three is. Where they cross, `max` wins.
 
     The result has the dtype of `x`, unless a bound is of a higher kind, as a float is for an integer.
+    `a_min` and `a_max` are NumPy's names for the bounds.
     """
+    if a_min is not None or a_max is not None:
+        if (min is not None and a_min is not None) or (max is not None and a_max is not None):
+            raise ValueError(
+                "clip: got a bound under both of its names; want one of min and a_min, and of max and a_max"
+            )
+        min, max = min if a_min is None else a_min, max if a_max is None else a_max
     z = as_tracer(x, "clip")
     bounds = {name: as_tracer(bound) for name, bound in (("min", min), ("max", max)) if bound is not None}
     for operand in (z, *bounds.values()):

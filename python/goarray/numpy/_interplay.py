@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -15,11 +16,23 @@ from .._core.host import is_number, narrows
 from .._core.operators import xp
 from .._core.transfer import put_exactly
 from .._trace.tracing import Tracer, current, default_dtype, host_constant
+from ._array_like import operand
 from ._devices import beside
 from ._promotion import ANY, INEXACT, common_dtype, kind
 
 # These read no element, so they cause no transfer and work on tracers.
 _DESCRIBING = {np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj}
+
+_REPEATED = {
+    ("add", "reduce"): "sum",
+    ("multiply", "reduce"): "prod",
+    ("maximum", "reduce"): "max",
+    ("minimum", "reduce"): "min",
+    ("logical_and", "reduce"): "all",
+    ("logical_or", "reduce"): "any",
+    ("add", "accumulate"): "cumsum",
+    ("multiply", "accumulate"): "cumprod",
+}
 
 _SYMBOLS: dict[str, Callable[[Any, Any], Any]] = {
     "add": operator.add,
@@ -50,12 +63,87 @@ def _on_host(arg: Any, depth: int = 0) -> Any:
     return np.asarray(arg) if isinstance(arg, Array) else arg
 
 
+def _holds_tracer(arg: Any, depth: int = 0) -> bool:
+    if type(arg) in (list, tuple) and depth < tree.MAX_DEPTH:
+        return any(_holds_tracer(item, depth + 1) for item in arg)
+    return isinstance(arg, Tracer)
+
+
+def _namesake(module: str, name: str) -> Any:
+    """Our function for one of NumPy's, or None."""
+    if module not in ("numpy", "numpy.linalg", "numpy.fft"):
+        return None
+    found = getattr(xp if module == "numpy" else getattr(xp, module.removeprefix("numpy."), None), name, None)
+    return found if inspect.isfunction(found) else None
+
+
+def _call_as_numpy(
+    ours: Callable[..., Any], theirs: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    """Call our function with arguments that were written for NumPy's.
+
+    Their leading parameters agree but for the names. The others go by name, unless they are NumPy's defaults.
+    """
+    try:
+        signature = inspect.signature(theirs)
+    except ValueError:  # an older NumPy's function in C
+        return ours(*args, **kwargs)
+    parameters, own = signature.parameters, inspect.signature(ours).parameters
+    leading = [p for p in own.values() if p.kind < p.VAR_POSITIONAL]
+    partners = dict(zip((p.name for p in parameters.values() if p.kind < p.VAR_POSITIONAL), leading, strict=False))
+    listed: list[Any] = []
+    named: dict[str, Any] = {}
+    for name, arg in signature.bind(*args, **kwargs).arguments.items():
+        parameter, default = parameters[name], parameters[name].default
+        if parameter.kind == parameter.VAR_POSITIONAL:
+            listed += arg
+        elif parameter.kind == parameter.VAR_KEYWORD:
+            named |= arg
+        elif arg is default or (type(arg) is type(default) and arg == default):
+            continue
+        elif name in partners and partners[name] in leading[len(listed) : len(listed) + 1]:
+            listed.append(arg)
+        else:
+            named[partners[name].name if name in partners and name not in own else name] = arg
+    if unknown := [name for name in named if name not in own]:
+        raise TypeError(f"{theirs.__name__}: with a traced array, NumPy's function cannot take {unknown[0]}")
+    return ours(*listed, **named)
+
+
+def call_ufunc(
+    ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: Mapping[str, Any], *, is_augmenting: bool
+) -> Any:
+    """One of NumPy's ufuncs with a tracer among its operands, which includes `ndarray + tracer`."""
+    name = ufunc.__name__
+    tracer = next(x for x in (*inputs, *kwargs.get("out", ()), kwargs.get("where")) if isinstance(x, Tracer))
+    # `ndarray += tracer` has no values to write, so it binds the name to the result.
+    options = {} if is_augmenting else dict(kwargs)
+    ours = _namesake("numpy", name) if getattr(np, name, None) is ufunc else None
+    if ours and method in ("reduce", "accumulate"):
+        ours, options = _namesake("numpy", _REPEATED.get((name, method), "")), {"axis": 0, **options}
+    elif ours and method == "outer":
+        first, second = map(operand, inputs)
+        inputs = xp.reshape(first, np.shape(first) + (1,) * np.ndim(second)), second
+    elif method != "__call__":
+        ours = None
+    if ours is None:
+        tracer._refuse("values", "use goarray.numpy instead of NumPy, or call NumPy through pure_callback")
+    if unknown := [option for option in options if option not in inspect.signature(ours).parameters]:
+        raise TypeError(f"{name}: with a traced array, NumPy's function cannot take {unknown[0]}")
+    return ours(*map(operand, inputs), **options)
+
+
 def call_numpy(
     function: Callable[..., Any], types: Collection[type], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
-    """Give one of NumPy's functions host arrays. Otherwise some, such as `np.sum`, would call the Array's method."""
+    """Give one of NumPy's functions host arrays. Otherwise some, such as `np.sum`, would call the Array's method.
+
+    A tracer has no values to give, so it goes to the function of that name in goarray.numpy.
+    """
     if function in _DESCRIBING:
         return function._implementation(*args, **kwargs)  # type: ignore[attr-defined]
+    if _holds_tracer([*args, *kwargs.values()]) and (ours := _namesake(function.__module__, function.__name__)):
+        return _call_as_numpy(ours, function, args, kwargs)
     if all(issubclass(found, Array) or found is np.ndarray for found in types):
         function = getattr(function, "_implementation", function)  # it may meet an Array in another kind of container
     return function(*_on_host(tuple(args)), **{name: _on_host(arg) for name, arg in kwargs.items()})

@@ -1,7 +1,7 @@
 """Functions that find or choose elements."""
 
 import operator
-from typing import Literal
+from typing import Literal, overload
 
 from .. import stablehlo as hlo
 from .._core.array import Array
@@ -17,9 +17,21 @@ from ._shapes import Axes, broadcast, check_axes, check_axis, constant, iota
 __all__ = ["argmax", "argmin", "count_nonzero", "nonzero", "searchsorted", "where"]
 
 
+@overload
+def where(condition: Operand, /) -> tuple[Array, ...]: ...
+@overload
+def where(condition: Operand, x1: Operand, x2: Operand, /) -> Array: ...
+def where(condition: Operand, x1: Operand | None = None, x2: Operand | None = None, /) -> Array | tuple[Array, ...]:
+    """`x1` where the condition is true or not zero, and `x2` elsewhere. With the condition alone, its `nonzero`."""
+    if x1 is None and x2 is None:
+        return nonzero(condition)
+    if x1 is None or x2 is None:
+        raise TypeError("where: got one of x1 and x2; want both, or neither for the positions")
+    return _where(condition, x1, x2)
+
+
 @operation("condition", "x1", "x2")
-def where(condition: Operand, x1: Operand, x2: Operand, /) -> Array:
-    """`x1` where the condition is true or not zero, and `x2` elsewhere."""
+def _where(condition: Operand, x1: Operand, x2: Operand, /) -> Array:
     chosen, first, second = broadcast("where", truth("where", condition), *promote("where", x1, x2))
     return Tracer(apply(hlo.select, chosen, first, second).value, first.weak_type)
 
@@ -51,19 +63,19 @@ def _position_of_extreme(op: str, x: Operand, axis: int | None, keepdims: bool) 
 
 
 @operation("x")
-def argmax(x: Operand, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
+def argmax(x: Operand, /, axis: int | None = None, *, keepdims: bool = False) -> Array:
     """The position of the first NaN, or else of the first greatest element. Without an axis, in the flat array."""
     return _position_of_extreme("argmax", x, axis, keepdims)
 
 
 @operation("x")
-def argmin(x: Operand, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
+def argmin(x: Operand, /, axis: int | None = None, *, keepdims: bool = False) -> Array:
     """The position of the first NaN, or else of the first least element. Without an axis, in the flat array."""
     return _position_of_extreme("argmin", x, axis, keepdims)
 
 
 @operation("x")
-def count_nonzero(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def count_nonzero(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """How many elements along those axes, by default all, are true or not zero."""
     ones = convert(truth("count_nonzero", x), index_dtype())
     return fold(ones, check_axes("count_nonzero", axis, ones.ndim), 0, operator.add, keepdims)
@@ -105,7 +117,7 @@ def _nonzero_(ranks: Array, shape: tuple[int, ...], count: int) -> tuple[Array, 
 
 @operation("x1", "x2", "sorter")
 def searchsorted(
-    x1: Operand, x2: Operand, /, *, side: Literal["left", "right"] = "left", sorter: Operand | None = None
+    x1: Operand, x2: Operand, /, side: Literal["left", "right"] = "left", sorter: Operand | None = None
 ) -> Array:
     """Where to insert each element of `x2` into the ascending vector `x1`: before its equals, or with "right" after.
 

@@ -1,23 +1,38 @@
-"""The distinct elements of an array, in ascending order. Every NaN is distinct, and the two zeros are one.
+"""The distinct elements of an array, in ascending order. The two zeros are one.
 
+To the standard's functions every NaN is distinct, and to NumPy's all are one.
 Each function waits for their number, and so does not work under `jit`.
 """
+# mypy: disable-error-code="no-any-return"
 
 import functools
+import math
 import operator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from .. import stablehlo as hlo
 from .._core.array import Array
-from .._trace.tracing import as_tracer
+from .._core.operators import xp
+from .._trace.tracing import Tracer, apply_all, as_tracer, builder
+from ._array_like import ArrayLike, with_shape
 from ._floats import select
 from ._logic import isnan
 from ._operation import Operand, needs_values, operation, size_from
 from ._ordering import sort_by, to_keys
 from ._promotion import convert, index_dtype, strong
 from ._reduction import binned, cut, flat, fold, padded, picked, position_dtype, running
-from ._shapes import constant, iota, reshaped
+from ._shapes import check_axis, constant, iota, reshaped
 
-__all__ = ["unique_all", "unique_counts", "unique_inverse", "unique_values"]
+__all__ = [
+    "intersect1d",
+    "setdiff1d",
+    "union1d",
+    "unique",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
+]
 
 
 class UniqueAll(NamedTuple):
@@ -38,7 +53,7 @@ class UniqueInverse(NamedTuple):
 
 
 @operation("x")
-def _unique(x: Operand, fields: tuple[str, ...]) -> tuple[Array, list[Array]]:
+def _unique(x: Operand, fields: tuple[str, ...], equal_nan: bool) -> tuple[Array, list[Array]]:
     """The number of distinct elements, and those fields of UniqueAll, each with an entry for every element."""
     shaped = strong(as_tracer(x, "unique"))
     z, size = flat(shaped), shaped.size
@@ -49,7 +64,10 @@ def _unique(x: Operand, fields: tuple[str, ...]) -> tuple[Array, list[Array]]:
     if size:
         *keys, order = sort_by(to_keys(z), [positions], 0)
         differs = functools.reduce(operator.or_, (cut(k, 0, 1, size) != cut(k, 0, 0, size - 1) for k in keys))
-        is_first = padded(differs, 0, 1, 0, True) | isnan(picked(z, order))
+        is_first: Array = padded(differs, 0, 1, 0, True)
+        is_nan = isnan(picked(z, order))
+        follows_nan = padded(cut(is_nan, 0, 0, size - 1), 0, 1, 0, False)  # complex NaNs have several keys
+        is_first = is_first & ~follows_nan if equal_nan else is_first | is_nan
         groups = running(convert(is_first, dtype), 0, 0, operator.add) - 1
         count = fold(convert(is_first, dtype), (0,), 0, operator.add)
         made["indices"] = binned(select(is_first, order, 0), groups, size)
@@ -65,9 +83,9 @@ def _unique_(vectors: list[Array], count: int) -> list[Array]:
     return [cut(vector, 0, 0, count) for vector in vectors]
 
 
-def _distinct(x: Operand, fields: tuple[str, ...]) -> list[Array]:
+def _distinct(x: Operand, fields: tuple[str, ...], equal_nan: bool = False) -> list[Array]:
     """Only the last step depends on the count, so a new one compiles little."""
-    count, padded = _unique(x, fields)
+    count, padded = _unique(x, fields, equal_nan)
     made = dict(zip(fields, padded, strict=True))
     short = [field for field in fields if field != "inverse_indices"]
     made.update(zip(short, _unique_([made[field] for field in short], size_from(count)), strict=True))
@@ -96,3 +114,75 @@ def unique_inverse(x: Operand, /) -> UniqueInverse:
 def unique_values(x: Operand, /) -> Array:
     """The distinct elements as a vector."""
     return _distinct(x, ("values",))[0]
+
+
+@operation("x")
+def _ranks(x: Array, axis: int) -> Array:
+    """For each slice along an axis, an integer that is ordered as the slices are, and is equal for equal ones."""
+    count, width = x.shape[axis], math.prod(x.shape[:axis] + x.shape[axis + 1 :])
+    dtype = position_dtype(max(count, width))
+    if not x.size:
+        return constant(0, dtype, [count])
+    columns = reshaped(xp.moveaxis(x, axis, -1), (width, count))
+
+    def sort_by_column(order: Tracer, column: Tracer) -> list[Array]:
+        return [sort_by(to_keys(picked(columns[column], order)), [order], 0)[-1], column - 1]
+
+    start = [iota([count], 0, dtype), constant(width - 1, dtype)]
+    order, _ = apply_all(hlo.while_loop, builder(), lambda order, column: column >= 0, sort_by_column, start)
+    ordered = columns[:, order]
+    differs = xp.any(ordered[:, 1:] != ordered[:, :-1], axis=0)
+    return binned(running(convert(padded(differs, 0, 1, 0, False), dtype), 0, 0, operator.add), order, count)
+
+
+@needs_values
+def unique(
+    ar: ArrayLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+) -> Any:
+    """The distinct elements, or slices along an axis, and in a tuple with them the fields of `unique_all` asked for.
+
+    With `equal_nan` all NaNs are one element. Slices that hold a NaN are always distinct.
+    """
+    x = with_shape("unique", ar)
+    asked = (True, return_index, return_inverse, return_counts)
+    fields = tuple(field for field, is_asked in zip(UniqueAll._fields, asked, strict=True) if is_asked)
+    along = None if axis is None else check_axis("unique", axis, x.ndim)
+    if along is None or x.ndim == 1:
+        made = _distinct(x, fields, bool(equal_nan))
+    else:
+        needed = tuple(dict.fromkeys(("indices", *fields[1:])))
+        found = dict(zip(needed, _distinct(_ranks(x, along), needed), strict=True))
+        made = [xp.take(x, found["indices"], axis=along), *(found[field] for field in fields[1:])]
+    return tuple(made) if made[1:] else made[0]
+
+
+@needs_values
+def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
+    """The distinct elements that are in either array."""
+    return _distinct(xp.append(ar1, ar2), ("values",), True)[0]
+
+
+@operation("x", "ordered")
+def _occurs(x: Array, ordered: Array) -> Array:
+    """Whether each element of a vector is in an ascending one."""
+    return picked(ordered, xp.searchsorted(ordered, x)) == x if ordered.size else constant(False, bool, x.shape)
+
+
+@needs_values
+def intersect1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
+    """The distinct elements that are in both arrays."""
+    first, second = unique(ar1), unique(ar2)
+    return xp.astype(first[_occurs(first, second)], xp.result_type(first, second))
+
+
+@needs_values
+def setdiff1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
+    """The distinct elements of `ar1` that are not in `ar2`."""
+    first = unique(ar1)
+    return first[~_occurs(first, unique(ar2))]

@@ -22,6 +22,7 @@ from ._promotion import (
     kind,
     promote,
     real_dtype,
+    require,
     strong,
 )
 from ._reduction import Combine, count_along, fold, padded, require_elements, running
@@ -47,13 +48,13 @@ def _folded(op: str, x: Tracer, axis: Axes, identity: int, combine: Combine, kee
 
 
 @operation("x")
-def sum(x: Operand, /, *, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
+def sum(x: Operand, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
     """The sum along those axes, by default all. Without `dtype`, bools and integers widen to the default width."""
     return _folded("sum", _terms("sum", x, dtype), axis, 0, operator.add, keepdims)
 
 
 @operation("x")
-def prod(x: Operand, /, *, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
+def prod(x: Operand, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
     """The product along those axes, by default all. Its dtype is that of `sum`."""
     return _folded("prod", _terms("prod", x, dtype), axis, 1, operator.mul, keepdims)
 
@@ -94,15 +95,33 @@ def _extreme(op: str, x: Operand, axis: Axes, keepdims: bool) -> Array:
 
 
 @operation("x")
-def max(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def max(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """The greatest element along those axes, by default all, or NaN if any is."""
     return _extreme("max", x, axis, keepdims)
 
 
 @operation("x")
-def min(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def min(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """The least element along those axes, by default all, or NaN if any is."""
     return _extreme("min", x, axis, keepdims)
+
+
+def samples(op: str, x: Operand, dtype: DTypeLike | None) -> Tracer:
+    """`x` in the dtype of its mean."""
+    if dtype is None:
+        return promote(op, strong(as_tracer(x, op)), inexact=True)[0]
+    require(op, check_dtype(op, dtype), INEXACT)
+    return _terms(op, x, dtype)
+
+
+def lost_freedom(op: str, correction: float, ddof: float) -> float:
+    """The standard's `correction` or NumPy's `ddof`, whichever was given."""
+    for name, given in (("the correction", correction), ("ddof", ddof)):
+        if not isinstance(given, numbers.Real):
+            raise TypeError(f"{op}: {name} is {given!r}; want a real number, such as 1 for a sample")
+    if correction and ddof:
+        raise ValueError(f"{op}: the correction is {correction}, and ddof is {ddof}; they mean the same, so want one")
+    return float(correction or ddof)
 
 
 def _mean(x: Array, axes: Shape, keepdims: bool) -> Array:
@@ -111,19 +130,16 @@ def _mean(x: Array, axes: Shape, keepdims: bool) -> Array:
 
 
 @operation("x")
-def mean(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def mean(x: Operand, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
     """The mean along those axes, by default all. Of integers it is the default float, and of nothing NaN."""
-    (z,) = promote("mean", strong(as_tracer(x, "mean")), inexact=True)
+    z = samples("mean", x, dtype)
     axes = check_axes("mean", axis, z.ndim)
     return widened(lambda wide: _mean(wide, axes, keepdims), z)
 
 
-def _spread(op: str, x: Operand, axis: Axes, correction: float, keepdims: bool) -> Array:
-    if not isinstance(correction, numbers.Real):
-        raise TypeError(f"{op}: the correction is {correction!r}; want a real number, such as 1 for a sample")
-    (z,) = promote(op, strong(as_tracer(x, op)), inexact=True)
+def _spread(op: str, z: Tracer, axis: Axes, correction: float, keepdims: bool) -> Array:
     axes = check_axes(op, axis, z.ndim)
-    freedom = count_along(z, axes) - float(correction)
+    freedom = count_along(z, axes) - correction
 
     def measure(wide: Array) -> Array:
         gap = wide - _mean(wide, axes, True)
@@ -136,12 +152,33 @@ def _spread(op: str, x: Operand, axis: Axes, correction: float, keepdims: bool) 
 
 
 @operation("x")
-def var(x: Operand, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Array:
-    """The sum of squared distances from the mean over `N - correction`, or NaN unless that is positive."""
-    return _spread("var", x, axis, correction, keepdims)
+def var(
+    x: Operand,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    correction: float = 0.0,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Array:
+    """The sum of squared distances from the mean over `N - correction`, or NaN unless that is positive.
+
+    `ddof` is NumPy's name for `correction`.
+    """
+    return _spread("var", samples("var", x, dtype), axis, lost_freedom("var", correction, ddof), keepdims)
 
 
 @operation("x")
-def std(x: Operand, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Array:
+def std(
+    x: Operand,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    correction: float = 0.0,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Array:
     """The square root of `var`."""
-    return _spread("std", x, axis, correction, keepdims)
+    return _spread("std", samples("std", x, dtype), axis, lost_freedom("std", correction, ddof), keepdims)

@@ -14,14 +14,14 @@ __all__ = ["all", "any", "diff"]
 
 
 @operation("x")
-def all(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def all(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """Whether no element along those axes, by default all, is false or zero."""
     z = truth("all", x)
     return fold(z, check_axes("all", axis, z.ndim), True, operator.and_, keepdims)
 
 
 @operation("x")
-def any(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def any(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """Whether some element along those axes, by default all, is true or not zero."""
     z = truth("any", x)
     return fold(z, check_axes("any", axis, z.ndim), False, operator.or_, keepdims)
@@ -29,7 +29,7 @@ def any(x: Operand, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
 
 @operation("x", "prepend", "append")
 def diff(
-    x: Operand, /, *, axis: int = -1, n: int = 1, prepend: Operand | None = None, append: Operand | None = None
+    x: Operand, /, n: int = 1, axis: int = -1, prepend: Operand | None = None, append: Operand | None = None
 ) -> Array:
     """Each element less the one before it, `n` times over. Of bools, whether they differ.
 
