@@ -38,8 +38,9 @@ CASES = {
         np.split(m, 2), np.split(v, [2, 5]), np.split(v, [5, 2, -1, 20]), np.split(v, []), np.array_split(u, 5)
         np.hsplit(m, 3), np.hsplit(v, [1]), np.vsplit(m, [1]), np.dsplit(t, 2), np.split(e, 2), np.fliplr(m), np.flipud(v)
         np.atleast_1d(s), np.atleast_2d(s, v, t), np.atleast_3d(v), np.atleast_3d(m)
-        np.insert(v, 2, s), np.insert(m, 1, m[:, 0], 1), np.insert(m, [1], m[:, :2], 1), np.insert(v, [5, 0, 0], u), np.insert(m, -1, u)
-        np.r_[s, 0, v, 1:4], np.r_[m, m], np.r_[0:1:3j, u], np.c_[v, v], np.c_[m, m[:, 0]], np.rot90(m), np.rot90(t, -1, (2, 0))
+        np.insert(v, 2, s), np.insert(m, 1, m[:, 0], 1), np.insert(m, [1], m[:, :2], 1), np.insert(v, [5, 0, 0], u), np.insert(m, -1, u), np.insert(u, [], [])
+        np.r_[s, 0, v, 1:4], np.r_[m, m], np.r_[0:1:3j, u], np.c_[v, v], np.c_[m, m[:, 0]]
+        np.rot90(m), np.rot90(t, -1, (2, 0))
         np.concatenate([[1], v]), np.concatenate((m, m), 1, dtype="c16"), np.concatenate(t, axis=None), np.clip(m.real * 1.0, a_min=0, a_max=1)
         np.delete(m, 1, 0), np.delete(m, [0, -1]), np.delete(m, slice(1, None, 2), 1), np.delete(u, [True, False, True])
     """),
@@ -184,8 +185,9 @@ def test_results_are_numpys(clients, group, dtype):
     _, infinities, text = CASES[group]
     sources = lines(text)
     jitted = ga.jit(lambda given: [evaluate(source, xp, given) for source in sources])
-    # Outside jit every operation compiles by itself. So that is for one dtype, and in the usual run for one call.
+    # Outside jit every operation compiles by itself. So that is for one dtype, and in the usual run for one call on one path.
     places = [c.devices()[0] for c in clients.values()] if dtype == "float64" else []
+    places = places if SWEEP else [places[len(group) % 2]]
     eager = sources if SWEEP else [ast.unparse(ast.parse(sources[0], mode="eval").body.elts[0])]
 
     @settings(max_examples=25 if SWEEP else 4, phases=[Phase.generate])
@@ -220,7 +222,8 @@ def ordinary():
 
 @pytest.mark.parametrize("group", CASES if SWEEP else ["products"])
 def test_numpys_functions_take_tracers_that_are_sharded(group):
-    host, sources = ordinary(), lines(CASES[group][2])
+    host = ordinary()
+    sources = [source for source in lines(CASES[group][2]) if "np.r_" not in source]  # NumPy's asks for values
     specs = {"v": ["x"], "m": ["x", "y"], "t": ["y", None, "x"], "long": ["x"]}
     there = {name: ga.device_put(x, sharded(specs.get(name, []))) for name, x in host.items()}
     made = ga.jit(lambda given: [evaluate(source, np, given) for source in sources])(there)

@@ -151,7 +151,8 @@ def insert(arr: ArrayLike, obj: slice | ArrayLike, values: ArrayLike, axis: int 
 @operation("x", "values")
 def _insert(x: Array, values: Any, axis: int, count: int, is_integer: bool) -> Array:
     """`x` and then the values. One position takes any number of them."""
-    check_same_kind("insert", values.dtype, x.dtype)
+    if values.size:  # an empty list is of floats
+        check_same_kind("insert", values.dtype, x.dtype)
     new: Array = reshaped(convert(values, x.dtype), (1,) * (x.ndim - values.ndim) + values.shape)
     if is_integer:
         new = xp.moveaxis(new, 0, axis)
