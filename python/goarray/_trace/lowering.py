@@ -60,6 +60,9 @@ def _traced(
             else Tracer(trace.builder.parameter(aval), aval.weak_type)
             for i, (a, aval) in enumerate(zip(arguments, avals, strict=True))
         ]
+        for a, tracer in zip(arguments, tracers, strict=True):
+            if tracer.ndim:
+                trace.splits.note(tracer.value, a.sharding or placement.own_sharding(a.leaf))
         returned = function(tracers)
         results = [as_tracer(leaf, f"{op}: a result") for leaf in tree.leaves(op, returned)]
         return returned, results, [result.value for result in results]
@@ -110,19 +113,16 @@ class Program:
             parameters = [(a.ndim, None, more) for a, more in zip(avals, _aliases(avals, donated, values), strict=True)]
             self.text = builder._text(parameters, [(value, None) for value in values], 1)
         else:
-            self.text = self._partitioned_text(builder, avals, donated, values)
+            self.text = self._partitioned_text(trace, avals, donated, values)
 
     def _partitioned_text(
-        self, builder: hlo.Builder, avals: list[ShapedArray], donated: list[bool], values: list[hlo.Value]
+        self, trace: Trace, avals: list[ShapedArray], donated: list[bool], values: list[hlo.Value]
     ) -> str:
         parameters: list[tuple[int, Sharding, dict[str, object]]] = []
-        uneven: dict[tuple[int, ...], Sharding] = {}  # the compiler would replicate a result rather than split it so
         for aval, sharding, gives in zip(avals, self.place.parameters, donated, strict=True):
             parameters.append((aval.ndim, sharding, {"jax.buffer_donor": True} if gives else {}))
-            if len(set(sharding._tiles(aval.shape).extents)) > 1:
-                uneven.setdefault(aval.shape, sharding)
-        wanted = [given or uneven.get(value.shape) for value, given in zip(values, self.out_shardings, strict=True)]
-        return builder._text(parameters, list(zip(values, wanted, strict=True)), len(self.place.devices))
+        wanted = [given or trace.splits.of_result(v) for v, given in zip(values, self.out_shardings, strict=True)]
+        return trace.builder._text(parameters, list(zip(values, wanted, strict=True)), len(self.place.devices))
 
     def compile(self, compiler_options: Mapping[str, OptionValue] | None = None, *, shared: bool = False) -> Executable:
         """With `shared`, programs of one text use one executable, which the caller must not hand out."""

@@ -14,6 +14,7 @@ from .._core.defaults import defaults
 from .._core.device import Device
 from .._core.mesh import Mesh, PartitionSpec
 from .._core.sharding import GSPMDSharding, NamedSharding, Sharding
+from .splits import in_default_memory
 
 
 class Place(NamedTuple):
@@ -24,15 +25,10 @@ class Place(NamedTuple):
     models: list[Sharding]  # the user's own shardings, for naming the results'
 
 
-def _own_sharding(leaf: object) -> Sharding | None:
+def own_sharding(leaf: object) -> Sharding | None:
     if isinstance(leaf, ShapeDtypeStruct) or (isinstance(leaf, Array) and leaf.committed):
         return leaf.sharding
     return None
-
-
-def _in_default_memory(sharding: Sharding) -> Sharding:
-    kind = sharding._devices[0].default_memory().kind
-    return sharding if sharding.memory_kind == kind else sharding.with_memory_kind(kind)
 
 
 def _client_of(clients: Sequence[Client]) -> Client:
@@ -46,7 +42,7 @@ def choose(op: str, arguments: Sequence[tuple[Any, Sharding | None]], others: Se
     Committed arrays and shardings must agree on the devices. Without any, it runs on the first
     device of its arrays' client, or of the default one.
     """
-    owned = [_own_sharding(leaf) for leaf, _ in arguments]
+    owned = [own_sharding(leaf) for leaf, _ in arguments]
     claims = [s for s in (*owned, *(given for _, given in arguments), *others) if s is not None]
     clients = [leaf.sharding._devices[0].client for leaf, _ in arguments if isinstance(leaf, Array)]
     devices = claims[0]._devices if claims else (_client_of(clients).local_devices()[0],)
@@ -64,14 +60,14 @@ def choose(op: str, arguments: Sequence[tuple[Any, Sharding | None]], others: Se
     whole = devices[0]._sharding if len(devices) == 1 else GSPMDSharding.get_replicated(devices)
     parameters, moves = [], {}
     for i, ((leaf, given), own) in enumerate(zip(arguments, owned, strict=True)):
-        if given and own and not _in_default_memory(own).is_equivalent_to(_in_default_memory(given), leaf.ndim):
+        if given and own and not in_default_memory(own).is_equivalent_to(in_default_memory(given), leaf.ndim):
             raise ValueError(
                 f"{op}: an argument is committed to {own}, but in_shardings has {given}; move it with device_put"
             )
-        parameters.append(_in_default_memory(given or own or whole))
+        parameters.append(in_default_memory(given or own or whole))
         if own and own.memory_kind != whole.memory_kind:
             moves[i] = parameters[i]
-    return Place(devices, bool(claims), parameters, moves, [_in_default_memory(s) for s in dict.fromkeys(claims)])
+    return Place(devices, bool(claims), parameters, moves, [in_default_memory(s) for s in dict.fromkeys(claims)])
 
 
 def in_users_terms(chosen: Sharding, ndim: int, models: Sequence[Sharding]) -> Sharding:

@@ -21,6 +21,7 @@ from .._core.operators import _interplay, _is_augmenting
 from .._core.sharding import Sharding
 from .._core.transfer import as_target, sharding_of
 from ..stablehlo._builder import user_line
+from .splits import Splits
 
 # A host array of more bytes becomes a hidden argument, not a constant in the program's text.
 _LARGEST_CONSTANT = 1 << 16
@@ -51,10 +52,12 @@ class Trace:
         self.bounds: list[Bound] = []
         self.callees: dict[object, Any] = {}  # by an export and the types of its inputs
         self.pinned: dict[hlo.Value, Sharding] = {}
+        self.splits = Splits()
 
     def capture(self, x: Array | NDArray) -> hlo.Value:
         if id(x) not in self.captured:
             self.captured[id(x)] = x, self.builder.parameter(x)
+            self.splits.note(self.captured[id(x)][1], x.sharding if isinstance(x, Array) and x.committed else None)
         return self.captured[id(x)][1]
 
 
@@ -327,6 +330,7 @@ def place(x: Tracer, sharding: Sharding) -> Tracer:
     """`x` with that sharding. The program then runs on those devices, and a result keeps the sharding."""
     placed = apply(hlo.with_sharding, x, sharding)
     state.trace.pinned[placed.value] = sharding
+    state.trace.splits.note(placed.value, sharding)
     return placed
 
 

@@ -9,7 +9,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,19 @@ from .._trace.tracing import Tracer, apply, apply_all, as_tracer
 from ._manipulation import flip, moveaxis, reshape
 from ._operation import Operand, operation, shaped
 from ._promotion import INTEGER, check_same_kind, convert, kind, require
-from ._selection import Mask, Selection, check_range, select, select_for_update
+from ._reduction import Combine, position_dtype
+from ._selection import Mask, Selection, Window, check_range, select, select_for_update
 from ._shapes import check_axis, common_shape, constant, iota, reshaped, stretch
+from ._split_axes import (
+    Rounds,
+    gathered,
+    is_narrow,
+    overlaid,
+    parts_of,
+    scattered,
+    split_like,
+    takes_rounds,
+)
 
 __all__ = ["take", "take_along_axis"]
 
@@ -80,12 +91,92 @@ def _batch_axes(s: Selection) -> tuple[range, range]:
     return range(len(s.batch)), range(s.batch_at, s.batch_at + len(s.batch))
 
 
+def _sources(shape: Sequence[int], of: Sequence[int]) -> list[int | None]:
+    """For each axis of a shape, the same axis of one that differs only by axes of size 1."""
+    axes = (axis for axis, n in enumerate(of) if n != 1)
+    return [None if n == 1 else next(axes) for n in shape]
+
+
+def _viewed(x: Array, s: Selection) -> Tracer:
+    return as_tracer(x) if x.shape == s.view else split_like(reshaped(x, s.view), x, _sources(s.view, x.shape))
+
+
+class _Step(NamedTuple):
+    """The window of one axis, and what is left to select once it is cut."""
+
+    axis: int
+    parts: int
+    only: Selection
+    start: list[Array]
+    rest: Selection
+    starts: list[Array]
+
+    def positions(self) -> Tracer | None:
+        """In ascending order, if the axis is split and they are few. A start that is out of range stays so."""
+        (low, count, step), size = self.only.windows[self.axis], self.only.view[self.axis]
+        if self.parts == 1 or not (self.start or is_narrow(count, size, self.parts)):
+            return None
+        first = _positions(self.start, [size])[0] if self.start else low
+        return as_tracer(iota([count], 0, position_dtype(size)) * abs(step) + first)
+
+    def cut(self, x: Tracer) -> Tracer:
+        if (positions := self.positions()) is not None:
+            return _backward(gathered(x, self.axis, positions), self.only)
+        return split_like(_thinned(_box(x, self.only, self.start), self.only), x)
+
+    def pasted(self, x: Tracer, part: Tracer) -> Tracer:
+        part, (low, _, step) = _backward(part, self.only), self.only.windows[self.axis]
+        if self.parts == 1:
+            return _put_back(x, _box(x, self.only, self.start), part, self.only, self.start)
+        if (positions := self.positions()) is not None:
+            return scattered(x, self.axis, positions, part)
+        return overlaid(x, self.axis, low or 0, abs(step), part)
+
+
+def _next_step(x: Tracer, s: Selection, starts: list[Array]) -> _Step | None:
+    """An array that is split is cut one axis at a time, first where that leaves least."""
+    parts = parts_of(x)
+    partial = [axis for axis, window in enumerate(s.windows) if window.size < s.view[axis]]
+    if not any(parts[axis] > 1 for axis in partial) and not (starts and max(parts) > 1 and partial[1:]):
+        return None
+    axis = min(partial, key=lambda axis: s.windows[axis].size / s.view[axis])
+    window, at = s.windows[axis], sum(window.low is None for window in s.windows[:axis])
+    end = at + (window.low is None)
+    only = tuple(window if i == axis else Window(0, n, 1) for i, n in enumerate(s.view))
+    rest = s._replace(
+        view=(*s.view[:axis], window.size, *s.view[axis + 1 :]),
+        windows=(*s.windows[:axis], Window(0, window.size, 1), *s.windows[axis + 1 :]),
+    )
+    return _Step(axis, parts[axis], s._replace(windows=only), starts[at:end], rest, starts[:at] + starts[end:])
+
+
+def _result_axes(s: Selection) -> list[int | None]:
+    """For each axis of the result, that of the view which it runs along."""
+    kept = [axis for axis in range(len(s.view)) if axis not in s.picked]
+    rest = [None if i is None else kept[i] for i in _sources(s.rest, [s.windows[axis].size for axis in kept])]
+    batch = [None if i else s.picked[0] for i in range(len(s.batch))]
+    return [*rest[: s.batch_at], *batch, *rest[s.batch_at :]]
+
+
+def _rounds(x: Tracer, s: Selection, arrays: list[Array]) -> Rounds | None:
+    if len(s.picked) != 1 or not takes_rounds(x, s.picked[0], arrays[0]):
+        return None
+    return Rounds(x, s.picked[0], *_positions(arrays, [s.view[s.picked[0]]]))
+
+
 @operation("x", "*starts", "*arrays")
 def _index(x: Array, starts: list[Array], arrays: list[Array], s: Selection) -> Array:
     if not math.prod(s.shape):
         return Tracer(constant(0, x.dtype, s.shape).value, x.weak_type)
-    part = _thinned(_box(reshaped(x, s.view), s, starts), s)
-    if s.picked:
+    part = whole = _viewed(x, s)
+    axes = _result_axes(s)
+    while step := _next_step(part, s, starts):
+        part, s, starts = step.cut(part), step.rest, step.starts
+    if (thinned := _thinned(_box(part, s, starts), s)) is not part:
+        part = split_like(thinned, part)
+    if rounds := _rounds(part, s, arrays):
+        part = as_tracer(moveaxis(rounds.gathered(), rounds.axis, 0))
+    elif s.picked:
         part = apply(
             hlo.gather,
             part,
@@ -96,8 +187,11 @@ def _index(x: Array, starts: list[Array], arrays: list[Array], s: Selection) -> 
             index_vector_dim=len(s.batch),
             slice_sizes=[1 if axis in s.picked else n for axis, n in enumerate(part.shape)],
         )
-    made = moveaxis(reshaped(part, s.batch + s.rest), *map(tuple, _batch_axes(s)))
-    return Tracer(as_tracer(made).value, x.weak_type)
+    made = as_tracer(moveaxis(reshaped(part, s.batch + s.rest), *map(tuple, _batch_axes(s))))
+    if not rounds:  # where the partitioner gathers, the result is split as the indexes are
+        axes = [None if axis in s.picked else axis for axis in axes]
+    is_free = not rounds and any(n > 1 for indexes in arrays for n in parts_of(indexes))
+    return Tracer((made if is_free else split_like(made, whole, axes)).value, x.weak_type)
 
 
 def get_item(x: Array, index: Any) -> Array:
@@ -145,12 +239,22 @@ def updated(
     if not fitted.size:
         return x
 
-    whole = reshaped(x, s.view)
+    changed = reshaped(_changed(_viewed(x, s), fitted, starts, arrays, s, combine), x.shape)
+    return Tracer(split_like(changed, x).value, x.weak_type)
+
+
+def _changed(
+    whole: Tracer, fitted: Tracer, starts: list[Array], arrays: list[Array], s: Selection, combine: Combine
+) -> Tracer:
+    if step := _next_step(whole, s, starts):
+        return step.pasted(whole, _changed(step.cut(whole), fitted, step.starts, arrays, step.rest, combine))
     box = _box(whole, s, starts)
-    old = _thinned(box, s)
+    old = split_like(_thinned(box, s), whole)
     kept = [n for axis, n in enumerate(old.shape) if axis not in s.picked]
     new = reshaped(moveaxis(fitted, *map(tuple, _batch_axes(s)[::-1])), [*s.batch, *kept])
-    if s.picked:
+    if rounds := _rounds(old, s, arrays):
+        part = rounds.scattered(as_tracer(moveaxis(reshaped(new, [rounds.count, *kept]), 0, rounds.axis)), combine)
+    elif s.picked:
         (part,) = apply_all(
             hlo.scatter,
             [old],
@@ -164,8 +268,7 @@ def updated(
         )
     else:
         part = as_tracer(combine(old, new))
-    changed = reshaped(_put_back(whole, box, _backward(part, s), s, starts), x.shape)
-    return Tracer(changed.value, x.weak_type)
+    return _put_back(whole, box, _backward(part, s), s, starts)
 
 
 def _put_back(whole: Tracer, box: Tracer, part: Tracer, s: Selection, starts: Sequence[Array]) -> Tracer:
@@ -191,7 +294,7 @@ def _updated_where(op: str, name: str, x: Array, values: Operand, mask: Array, f
     sizes = [x.shape[axis] for axis in others]
     fitted = _fitted(op, values, x, (*sizes[:first], 1, *sizes[first:]))
     new = _combiner(name)(x, stretch(reshaped(fitted, sizes), x.shape, others))
-    return Tracer(xp.where(stretch(mask, x.shape, axes), new, x).value, x.weak_type)
+    return Tracer(split_like(xp.where(stretch(mask, x.shape, axes), new, x), x).value, x.weak_type)
 
 
 class Updater:
@@ -248,7 +351,7 @@ def _integers(op: str, indices: Any) -> Any:
     return found
 
 
-def take(x: Array, indices: Operand | Sequence[int], /, *, axis: int | None = None) -> Array:
+def take(x: Array, /, indices: Operand | Sequence[int], axis: int | None = None) -> Array:
     """The elements at those positions along an axis, or with None, of the flattened array."""
     if not isinstance(x := shaped("take", x), Array):
         x = reshape(x, x.shape)
@@ -257,9 +360,14 @@ def take(x: Array, indices: Operand | Sequence[int], /, *, axis: int | None = No
     return get_item(x, (*[slice(None)] * check_axis("take", axis, x.ndim), _integers("take", indices)))
 
 
-def take_along_axis(x: Array, indices: Operand, /, *, axis: int = -1) -> Array:
-    """For each vector along an axis, the elements that its own indices name. The other axes broadcast."""
+def take_along_axis(x: Array, /, indices: Operand, axis: int | None = -1) -> Array:
+    """For each vector along an axis, the elements that its own indices name. The other axes broadcast.
+
+    With None as the axis, the array is flattened.
+    """
     x = shaped("take_along_axis", x)
+    if axis is None:
+        x, axis = reshape(x, -1), 0
     found, axis = _integers("take_along_axis", indices), check_axis("take_along_axis", axis, x.ndim)
     if found.ndim != x.ndim:
         raise ValueError(f"take_along_axis: the indices have {found.ndim} axes; want {x.ndim}, as the array has")

@@ -99,6 +99,11 @@ def check_range(op: str, indexes: Any, axis: int, size: int) -> Any:
     return indexes
 
 
+def _may_move(x: Array, axis: int, count: int) -> bool:
+    """Whether a slice may have an unknown position, for which every device along a split axis gets all of it."""
+    return x.sharding.num_devices == 1 or count <= x.sharding.shard_shape(x.shape)[axis]
+
+
 def select(x: Array, index: Any) -> tuple[Selection, list[Any], list[Any]]:
     """Return the selection, the starts of its windows that have none, and its arrays of indexes.
 
@@ -115,8 +120,7 @@ def select(x: Array, index: Any) -> tuple[Selection, list[Any], list[Any]]:
         )
         raise IndexError(f"index: got {got}")
     is_eager = current() is None
-    # On several devices, a slice at an unknown position would gather the whole array.
-    slices_move = is_eager and not isinstance(x, Tracer) and x.sharding.num_devices == 1
+    slices_move = is_eager and not isinstance(x, Tracer)
     shape, axis = x.shape, 0
     view: list[int] = []
     windows: list[Window] = []
@@ -140,7 +144,7 @@ def select(x: Array, index: Any) -> tuple[Selection, list[Any], list[Any]]:
         elif type(item) is slice:
             kept = range(shape[axis])[item]
             low, step = min(kept[0], kept[-1]) if kept else 0, kept.step if len(kept) > 1 else 1
-            moves = slices_move and step == 1 and 0 < len(kept) < shape[axis]
+            moves = slices_move and step == 1 and 0 < len(kept) < shape[axis] and _may_move(x, axis, len(kept))
             starts += [low] * moves
             add(shape[axis], Window(None if moves else low, len(kept), step))
             rest.append(len(kept))
