@@ -155,3 +155,33 @@ def test_the_cache_forgets_closed_clients():
 def test_k_means_matches_numpy(capsys):
     runpy.run_path(str(ROOT / "examples" / "kmeans.py"), run_name="__main__")
     assert "on 8 devices" in capsys.readouterr().out
+
+
+def test_numpys_positional_spellings():
+    def use(np, x):
+        order = x.argsort(1, "stable")
+        sorted_, filled = x.copy(), x.copy()
+        sorted_.sort(0)
+        filled.fill(2.5)
+        return [
+            *(np.roll(x, 1, 0), np.roll(x, (1, 1), 1), np.concat([x, x], 1), np.stack([x, x], 2), np.flip(x, 1)),
+            *(np.repeat(x, 2, 0), np.take(x, [1], 1), np.take_along_axis(x, order, 1), np.permute_dims(x)),
+            *(np.take_along_axis(x, order[0], None), np.moveaxis(x, source=0, destination=1), x.reshape(3, 2)),
+            *(x.reshape((3, 2), order="F"), x.flatten("F"), x.sum(0), x.var(1, ddof=1), x.dot(x.T), x.cumsum(1)),
+            *(sorted_, filled, sorted_[0].searchsorted(x[1], "right"), x.diagonal(1), x.trace()),
+        ]
+
+    host = np.array([[4.0, 0, 2], [1, 5, 3]])
+    for ours, theirs in zip(ga.jit(lambda x: use(xp, x))(host), use(np, host), strict=True):
+        assert_same(ours, theirs)
+    x = ga.device_put(host)
+    assert x.tobytes("F") == host.tobytes("F")
+    with pytest.raises(ValueError, match="the kind is 'bogo'"):
+        x.sort(0, "bogo")
+    with pytest.raises(ValueError, match="fill: the value has the shape"):
+        x.fill([1, 2, 3])
+
+
+def test_every_public_member_has_a_docstring():
+    x = ga.device_put(1)
+    assert [name for name in dir(x) if name[0] != "_" and not getattr(type(x), name).__doc__] == []

@@ -162,20 +162,22 @@ static PyObject *delete(ga_array *self, PyObject *unused) {
   return GA_CROSS(ga_delete(self->handle)) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-// These have no docstrings, so that inspect finds those of Array.
+// Array repeats these docstrings for editors, which do not load the extension.
 static PyGetSetDef properties[] = {
-    {"shape", (getter)get_shape},
-    {"ndim", (getter)get_ndim},
-    {"dtype", (getter)get_dtype},
-    {"aval", (getter)get_aval},
-    {"committed", (getter)get_flag, .closure = (void *)GA_COMMITTED},
+    {"shape", (getter)get_shape, .doc = "The size of each axis of the whole array."},
+    {"ndim", (getter)get_ndim, .doc = "The number of axes."},
+    {"dtype", (getter)get_dtype, .doc = "The type of the elements."},
+    {"aval", (getter)get_aval, .doc = "The shape, the dtype and whether that is weak."},
+    {"committed", (getter)get_flag, .closure = (void *)GA_COMMITTED,
+     .doc = "Whether the array was placed on purpose, so that no program moves it."},
     {"_in_place", (getter)get_flag, .closure = (void *)GA_IN_PLACE},
     {0},
 };
 
 static PyMemberDef members[] = {
-    {"sharding", T_OBJECT_EX, offsetof(ga_array, sharding), READONLY},
-    {"weak_type", T_BOOL, offsetof(ga_array, weak_type), READONLY},
+    {"sharding", T_OBJECT_EX, offsetof(ga_array, sharding), READONLY, .doc = "Which device holds which part."},
+    {"weak_type", T_BOOL, offsetof(ga_array, weak_type), READONLY,
+     .doc = "Whether the dtype gives way in promotion, as that of a Python number does."},
     {"_handle", T_LONGLONG, offsetof(ga_array, handle), READONLY},
     {"_strings", T_OBJECT, offsetof(ga_array, strings)},
     {"_code", T_SHORT, offsetof(ga_array, dtype), READONLY},
@@ -184,11 +186,16 @@ static PyMemberDef members[] = {
 };
 
 static PyMethodDef methods[] = {
-    {"block_until_ready", (PyCFunction)block_until_ready, METH_NOARGS},
-    {"copy_to_host_async", (PyCFunction)copy_to_host_async, METH_NOARGS},
-    {"is_ready", (PyCFunction)is_ready, METH_NOARGS},
-    {"is_deleted", (PyCFunction)is_deleted, METH_NOARGS},
-    {"delete", (PyCFunction)delete, METH_NOARGS},
+    {"block_until_ready", (PyCFunction)block_until_ready, METH_NOARGS,
+     "block_until_ready($self, /)\n--\n\nWait for the values, and return the array. Raises the failure of the work behind it."},
+    {"copy_to_host_async", (PyCFunction)copy_to_host_async, METH_NOARGS,
+     "copy_to_host_async($self, /)\n--\n\nStart the copy that reading the array would make, if it needs one."},
+    {"is_ready", (PyCFunction)is_ready, METH_NOARGS,
+     "is_ready($self, /)\n--\n\nWhether the work behind the array has ended, well or not."},
+    {"is_deleted", (PyCFunction)is_deleted, METH_NOARGS,
+     "is_deleted($self, /)\n--\n\nWhether the array was deleted or donated, or its client closed."},
+    {"delete", (PyCFunction)delete, METH_NOARGS,
+     "delete($self, /)\n--\n\nLet go of the memory now. Clones, views and running programs keep what they use."},
     {"__array__", (PyCFunction)(void *)ga_array_to_numpy, METH_VARARGS | METH_KEYWORDS},
     {0},
 };

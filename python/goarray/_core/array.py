@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self, SupportsIndex
+from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -65,24 +65,48 @@ class Array(Operators):
         _strings: NDArray | None
 
         @property
-        def shape(self) -> tuple[int, ...]: ...
+        def shape(self) -> tuple[int, ...]:
+            """The size of each axis of the whole array."""
+
         @property
-        def ndim(self) -> int: ...
+        def ndim(self) -> int:
+            """The number of axes."""
+
         @property
-        def dtype(self) -> np.dtype[Any]: ...
+        def dtype(self) -> np.dtype[Any]:
+            """The type of the elements."""
+
         @property
-        def aval(self) -> ShapedArray: ...
+        def aval(self) -> ShapedArray:
+            """The shape, the dtype and whether that is weak."""
+
         @property
-        def sharding(self) -> Sharding: ...
+        def sharding(self) -> Sharding:
+            """Which device holds which part."""
+
         @property
-        def weak_type(self) -> bool: ...
+        def weak_type(self) -> bool:
+            """Whether the dtype gives way in promotion, as that of a Python number does."""
+
         @property
-        def committed(self) -> bool: ...
-        def block_until_ready(self) -> Self: ...
-        def copy_to_host_async(self) -> None: ...
-        def is_ready(self) -> bool: ...
-        def is_deleted(self) -> bool: ...
-        def delete(self) -> None: ...
+        def committed(self) -> bool:
+            """Whether the array was placed on purpose, so that no program moves it."""
+
+        def block_until_ready(self) -> Self:
+            """Wait for the values, and return the array. Raises the failure of the work behind it."""
+
+        def copy_to_host_async(self) -> None:
+            """Start the copy that reading the array would make, if it needs one."""
+
+        def is_ready(self) -> bool:
+            """Whether the work behind the array has ended, well or not."""
+
+        def is_deleted(self) -> bool:
+            """Whether the array was deleted or donated, or its client closed."""
+
+        def delete(self) -> None:
+            """Let go of the memory now. Clones, views and running programs keep what they use."""
+
         def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray: ...
 
     def __new__(cls, *args: object, **kwargs: object) -> Self:
@@ -92,10 +116,12 @@ class Array(Operators):
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def itemsize(self) -> int:
+        """The bytes of one element on the host."""
         return self.dtype.itemsize
 
     @property
@@ -110,6 +136,7 @@ class Array(Operators):
         return devices[0] if len(devices) == 1 else self.sharding
 
     def devices(self) -> set[Device]:
+        """The devices that hold a part of the array."""
         return self.sharding.device_set
 
     @property
@@ -124,21 +151,26 @@ class Array(Operators):
 
     @property
     def format(self) -> Format:
+        """The layout and the sharding, as a target for `device_put`."""
         return Format(self.layout, self.sharding)
 
     def platform(self) -> str:
+        """The platform of the array's devices, such as "cpu"."""
         return self.sharding._devices[0].platform
 
     @property
     def is_fully_replicated(self) -> bool:
+        """Whether each device holds all of the array."""
         return self.sharding.is_fully_replicated
 
     @property
     def is_fully_addressable(self) -> bool:
+        """Whether all of the array's devices belong to this process."""
         return self.sharding.is_fully_addressable
 
     @property
     def addressable_shards(self) -> list[Shard]:
+        """The shard of each of this process's devices, in the sharding's order."""
         tiles = self.sharding._tiles(self.shape)
         return [
             Shard(device, tiles.indexes[tiles.tile_of[i]], tiles.replica_of[i], self._shard(i))
@@ -228,10 +260,16 @@ class Array(Operators):
         return ext.native.facade_UnsafePointer(self._handle)
 
     def item(self, *index: Any) -> Any:
+        """The only element, or that at an index, as a Python value. It waits for the array."""
         return self.__array__().item(*index)
 
     def tolist(self) -> Any:
+        """The values as nested lists of Python values. It waits for the array."""
         return self.__array__().tolist()
+
+    def tobytes(self, order: Literal["C", "F"] = "C") -> bytes:
+        """The bytes of the values as NumPy holds them. It waits for the array."""
+        return self.__array__().tobytes(order)
 
     def __len__(self) -> int:
         if not self.ndim:

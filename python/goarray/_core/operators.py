@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import importlib
 import opcode
+import operator
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import FrameType, ModuleType
@@ -80,8 +81,13 @@ def _is_augmenting(frame: FrameType | None) -> bool:
     return (code[at] == _BINARY_OP and code[at + 1] in _AUGMENTED) or frame.f_code.co_name in _AUGMENTING_METHODS
 
 
+def _check_kind(op: str, kind: str | None) -> None:
+    if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
+        raise ValueError(f"{op}: the kind is {kind!r}; want 'quicksort', 'mergesort', 'heapsort', 'stable' or None")
+
+
 class Operators:
-    """There is no operator that works in place, so `x += 1` makes a new array."""
+    """No operator works in place, so `x += 1` makes a new array. `x[index] = values`, `fill` and `sort` change `x`."""
 
     __slots__ = ()
 
@@ -175,6 +181,7 @@ class Operators:
         return _interplay.call_numpy(function, types, args, kwargs)
 
     def to_device(self, device: Place, /, *, stream: None = None) -> Array:
+        """The array on a Device, in a Memory or under a Sharding, committed there."""
         if stream is not None:
             raise ValueError(f"to_device: the stream is {stream!r}; want None")
         return xp.asarray(self, device=device)
@@ -186,22 +193,27 @@ class Operators:
 
     @property
     def mT(self) -> Array:
+        """The array with its last two axes swapped."""
         return xp.matrix_transpose(self)
 
     @property
     def real(self) -> Array:
+        """The real parts."""
         return xp.real(self)
 
     @property
     def imag(self) -> Array:
+        """The imaginary parts."""
         return xp.imag(self)
 
     def conj(self) -> Array:
+        """The complex conjugates."""
         return xp.conj(self)
 
     conjugate = conj
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True, device: Place = None) -> Array:
+        """The values in another dtype. With `copy=False`, this very object if there is nothing to change."""
         return xp.astype(self, dtype, copy=copy, device=device)
 
     def copy(self) -> Array:
@@ -209,44 +221,61 @@ class Operators:
         return _assignment.copy(self)
 
     def reshape(self, *shape: Any, order: str = "C") -> Array:
+        """The elements in another shape, given as one sequence or as separate sizes. One size may be -1."""
         sizes = shape[0] if len(shape) == 1 else shape
-        if order not in ("C", "F"):
-            raise ValueError(f"reshape: the order is {order!r}; want 'C' or 'F'")
-        return xp.reshape(self, sizes) if order == "C" else xp.reshape(self.T, np.atleast_1d(sizes).tolist()[::-1]).T
+        return xp.reshape(self, sizes) if order == "C" else xp.reshape(self, sizes, order)
 
     def ravel(self, order: str = "C") -> Array:
+        """The elements as a vector: row by row, or with "F", column by column."""
         return self.reshape(-1, order=order)
 
-    flatten = ravel
+    def flatten(self, order: str = "C") -> Array:
+        """The same as `ravel`, since neither gives a view."""
+        return self.ravel(order)
 
     def transpose(self, *axes: Any) -> Array:
-        order = axes[0] if len(axes) == 1 else axes or None
-        return xp.permute_dims(self, tuple(range(self.ndim))[::-1] if order is None else order)
+        """The array with its axes in that order, by default the opposite one."""
+        return xp.permute_dims(self, axes[0] if len(axes) == 1 else axes or None)
 
     def swapaxes(self, axis1: int, axis2: int) -> Array:
+        """The array with two axes exchanged."""
         first, second = (
             np.lib.array_utils.normalize_axis_index(axis, self.ndim, "swapaxes") for axis in (axis1, axis2)
         )
         return xp.permute_dims(self, [{first: second, second: first}.get(axis, axis) for axis in range(self.ndim)])
 
     def squeeze(self, axis: Axes = None) -> Array:
+        """The array without axes of size 1: those given, or all."""
         return xp.squeeze(self, axis)
 
     def repeat(self, repeats: Any, axis: int | None = None) -> Array:
+        """Each element so many times, along an axis or with None, in the flattened array."""
         return xp.repeat(self, repeats, axis=axis)
 
     def take(self, indices: Any, axis: int | None = None) -> Array:
+        """The elements at those positions along an axis, or with None, of the flattened array."""
         return xp.take(self, indices, axis=axis)
 
     def nonzero(self) -> tuple[Array, ...]:
+        """For each axis, the positions of the elements that are not zero. It works only outside `jit`."""
         return xp.nonzero(self)
 
     def dot(self, other: Any, /) -> Array:
+        """The sum of products over the last axis of this and the last but one of `other`, or its only one."""
         if not self.ndim or not np.ndim(other):
             return xp.multiply(self, other)
         return xp.tensordot(self, other, axes=(-1, max(np.ndim(other) - 2, 0)))
 
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+        """A diagonal of the matrices along two axes, as a last axis. A positive offset is above the main one."""
+        return xp.diagonal(self, offset, axis1, axis2)
+
+    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None) -> Array:
+        """The sum of `diagonal`."""
+        return xp.trace(self, offset, axis1, axis2, dtype)
+
     def clip(self, min: Any = None, max: Any = None) -> Array:
+        """The values, brought within the bounds that are not None."""
         return xp.clip(self, min, max)
 
     def round(self, decimals: int = 0) -> Array:
@@ -257,54 +286,86 @@ class Operators:
         rounded = self.round(ndigits or 0)
         return rounded.astype(int) if ndigits is None and "int" not in rounded.dtype.name else rounded
 
-    def argsort(self, axis: int | None = -1, *, descending: bool = False, stable: bool = True) -> Array:
+    def fill(self, value: Any) -> None:
+        """Give every element that value, as `x[...] = value` does."""
+        if np.ndim(value):
+            raise ValueError(f"fill: the value has the shape {np.shape(value)}; want a number or a 0-d array")
+        self[...] = value
+
+    def sort(self, axis: int = -1, kind: str | None = None, *, descending: bool = False, stable: bool = True) -> None:
+        """Sort along an axis, and assign the result to this object. `goarray.numpy.sort` returns it instead."""
+        _check_kind("sort", kind)
+        self[...] = xp.sort(self, axis=operator.index(axis), descending=descending, stable=stable or kind is not None)
+
+    def searchsorted(self, v: Any, side: str = "left", sorter: Any = None) -> Array:
+        """Where each of `v` would go in this sorted vector, before or after its equals."""
+        return xp.searchsorted(self, v, side=side, sorter=sorter)
+
+    def argsort(
+        self, axis: int | None = -1, kind: str | None = None, *, descending: bool = False, stable: bool = True
+    ) -> Array:
+        """The positions that sort an axis, or with None, the flattened array. Each of NumPy's kinds is stable here."""
+        _check_kind("argsort", kind)
         flat, axis = (self.ravel(), 0) if axis is None else (self, axis)
-        return xp.argsort(flat, axis=axis, descending=descending, stable=stable)
+        return xp.argsort(flat, axis=axis, descending=descending, stable=stable or kind is not None)
 
     def sum(self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+        """The sum over axes, by default all."""
         return xp.sum(self, axis=axis, dtype=dtype, keepdims=keepdims)
 
     def prod(self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+        """The product over axes, by default all."""
         return xp.prod(self, axis=axis, dtype=dtype, keepdims=keepdims)
 
     def mean(self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+        """The mean over axes, by default all."""
         return xp.mean(self._as(dtype), axis=axis, keepdims=keepdims)
 
     def var(
         self, axis: Axes = None, dtype: DTypeLike | None = None, *, ddof: float = 0, keepdims: bool = False
     ) -> Array:
+        """The variance over axes, by default all. The divisor is the count less `ddof`."""
         return xp.var(self._as(dtype), axis=axis, correction=ddof, keepdims=keepdims)
 
     def std(
         self, axis: Axes = None, dtype: DTypeLike | None = None, *, ddof: float = 0, keepdims: bool = False
     ) -> Array:
+        """The square root of `var`."""
         return xp.std(self._as(dtype), axis=axis, correction=ddof, keepdims=keepdims)
 
     def _as(self, dtype: DTypeLike | None) -> Any:
         return self if dtype is None else self.astype(dtype, copy=False)
 
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
+        """The least value over axes, by default all. It is NaN if any is."""
         return xp.min(self, axis=axis, keepdims=keepdims)
 
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
+        """The greatest value over axes, by default all. It is NaN if any is."""
         return xp.max(self, axis=axis, keepdims=keepdims)
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
+        """The first position of the least value along an axis, or with None, in the flattened array."""
         return xp.argmin(self, axis=axis, keepdims=keepdims)
 
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
+        """The first position of the greatest value along an axis, or with None, in the flattened array."""
         return xp.argmax(self, axis=axis, keepdims=keepdims)
 
     def any(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
+        """Whether any element is true, over axes, by default all."""
         return xp.any(self, axis=axis, keepdims=keepdims)
 
     def all(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
+        """Whether every element is true, over axes, by default all."""
         return xp.all(self, axis=axis, keepdims=keepdims)
 
     def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
+        """The running sums along an axis, or with None, of the flattened array."""
         return xp.cumulative_sum(self.ravel() if axis is None else self, axis=axis, dtype=dtype)
 
     def cumprod(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
+        """The running products along an axis, or with None, of the flattened array."""
         return xp.cumulative_prod(self.ravel() if axis is None else self, axis=axis, dtype=dtype)
 
 
