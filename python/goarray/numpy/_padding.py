@@ -16,6 +16,7 @@ from ._operation import operation
 from ._promotion import INEXACT, DType, check_same_kind, convert, kind
 from ._reduction import cut, joined
 from ._shapes import as_int, check_axis, iota, stretch
+from ._split_axes import concatenated
 
 __all__ = ["pad"]
 
@@ -133,7 +134,7 @@ def _pad(array: Array, values: Array, widths: Pairs, mode: str, lengths: Pairs |
             else:
                 border = _mirrored(x, axis, side, width, int(mode == "reflect"), is_odd)
             pieces.insert(len(pieces) * side, stretch(border, shape))
-        x = joined(pieces, axis)
+        x = concatenated(pieces, axis)
     return x
 
 

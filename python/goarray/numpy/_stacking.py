@@ -18,6 +18,7 @@ from ._operation import operation
 from ._promotion import check_dtype, check_same_kind, convert, promote
 from ._reduction import cut
 from ._shapes import Shape, as_int, as_ints, check_axes, check_axis, reshaped
+from ._split_axes import split_like
 
 __all__ = [
     "append",
@@ -222,7 +223,7 @@ def _pieces(op: str, ary: ArrayLike, cuts: Cuts, axis: int, least_rank: int = 0)
 @operation("x")
 def _split(x: Array, bounds: Shape, axis: int) -> list[Array]:
     spans = (range(x.shape[axis])[start:stop] for start, stop in itertools.pairwise(bounds))
-    return [cut(x, axis, span.start, span.start + len(span)) for span in spans]
+    return [split_like(cut(x, axis, span.start, span.start + len(span)), x) for span in spans]
 
 
 def split(ary: ArrayLike, indices_or_sections: Cuts, axis: int = 0) -> list[Array]:

@@ -7,8 +7,9 @@ from .._trace.tracing import as_tracer
 from ._logic import truth
 from ._operation import Operand, operation
 from ._promotion import promote
-from ._reduction import cut, fold, joined
+from ._reduction import cut, fold
 from ._shapes import Axes, as_int, check_axes, check_axis, stretch
+from ._split_axes import concatenated, split_like
 
 __all__ = ["all", "any", "diff"]
 
@@ -47,11 +48,11 @@ def diff(
             raise ValueError(
                 f"diff: cannot join the shape {piece.shape} to {shape}; want the same sizes but for the axis {along}"
             )
-    made: Array = joined(pieces, along)
+    made: Array = concatenated(pieces, along)
     if times >= made.shape[along]:
         return cut(made, along, 0, 0)
     for _ in range(times):
         size = made.shape[along]
-        later, earlier = cut(made, along, 1, size), cut(made, along, 0, size - 1)
+        later, earlier = (split_like(cut(made, along, at, at + size - 1), made) for at in (1, 0))
         made = later != earlier if made.dtype == bool else later - earlier
     return made
