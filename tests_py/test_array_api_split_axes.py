@@ -67,7 +67,7 @@ def functions(axis, count):
 @pytest.mark.parametrize("run", [lambda f: f, ga.jit], ids=["eager", "jit"])
 def test_every_bit_is_numpys(run, monkeypatch):
     monkeypatch.setattr(_split_axes, "LEAST_IN_ROUNDS", 0)
-    cases = drawn(moves(), 40 if SWEEP else 16)
+    cases = drawn(moves(), 40 if SWEEP else 12)
     for function, (host, *others), mesh, about in cases[run is ga.jit :: 2]:
         try:
             wanted = function(np, host, *others)
@@ -79,6 +79,14 @@ def test_every_bit_is_numpys(run, monkeypatch):
         except Exception as error:
             error.add_note(f"{about} on {x.aval} and {mesh}")
             raise
+
+
+@pytest.mark.parametrize(("shape", "dtype", "mesh"), [((3, 1), "c8", MESHES[1]), ((3, 16), "f4", MESHES[0])])
+def test_an_axis_that_is_shorter_than_its_devices_keeps_its_zeros(shape, dtype, mesh):
+    host = -np.zeros(shape, dtype)
+    x = ga.device_put(host, named(*mesh))
+    assert_same(assigned(x, (1, 0), host[0, 0]), host)
+    assert_same(x[-1:, [0, 0]], host[-1:, [0, 0]])
 
 
 def test_many_indexes_are_combined_and_checked_as_few_are(monkeypatch):

@@ -29,6 +29,7 @@ from ._split_axes import (
     Rounds,
     gathered,
     is_narrow,
+    on_bits,
     overlaid,
     parts_of,
     scattered,
@@ -168,6 +169,11 @@ def _rounds(x: Tracer, s: Selection, arrays: list[Array]) -> Rounds | None:
 def _index(x: Array, starts: list[Array], arrays: list[Array], s: Selection) -> Array:
     if not math.prod(s.shape):
         return Tracer(constant(0, x.dtype, s.shape).value, x.weak_type)
+    read = functools.partial(_read, starts=starts, arrays=arrays, s=s)
+    return Tracer((on_bits(read, x) if _leaves_devices_empty(x, s) else read(x)).value, x.weak_type)
+
+
+def _read(x: Array, starts: list[Array], arrays: list[Array], s: Selection) -> Tracer:
     part = whole = _viewed(x, s)
     axes = _result_axes(s)
     while step := _next_step(part, s, starts):
@@ -191,7 +197,7 @@ def _index(x: Array, starts: list[Array], arrays: list[Array], s: Selection) -> 
     if not rounds:  # where the partitioner gathers, the result is split as the indexes are
         axes = [None if axis in s.picked else axis for axis in axes]
     is_free = not rounds and any(n > 1 for indexes in arrays for n in parts_of(indexes))
-    return Tracer((made if is_free else split_like(made, whole, axes)).value, x.weak_type)
+    return made if is_free else split_like(made, whole, axes)
 
 
 def get_item(x: Array, index: Any) -> Array:
@@ -239,8 +245,20 @@ def updated(
     if not fitted.size:
         return x
 
-    changed = reshaped(_changed(_viewed(x, s), fitted, starts, arrays, s, combine), x.shape)
-    return Tracer(split_like(changed, x).value, x.weak_type)
+    def change(x: Array, new: Tracer) -> Tracer:
+        return split_like(reshaped(_changed(_viewed(x, s), new, starts, arrays, s, combine), x.shape), x)
+
+    is_fragile = name == "set" and _leaves_devices_empty(x, s)
+    return Tracer((on_bits(change, x, fitted) if is_fragile else change(x, fitted)).value, x.weak_type)
+
+
+def _leaves_devices_empty(x: Array, s: Selection) -> bool:
+    """Whether an axis stays split while it is shorter than its devices."""
+    parts = parts_of(x)
+    return any(map(operator.lt, x.shape, parts)) or any(
+        axis is not None and window.size < parts[axis] and not is_narrow(window.size, x.shape[axis], parts[axis])
+        for axis, window in zip(_sources(s.view, x.shape), s.windows, strict=True)
+    )
 
 
 def _changed(

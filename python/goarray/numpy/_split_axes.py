@@ -18,6 +18,7 @@ from .._core.operators import xp
 from .._core.sharding import NamedSharding
 from .._trace.splits import Splits, rearranged
 from .._trace.tracing import Tracer, apply, apply_all, as_tracer, builder, current
+from ._promotion import bitcast, kind
 from ._reduction import Combine, cut, joined, padded, position_dtype
 from ._shapes import constant, iota, reshaped
 
@@ -115,6 +116,18 @@ def overlaid(x: Tracer, axis: int, low: int, step: int, part: Tracer) -> Tracer:
     spread = apply(hlo.pad, part, constant(0, part.dtype), before, after, between)
     at = iota(x.shape, axis, position_dtype(size))
     return as_tracer(xp.where((at >= low) & (at <= last) & ((at - low) % step == 0), spread, x))
+
+
+def on_bits(move: Callable[..., Tracer], x: Array, *others: Array) -> Tracer:
+    """`move` of the arrays as integers. The partitioner joins a short axis by adding zeros, so -0.0 would be lost."""
+    if kind(x.dtype) == "c":
+        real, imag = (on_bits(move, split_like(part(x), x), *map(part, others)) for part in (xp.real, xp.imag))
+        return split_like(apply(hlo.complex, real, imag), real)
+    if kind(x.dtype) != "f" or x.dtype.name.startswith("float4"):  # which is packed
+        return move(x, *others)
+    bits = np.dtype(f"u{x.itemsize}")
+    moved = move(split_like(bitcast(x, bits), x), *(bitcast(other, bits) for other in others))
+    return split_like(bitcast(_held(moved, moved, range(moved.ndim)), x.dtype), moved)
 
 
 def takes_rounds(x: Tracer, axis: int, indexes: Array) -> bool:
