@@ -137,6 +137,21 @@ TWO_INTO_ONE = text(
     i="2x1xi32",
 )
 
+SHARED_CONSTANT = """func.func @main(%x: tensor<2xi32>, %n: tensor<i32> {mhlo.sharding = "{replicated}"})
+    -> (tensor<2xi32>, tensor<i32> {mhlo.sharding = "{replicated}"}) {
+  %three = stablehlo.constant dense<3> : tensor<i32>
+  %split = stablehlo.custom_call @Sharding(%x) {mhlo.sharding = "{devices=[2]<=[2]}"} : (tensor<2xi32>) -> tensor<2xi32>
+  %own = stablehlo.custom_call @SPMDFullToShardShape(%split) {backend_config = "shard_map", mhlo.sharding = "{manual}"}
+    : (tensor<2xi32>) -> tensor<1xi32>
+  %scalar = stablehlo.reshape %own : (tensor<1xi32>) -> tensor<i32>
+  %product = stablehlo.multiply %scalar, %three : tensor<i32>
+  %row = stablehlo.reshape %product : (tensor<i32>) -> tensor<1xi32>
+  %shard = stablehlo.custom_call @Sharding(%row) {mhlo.sharding = "{manual}"} : (tensor<1xi32>) -> tensor<1xi32>
+  %whole = stablehlo.custom_call @SPMDShardToFullShape(%shard) {mhlo.sharding = "{devices=[2]<=[2]}"}
+    : (tensor<1xi32>) -> tensor<2xi32>
+  %sum = stablehlo.add %n, %three : tensor<i32>
+  return %whole, %sum : tensor<2xi32>, tensor<i32> }"""
+
 BRANCHES = (
     "module attributes {mhlo.num_partitions = 2 : i32} {"
     + text(
@@ -691,6 +706,7 @@ CASES = [
         "shortened-shards", "all but the last", SHORTENED, (int32([1, 2, 3, 4]),) * 2, np.resize([1, 2, 3, 4], 11), (8,)
     ),
     Case("branch-shardings", "two constraints", BRANCHES, (int32(1), int32([1, 2, 3, 4])), [1, 4, 9, 16], (2,)),
+    Case("manual-values", "a constant on both sides", SHARED_CONSTANT, (int32([1, 2]), int32(4)), ([3, 6], 7), (2,)),
 ]
 
 if __name__ == "__main__":

@@ -17,14 +17,13 @@ type partitioning struct {
 	axes int
 	// seen has the regions that it sees. Each device runs any other as it is.
 	seen map[*ir.Region]bool
-	// global is set only if GSPMD is told that some values are each device's own.
-	global map[*ir.Value]bool
+	// global has the operations on values of all devices. It is set only if GSPMD is told that some are each device's own.
+	global map[*ir.Op]bool
 }
 
 // isSpread reports whether the partitioner may split op.
 func (p *program) isSpread(op *ir.Op) bool {
-	return p.seen[op.Parent] && (p.global == nil ||
-		op.Text(target) != "SPMDFullToShardShape" && slices.ContainsFunc(op.Operands, func(v *ir.Value) bool { return p.global[v] }))
+	return p.seen[op.Parent] && (p.global == nil || p.global[op])
 }
 
 func (p *program) studyPartitioning() {
@@ -63,7 +62,8 @@ func (p *program) findGlobal() {
 	link := func(v *ir.Value) {
 		from := p.Sources(v)
 		switch {
-		case v.Op != nil && v.Op.Text(target) == "SPMDShardToFullShape":
+		case v.Op != nil && v.Op.Text(target) == "SPMDShardToFullShape",
+			isConstraint(v.Op) && !strings.Contains(v.Op.Text("mhlo.sharding"), "manual"):
 			queue = append(queue, v)
 		case v.Op != nil && v.Op.Text(target) == "SPMDFullToShardShape":
 		case v.Op != nil && from == nil:
@@ -91,7 +91,26 @@ func (p *program) findGlobal() {
 			global[v], queue = true, append(queue, users[v]...)
 		}
 	}
-	p.global = global
+	// What such an operation takes may be split too, even if it is made of constants.
+	p.global = map[*ir.Op]bool{}
+	var mark func(op *ir.Op)
+	mark = func(op *ir.Op) {
+		if op == nil || p.global[op] || op.Text(target) == "SPMDFullToShardShape" || op.Text(target) == "SPMDShardToFullShape" {
+			return
+		}
+		p.global[op] = true
+		for _, v := range op.Operands {
+			if !op.Is("while", "return", "func.call") { // which may pass on values of both kinds
+				mark(v.Op)
+			}
+		}
+	}
+	isGlobal := func(v *ir.Value) bool { return global[v] }
+	for op := range p.module.Body().Walk() {
+		if slices.ContainsFunc(op.Operands, isGlobal) || isConstraint(op) && isGlobal(op.Results[0]) {
+			mark(op)
+		}
+	}
 }
 
 // isConstraint reports whether op gives its operand a sharding.

@@ -40,6 +40,8 @@ var (
 		packedMoves, packedShards, shardedMoves, sharedFills,
 		// What the others have built can need these two.
 		branchShardings, constantFolding,
+		// This hides constants from the others, and has to see all that they have built.
+		manualValues,
 	}
 )
 
