@@ -99,9 +99,22 @@ if TYPE_CHECKING:
     )
     from ._programs.handlers import ResultHandler as ResultHandler, array_result_handler as array_result_handler
     from ._programs.profile import Profile as Profile, ProfiledOperation as ProfiledOperation
+    from ._transforms.collectives import (
+        all_gather as all_gather,
+        all_to_all as all_to_all,
+        axis_index as axis_index,
+        axis_size as axis_size,
+        pmax as pmax,
+        pmean as pmean,
+        pmin as pmin,
+        ppermute as ppermute,
+        psum as psum,
+        psum_scatter as psum_scatter,
+    )
     from ._transforms.control_flow import cond as cond, scan as scan, while_loop as while_loop
     from ._transforms.host_callbacks import io_callback as io_callback, pure_callback as pure_callback
     from ._transforms.jit import jit as jit
+    from ._transforms.shard_map import shard_map as shard_map
 else:
     _NAMES = {
         "_base.analysis": ["CompiledMemoryStats"],
@@ -157,9 +170,22 @@ else:
         "_programs.executable": ["Executable", "ExecuteResults", "compile", "deserialize_executable"],
         "_programs.handlers": ["ResultHandler", "array_result_handler"],
         "_programs.profile": ["Profile", "ProfiledOperation"],
+        "_transforms.collectives": [
+            "all_gather",
+            "all_to_all",
+            "axis_index",
+            "axis_size",
+            "pmax",
+            "pmean",
+            "pmin",
+            "ppermute",
+            "psum",
+            "psum_scatter",
+        ],
         "_transforms.control_flow": ["cond", "scan", "while_loop"],
         "_transforms.host_callbacks": ["io_callback", "pure_callback"],
         "_transforms.jit": ["jit"],
+        "_transforms.shard_map": ["shard_map"],
     }
     _HOMES = {name: module for module, names in _NAMES.items() for name in names}
     _MODULES = ["computation", "distributed", "ffi", "numpy", "profiler", "shared", "stablehlo"]

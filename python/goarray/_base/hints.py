@@ -3,12 +3,12 @@
 _EXPORT = "write the function in JAX, and run its export with load_exported"
 
 GOARRAY = {
-    **dict.fromkeys(("grad", "value_and_grad", "jvp", "vjp", "vmap", "pmap", "shard_map", "nn"), _EXPORT),
+    **dict.fromkeys(("grad", "value_and_grad", "jvp", "vjp", "vmap", "pmap", "nn"), _EXPORT),
     **dict.fromkeys(("sharding", "lax", "experimental"), "those of its names that exist here are in goarray itself"),
     **dict.fromkeys(("set_mesh", "default_device"), "pass a NamedSharding or a device to device_put"),
     "export": "use load_exported",
     "fori_loop": "use scan or while_loop",
-    "random": "draw with numpy.random and use device_put, or export the function from JAX",
+    "random": "use goarray.numpy.random.default_rng",
     "switch": "use cond",
     "with_sharding_constraint": "use device_put, which under jit is such a constraint",
 }

@@ -42,6 +42,21 @@ class Bound(NamedTuple):
     refuse: Callable[[int], Exception]
 
 
+class RandomSource:
+    """A generator of random numbers. A jitted function that takes one gets a new state from it at each call."""
+
+    __slots__ = ()
+    _LENT = np.zeros((1, 1, 4, 1, 1), np.uint32)  # the type of that state, whose shape tells it apart in a signature
+
+    def _lend(self) -> NDArray:
+        """Advance, and return a state."""
+        raise NotImplementedError
+
+    def _borrowed(self, state: Tracer) -> RandomSource:
+        """What the traced function gets for this argument."""
+        raise NotImplementedError
+
+
 class Trace:
     """One function being turned into a program."""
 
@@ -53,6 +68,8 @@ class Trace:
         self.callees: dict[object, Any] = {}  # by an export and the types of its inputs
         self.pinned: dict[hlo.Value, Sharding] = {}
         self.splits = Splits()
+        self.steps: dict[object, Callable[[], Tracer]] = {}  # by the scope of an open loop: the number of its step
+        self.runs_once = False  # whether the next call will trace the function again
 
     def capture(self, x: Array | NDArray) -> hlo.Value:
         if id(x) not in self.captured:
@@ -90,7 +107,7 @@ class Tracer(Array):
     def value(self) -> hlo.Value:
         """The builder's value, for use with `goarray.stablehlo`."""
         trace = state.trace
-        if trace is None or trace.builder is not self._value.builder or not self._value._scope.is_open:
+        if trace is None or trace.builder is not self._value.builder or not self._value._is_in_reach():
             raise TracerError(
                 f"{self._description()} has escaped from the function that was being traced, or is used on another "
                 "thread; return it from that function instead of storing it"
@@ -263,13 +280,17 @@ def as_leaf(op: str, x: object) -> Any:
     """An argument as an Array with values, an ndarray or a plain Python number."""
     if isinstance(x, Tracer):
         x.value  # noqa: B018  (raises: this is never called under its trace)
+    is_argument = op.startswith("jit(") and op.endswith(")")
+    if isinstance(x, RandomSource):
+        if is_argument:
+            return x._lend()
+        raise TypeError(f"{op}: got a random generator; want an array. A function here can draw from one in its scope")
     if is_number(x):
         return next(kind(x) for kind in (bool, int, float, complex) if isinstance(x, kind))  # type: ignore[arg-type]
     try:
         leaf = x if isinstance(x, Array) else as_ndarray(x)
         code_of(leaf.dtype)
     except TypeError as error:
-        is_argument = op.startswith("jit(") and op.endswith(")")
         raise TypeError(f"{op}: {error}{'. Name any other argument in static_argnums' * is_argument}") from None
     return leaf
 
@@ -328,6 +349,8 @@ def _in_region(body: Callable[..., Any], *values: hlo.Value) -> list[hlo.Value]:
 
 def place(x: Tracer, sharding: Sharding) -> Tracer:
     """`x` with that sharding. The program then runs on those devices, and a result keeps the sharding."""
+    if builder()._manual is not None:
+        raise ValueError(f"shard_map: a shard stays on its device, and cannot take {sharding}; use out_specs")
     placed = apply(hlo.with_sharding, x, sharding)
     state.trace.pinned[placed.value] = sharding
     state.trace.splits.note(placed.value, sharding)

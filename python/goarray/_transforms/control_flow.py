@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,6 +28,35 @@ class _RetraceError(Exception):
 
     def __init__(self, avals: list[ShapedArray]) -> None:
         self.avals = avals
+
+
+class _UncountedError(BaseException):
+    """A random draw needs the number of a loop's step. The argument is the loop."""
+
+
+def run_now(op: str, function: Callable[..., Any], *args: Any) -> Any:
+    """`run_once`, in which a generator from the function's scope draws anew at each call."""
+
+    def traced(*args: Any) -> Any:
+        trace = current()
+        assert trace is not None
+        trace.runs_once = True
+        return function(*args)
+
+    return run_once(op, traced, *args)
+
+
+@contextmanager
+def _in_step(number: Callable[[], Tracer]) -> Iterator[None]:
+    """Let random draws in the loop's region that is being written know the number of the step."""
+    trace = current()
+    assert trace is not None
+    scope = trace.builder._scopes[-1]
+    trace.steps[scope] = number
+    try:
+        yield
+    finally:
+        del trace.steps[scope]
 
 
 def _check_callable(op: str, **functions: object) -> None:
@@ -92,7 +122,7 @@ def cond(pred: Any, true_fun: Callable[..., T], false_fun: Callable[..., T], *op
     """
     _check_callable("cond", true_fun=true_fun, false_fun=false_fun)
     if current() is None:
-        return run_once("cond", lambda pred, operands: cond(pred, true_fun, false_fun, *operands), pred, operands)  # type: ignore[no-any-return]
+        return run_now("cond", lambda pred, operands: cond(pred, true_fun, false_fun, *operands), pred, operands)  # type: ignore[no-any-return]
     chosen, roles = _predicate("cond", "pred", pred), ("what true_fun returns", "what false_fun returns")
     given = _tracers("cond", operands)
     model: Any = None
@@ -129,19 +159,38 @@ def while_loop(cond_fun: Callable[[T], Any], body_fun: Callable[[T], T], init_va
     op = "while_loop"
     _check_callable(op, cond_fun=cond_fun, body_fun=body_fun)
     if current() is None:
-        return run_once(op, functools.partial(while_loop, cond_fun, body_fun), init_val)  # type: ignore[no-any-return]
+        return run_now(op, functools.partial(while_loop, cond_fun, body_fun), init_val)  # type: ignore[no-any-return]
     initial = _tracers(op, init_val)
 
-    def write(avals: list[ShapedArray]) -> Any:
+    def write(counter: list[hlo.Value], avals: list[ShapedArray]) -> Any:
+        def call(function: Callable[[T], Any], values: Sequence[hlo.Value]) -> Any:
+            def number() -> Tracer:
+                if not counter:
+                    raise _UncountedError(initial)
+                return Tracer(values[-1])
+
+            with _in_step(number):
+                return function(_nested(init_val, values[: len(avals)], avals))
+
+        def step(*values: hlo.Value) -> list[hlo.Value]:
+            stepped = _carried(op, init_val, avals, call(body_fun, values))
+            return stepped + [xp.add(Tracer(count), 1).value for count in values[len(avals) :]]
+
         results = hlo.while_loop(
             builder(),
-            lambda *values: _predicate(op, "what cond_fun returns", cond_fun(_nested(init_val, values, avals))),
-            lambda *values: _carried(op, init_val, avals, body_fun(_nested(init_val, values, avals))),
-            _values(initial, avals),
+            lambda *values: _predicate(op, "what cond_fun returns", call(cond_fun, values)),
+            step,
+            _values(initial, avals) + counter,
         )
-        return _nested(init_val, results, avals)
+        return _nested(init_val, results[: len(avals)], avals)
 
-    return _settled(write, [x.aval for x in initial])  # type: ignore[no-any-return]
+    types = [x.aval for x in initial]
+    try:
+        return _settled(functools.partial(write, []), types)  # type: ignore[no-any-return]
+    except _UncountedError as error:
+        if error.args[0] is not initial:
+            raise
+    return _settled(functools.partial(write, [constant(0, np.uint64).value]), types)  # type: ignore[no-any-return]
 
 
 def _steps(sequences: Sequence[Tracer], length: int | None) -> int:
@@ -188,7 +237,7 @@ def scan(
     """
     _check_callable("scan", f=f)
     if current() is None:
-        return run_once("scan", lambda init, xs: scan(f, init, xs, length, reverse), init, xs)  # type: ignore[no-any-return]
+        return run_now("scan", lambda init, xs: scan(f, init, xs, length, reverse), init, xs)  # type: ignore[no-any-return]
     initial, sequences, b = _tracers("scan", init), _tracers("scan", xs), builder()
     steps = _steps(sequences, length)
     zero = constant(0, np.int32 if steps < 2**31 else np.int64)
@@ -199,7 +248,8 @@ def scan(
         with b._region("loop") as step:
             count, *carry = map(step.parameter, first)
             at = as_tracer(steps - 1 - Tracer(count) if reverse else Tracer(count))
-            returned = f(_nested(init, carry, avals), _tree.rebuild(xs, (_row(x, at) for x in sequences)))
+            with _in_step(lambda: Tracer(count)):
+                returned = f(_nested(init, carry, avals), _tree.rebuild(xs, (_row(x, at) for x in sequences)))
             if not isinstance(returned, tuple | list) or len(returned) != 2:
                 raise TypeError(
                     f"scan: f returns {returned!r}; want a pair of the carry and an output, which may be None"

@@ -23,7 +23,7 @@ from .._programs.executable import Executable
 from .._programs.profile import Profile
 from .._trace.dispatch import Cache, Roles, labelled
 from .._trace.lowering import Argument, Program, profiling
-from .._trace.tracing import Tracer, as_leaf, as_tracer, current, place
+from .._trace.tracing import RandomSource, Tracer, as_leaf, as_tracer, current, place
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -110,12 +110,17 @@ class _Function:
 
     def trace(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Program:
         def call(tracers: list[Tracer]) -> Any:
-            traced_args, traced_kwargs = self.roles.replace(args, kwargs, iter(tracers))
+            given = (
+                leaf._borrowed(x) if isinstance(leaf, RandomSource) else x
+                for (leaf, _, _), x in zip(leaves, tracers, strict=True)
+            )
+            traced_args, traced_kwargs = self.roles.replace(args, kwargs, given)
             return self.function(*traced_args, **traced_kwargs)
 
+        leaves = self._leaves(args, kwargs)
         arguments = [
-            Argument(_described(self.op, leaf), sharding, donated)
-            for leaf, sharding, donated in self._leaves(args, kwargs)
+            Argument(_described(self.op, leaf), None if isinstance(leaf, RandomSource) else sharding, donated)
+            for leaf, sharding, donated in leaves
         ]
         return Program(self.op, self.name, call, arguments, out_shardings=self.out_shardings)
 
@@ -150,12 +155,16 @@ class _Function:
 
 
 def _described(op: str, leaf: Any) -> Any:
+    if isinstance(leaf, RandomSource):  # only a call advances it
+        return leaf._LENT
     if isinstance(leaf, Tracer) and current():  # given to `lower`
         return ShapeDtypeStruct(leaf.shape, leaf.dtype, weak_type=leaf.weak_type)
     return leaf if isinstance(leaf, ShapeDtypeStruct) else as_leaf(op, leaf)
 
 
-def _placed(op: str, leaf: object, sharding: Sharding | None) -> Tracer:
+def _placed(op: str, leaf: object, sharding: Sharding | None) -> Tracer | RandomSource:
+    if isinstance(leaf, RandomSource):
+        return leaf
     return as_tracer(leaf, op).clone() if sharding is None else place(as_tracer(leaf, op), sharding)
 
 

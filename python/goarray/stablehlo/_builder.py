@@ -84,6 +84,9 @@ class Value:
     def ndim(self) -> int:
         return len(self.shape)
 
+    def _is_in_reach(self) -> bool:
+        return self._scope.is_open and self._number not in self.builder._shards
+
     def __repr__(self) -> str:
         return f"Value({'token' if self.is_token else type_string(self.dtype, self.shape)})"
 
@@ -202,6 +205,9 @@ class Builder:
         # These hold no Value, so that a builder is in no cycle.
         self._parameters: list[tuple[int, Sharding | HloSharding | None, dict[str, object]]] = []
         self._shardings: list[Sharding] = []
+        self._manual: Any = None  # a Manual, while operations work on shards
+        self._shards: set[int] = set()  # the values of those that have ended
+        self._channels = 0  # of collectives
 
     def parameter(
         self, like: Type, /, *, sharding: Sharding | HloSharding | None = None, donate: bool = False
@@ -251,6 +257,8 @@ class Builder:
         self._scopes[-1].token = token._number
 
     def _token_at(self, depth: int) -> Value:
+        if self._manual is not None:
+            raise ValueError("shard_map: side effects cannot be ordered inside it; pass ordered=False")
         scope = self._scopes[depth]
         if scope.token is None:
             if scope.ordering == "none":
@@ -302,6 +310,19 @@ class Builder:
         results: Sequence[Type] | None = None,
         data: bytes | None = None,
     ) -> list[Value]:
+        add = self._add if self._manual is None else self._manual.add
+        return add(scope, name, operands, attributes, regions, results, data)
+
+    def _add(
+        self,
+        scope: _Scope,
+        name: str,
+        operands: Sequence[Value],
+        attributes: Mapping[str, object] | None = None,
+        regions: Sequence[Region] = (),
+        results: Sequence[Type] | None = None,
+        data: bytes | None = None,
+    ) -> list[Value]:
         if any(region._builder is not self for region in regions):
             raise ValueError(f"{name}: a region belongs to another builder")
         blob = None if data is None else ext.native.blob(data)
@@ -319,15 +340,22 @@ class Builder:
         return [self._value(scope, *facts) for facts in made]
 
     def _call(self, callee: ext.native.Handle, operands: Sequence[Value]) -> list[Value]:
+        if self._manual is not None:
+            operands = list(map(self._manual.own, operands))
         scope, request = self._scopes[-1], ext.encode([self._own("call", value) for value in operands])
         made = ext.decode(ext.native.facade_BuilderCall(self._handle, scope.number, callee, request))
-        return [self._value(scope, *facts) for facts in made]
+        results = [self._value(scope, *facts) for facts in made]
+        if self._manual is not None:
+            self._manual.record(operands, results)
+        return results
 
     def _own(self, op: str, value: object) -> int:
         if not isinstance(value, Value):
             raise TypeError(f"{op}: got a {type(value).__name__}; want a Value, such as one from Builder.constant")
         if value.builder is not self:
             raise ValueError(f"{op}: {value} belongs to another builder")
+        if value._number in self._shards:
+            raise ValueError(f"{op}: {value} is a shard that has escaped from shard_map; return it from the function")
         return value._number
 
     def _value(self, scope: _Scope, number: int, code: int, shape: list[int]) -> Value:
@@ -337,7 +365,10 @@ class Builder:
 
     def _parameter(self, scope: _Scope, like: Type) -> Value:
         facts = ext.native.facade_BuilderParameter(self._handle, scope.number, ext.encode(_type(like)))
-        return self._value(scope, *ext.decode(facts))
+        value = self._value(scope, *ext.decode(facts))
+        if self._manual is not None:
+            self._manual.parameter(scope, value)
+        return value
 
     def _note(self, sharding: Sharding | HloSharding, ndim: int) -> str:
         text = tiling_text(sharding, ndim)

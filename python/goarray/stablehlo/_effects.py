@@ -21,6 +21,8 @@ def optimization_barrier(values: Sequence[Value], /) -> list[Value]:
 def with_sharding(x: Value, /, sharding: Sharding | HloSharding) -> Value:
     """`x`, which the partitioner must shard so."""
     builder = builder_of("with_sharding", x)
+    if builder._manual is not None:  # the partitioner leaves shards alone
+        return x
     tiling = builder._note(sharding, x.ndim)
     if isinstance(sharding, Sharding) and sharding.num_devices == 1:
         return x
