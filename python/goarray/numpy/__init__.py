@@ -39,6 +39,7 @@ from . import (
     _utility,
     fft,
     linalg,
+    random,
 )
 from ._aliases import *
 from ._broadcasting import *
@@ -106,7 +107,7 @@ __all__ += _stacking.__all__
 __all__ += _statistics.__all__
 __all__ += _transcendental.__all__
 __all__ += _utility.__all__
-__all__ += ["fft", "linalg"]
+__all__ += ["fft", "linalg", "random"]
 
 if not _typing.TYPE_CHECKING:  # or a checker would accept any name
 
