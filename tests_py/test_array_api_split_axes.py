@@ -81,12 +81,12 @@ def test_every_bit_is_numpys(run, monkeypatch):
             raise
 
 
-@pytest.mark.parametrize(("shape", "dtype", "mesh"), [((3, 1), "c8", MESHES[1]), ((3, 16), "f4", MESHES[0])])
+@pytest.mark.parametrize(("shape", "dtype", "mesh"), [((1, 3), "c8", MESHES[2]), ((3, 16), "f4", MESHES[0])])
 def test_an_axis_that_is_shorter_than_its_devices_keeps_its_zeros(shape, dtype, mesh):
     host = -np.zeros(shape, dtype)
     x = ga.device_put(host, named(*mesh))
-    assert_same(assigned(x, (1, 0), host[0, 0]), host)
-    assert_same(x[-1:, [0, 0]], host[-1:, [0, 0]])
+    assert_same(assigned(x, (0, 0), host[0, 0]), host)
+    assert_same(x[-1:, [[0], [0]]], host[-1:, [[0], [0]]])
 
 
 def test_many_indexes_are_combined_and_checked_as_few_are(monkeypatch):

@@ -23,12 +23,16 @@ class Splits:
 
     def __init__(self) -> None:
         self.known: dict[hlo.Value, Sharding] = {}
+        self._whole: set[hlo.Value] = set()
         self._by_shape: dict[Shape, Sharding] = {}
         self._by_length: dict[int, int] = {}
         self._uneven: dict[Shape, Sharding] = {}
 
     def note(self, value: hlo.Value, sharding: Sharding | None) -> None:
-        if sharding is not None and sharding.num_devices > 1:
+        """Record how a value lies. An argument without a sharding is whole on every device."""
+        if sharding is None:
+            self._whole.add(value)
+        elif sharding.num_devices > 1:
             self.known[value] = in_default_memory(sharding)
             self._presume(value.shape, self.known[value])
 
@@ -40,16 +44,17 @@ class Splits:
         if len(set(tiles.extents)) > 1:
             self._uneven.setdefault(shape, sharding)
         for n, parts in zip(shape, tiles.grid, strict=True):
-            self._by_length[n] = max(parts, self._by_length.get(n, 1))
+            if n > 1:
+                self._by_length[n] = max(parts, self._by_length.get(n, 1))
 
     def _likely(self, value: hlo.Value) -> Sharding | None:
-        return self.known.get(value) or self._by_shape.get(value.shape)
+        return None if value in self._whole else self.known.get(value) or self._by_shape.get(value.shape)
 
     def parts(self, value: hlo.Value) -> list[int]:
         """Into how many parts each axis is likely to be split."""
         if sharding := self._likely(value):
             return list(sharding._tiles(value.shape).grid)
-        return [self._by_length.get(n, 1) for n in value.shape]
+        return [1 if value in self._whole else self._by_length.get(n, 1) for n in value.shape]
 
     def follow(self, made: hlo.Value, source: hlo.Value, axes: Sequence[int | None]) -> None:
         """Note that each axis of `made` should be split as that axis of `source` is, or with None, be whole."""
