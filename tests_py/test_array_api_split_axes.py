@@ -150,3 +150,20 @@ def test_a_loop_over_rows_compiles_once_and_assigns_in_place():
 def test_split_indexes_split_the_result():
     table = ga.device_put(counting(16, 4), named((4, 2), None, "y"))
     assert table[ga.device_put(np.arange(8), named((4, 2), "x"))].sharding == named((4, 2), "x", "y")
+
+
+def test_a_per_shard_function_indexes_and_assigns_as_on_one_device():
+    rows = named((4,), "x")
+    x = ga.device_put(counting(8, 2), rows)
+
+    def per_shard(function):
+        return ga.shard_map(function, mesh=rows.mesh, in_specs=ga.P("x"), out_specs=ga.P("x"))
+
+    def put(target, values):
+        target[0] = values
+        return target
+
+    wanted = assigned(counting(8, 2), np.s_[::2], [10, 11])
+    assert_same(ga.jit(lambda x: per_shard(lambda shard: put(shard, x[5]))(x))(x), wanted)
+    with pytest.raises(TypeError, match=r"escaped|outside"):
+        ga.jit(lambda x: (per_shard(lambda shard: put(x, shard[0])[:2])(x), x))(x)

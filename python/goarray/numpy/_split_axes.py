@@ -28,7 +28,7 @@ LEAST_IN_ROUNDS = 1 << 18  # bytes; for a smaller result, one exchange is worth 
 def _splits() -> Splits:
     trace = current()
     assert trace is not None
-    is_per_shard = getattr(trace.builder, "_manual", None) is not None  # where nothing is split any further
+    is_per_shard = trace.builder._manual is not None  # where nothing is split any further
     return Splits() if is_per_shard else trace.splits
 
 
