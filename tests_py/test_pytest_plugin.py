@@ -35,6 +35,40 @@ def test_the_fixtures(tmp_path):
     assert "3 passed, 1 error" in report
 
 
+def test_the_marker_alone_and_arrays_that_a_module_shares(tmp_path):
+    report = run_suite(
+        tmp_path,
+        """
+        import numpy as np, pytest, goarray as ga, goarray.numpy as xp
+        pytestmark = pytest.mark.goarray(device_count=2)
+
+        @pytest.fixture(scope="module")
+        def anywhere():
+            return ga.device_put(np.ones(2))
+
+        @pytest.fixture(scope="module")
+        def split(goarray_module_client):
+            return ga.device_put(np.ones(2), ga.NamedSharding(ga.make_mesh((2,), ("x",)), ga.P("x")))
+
+        @pytest.mark.goarray(device_count=3)
+        def test_marker(anywhere):
+            assert ga.device_count() == 3
+            assert (anywhere + xp.ones(2)).tolist() == [2, 2]
+
+        @pytest.mark.parametrize("again", range(2))
+        def test_shared(goarray_no_leaks, goarray_client, split, again):
+            assert split.sharding.device_set == set(goarray_client.devices())
+            assert (split + xp.ones(2)).tolist() == [2, 2]
+
+        @pytest.mark.goarray(device_count=4)
+        def test_other(split):
+            pass
+        """,
+    )
+    assert "'device_count': 4}, and goarray_module_client has" in report
+    assert "3 passed, 1 error" in report
+
+
 def test_an_unused_plugin_loads_nothing(tmp_path):
     source = """
         import sys

@@ -80,7 +80,7 @@ def load(
     *,
     progress: bool = True,
     mmap: bool = False,
-) -> Any:
+) -> Array | dict[str, Array]:
     """Read a .npy file as an Array, or a .npz or .safetensors file as a dict of them.
 
     The path may also be a model.safetensors.index.json, a folder with a checkpoint, or a file from

@@ -1,7 +1,7 @@
 """Moving values to devices and back. Each function takes nested containers as one batch."""
 
 import enum
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar, overload
 
 from .._base import extension as ext, hints, tree
 from . import strings
@@ -18,6 +18,30 @@ COPY, FORCE_COPY, ALIAS, DONATE, SHARE, COPY_LATER = range(6)
 _EXACT = 64  # GA_EXACT in the extension
 
 
+class _HasArray(Protocol):
+    def __array__(self) -> Any: ...
+
+
+@overload
+def device_put(
+    x: _HasArray | complex | bytes | memoryview,
+    device_or_sharding: Any = None,
+    *,
+    device: Any = None,
+    src: Any = None,
+    donate: Any = False,
+    may_alias: Any = None,
+) -> Array: ...
+@overload
+def device_put(
+    x: Any,
+    device_or_sharding: Any = None,
+    *,
+    device: Any = None,
+    src: Any = None,
+    donate: Any = False,
+    may_alias: Any = None,
+) -> Any: ...
 def device_put(
     x: Any,
     device_or_sharding: Any = None,

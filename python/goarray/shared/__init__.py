@@ -11,8 +11,24 @@ from typing import TYPE_CHECKING, Any
 from .. import _numba_plugin
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from ._memory import is_shared, stats
     from ._ndarray import as_ndarray, from_ndarray, ndarray
+
+    # NumPy's functions that make an array. At run time they come from __getattr__, as the others do.
+    array: Callable[..., ndarray]
+    asarray: Callable[..., ndarray]
+    arange: Callable[..., ndarray]
+    empty: Callable[..., ndarray]
+    empty_like: Callable[..., ndarray]
+    eye: Callable[..., ndarray]
+    full: Callable[..., ndarray]
+    full_like: Callable[..., ndarray]
+    ones: Callable[..., ndarray]
+    ones_like: Callable[..., ndarray]
+    zeros: Callable[..., ndarray]
+    zeros_like: Callable[..., ndarray]
 
 __all__ = ["as_ndarray", "from_ndarray", "is_shared", "ndarray", "stats"]
 
