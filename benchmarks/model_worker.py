@@ -44,7 +44,7 @@ def first_step(function: Any, folder: Path, load: Callable[[Path], dict[str, Any
 def with_goarray(folder: Path) -> Loaded:
     import goarray as ga
 
-    load = functools.partial(ga.load, progress=False)
+    load: Any = functools.partial(ga.load, progress=False)
     ga.devices()  # starting the client is no part of compiling
     weights = load(folder / "weights.safetensors")
     begin = time.perf_counter()

@@ -48,6 +48,7 @@ if __name__ == "__main__":
     tokenizers = importlib.import_module("tokenizers")
     tokenizer = tokenizers.Tokenizer.from_file(str(checkpoint.find(options.model, "tokenizer.json"))).compile()
     step, weights = ga.load_exported(options.file), ga.load(checkpoint.find(options.model, "model.safetensors"))
+    assert isinstance(weights, dict)  # and not the one array of a .npy file
     prompt = tokenizer.encode(options.prompt).ids
     pieces = tokenizer.decode_stream(skip_special_tokens=False)  # a character may span tokens
     print(options.prompt, end="")

@@ -8,6 +8,7 @@ import (
 
 	"goarray/goarray"
 	"goarray/goarray/internal/fault"
+	"goarray/goarray/internal/reclaim"
 )
 
 // Function is a compiled export. It is safe for concurrent use.
@@ -54,6 +55,7 @@ func (f *Function) Parameters() []goarray.Port {
 
 // Delete frees the program once its running calls have ended. Deleting twice is harmless.
 func (f *Function) Delete() {
+	defer reclaim.Note(int64(len(f.code)))
 	if f.family != nil {
 		f.family.delete()
 	}
