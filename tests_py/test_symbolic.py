@@ -145,6 +145,41 @@ def test_bound_arguments_can_fix_sizes(client):
     assert_same(bound.bind(x)(y), x @ w * y)
 
 
+def test_weights_that_disagree_are_refused_at_once(client, tmp_path):
+    data = serialize(lambda p, x: x @ p[0] + p[1], (every := types("k, n", "n", "b, k"))[:2], every[2])
+    weights, message = [whole(3, 2), whole(5)], r"args\[0\]\[1\]: got float32\[5\]; .* make n 2"
+    with pytest.raises(ValueError, match=message):
+        ga.load_exported(data, bind=(weights,))
+    with pytest.raises(ValueError, match=message):
+        ga.save_model(tmp_path / "model", data, weights)
+
+
+def test_weights_that_are_only_kept_are_not_read_back(client):
+    split = jax.jit(lambda w, x: x @ w, in_shardings=(on_mesh(None, "y"), on_mesh()))
+    w, before = whole(64, 64), client.stats()["device_to_host"]
+    model = ga.load_exported(serialize(split, w, *types("b, 64")), bind=(w,))
+    first = model(whole(1, 64))
+    held = client.stats()["bytes"]
+    second = model(whole(2, 64))
+    assert client.stats()["device_to_host"] == before
+    assert client.stats()["bytes"] - held < w.nbytes
+    assert (first.shape, second.shape) == ((1, 64), (2, 64))
+
+
+def test_a_function_is_not_copied_for_each_constant_that_it_is_given(tmp_path):
+    step = jax.jit(lambda x, i: sum(jnp.sin(x + k) for k in range(20)) * i)
+    data = serialize(lambda x: [step(x, np.int32(i)) for i in range(50)], *types("b"))
+    text = ga.jit(ga.load_exported(data)).lower(whole(3)).as_text()
+    assert text.count("stablehlo.sine") == 20
+
+
+def test_padding_is_no_transfer_of_the_users(client, layer):
+    model, x = ga.load_exported(layer, bind=(WEIGHTS,), buckets={"b": [4]}), ga.device_put(whole(3, 128))
+    with ga.transfer_guard("disallow_explicit"):
+        y = model(x)
+    assert_same(y, in_numpy(whole(3, 128)))
+
+
 def test_threads_share_compilations_and_survive_evictions(client, layer):
     model = ga.load_exported(layer, bind=(WEIGHTS,), max_programs=2)
 

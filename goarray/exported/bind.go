@@ -76,7 +76,12 @@ func (f *Function) takeOver(ctx context.Context, from *Function, values []goarra
 	if err != nil {
 		return from.export.explainSkew(f.client, f.code, err)
 	}
-	if stages != nil {
+	if stages == nil {
+		for i := range values {
+			f.kept = append(f.kept, i)
+		}
+	} else {
+		f.kept = stages.Kept
 		computed, err := f.runOnce(ctx, stages.Once, values)
 		if err != nil {
 			return err

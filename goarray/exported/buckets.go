@@ -76,19 +76,32 @@ func denseStrides(d goarray.DType, shape []int64) []int64 {
 	return strides
 }
 
-func (y *family) pad(ctx context.Context, inputs []goarray.Value, shapes, padded [][]int64) ([]goarray.Value, error) {
+// pad returns the inputs in larger shapes. The caller deletes the arrays that it has made, even after an error.
+func (y *family) pad(ctx context.Context, inputs []goarray.Value, shapes, padded [][]int64) (_ []goarray.Value, made []*goarray.Array, err error) {
 	inputs = slices.Clone(inputs)
+	ctx = goarray.WithTransferGuard(ctx, func() (none goarray.TransferGuard) { return }) // these transfers are not the user's
 	for i, value := range inputs {
 		if value == nil || slices.Equal(shapes[i], padded[i]) {
 			continue
 		}
-		host, err := y.withZeros(ctx, value, padded[i])
-		if err != nil {
-			return nil, fault.Explain(err, "%s: %s", y.export.Name, y.export.Inputs[i].Path)
+		inputs[i], err = y.withZeros(ctx, value, padded[i])
+		if a, isArray := value.(*goarray.Array); isArray && err == nil {
+			if a, err = goarray.Put(ctx, inputs[i], placementOf(a)); err == nil {
+				inputs[i], made = a, append(made, a)
+			}
 		}
-		inputs[i] = host
+		if err != nil {
+			return nil, made, fault.Explain(err, "%s: %s", y.export.Name, y.export.Inputs[i].Path)
+		}
 	}
-	return inputs, nil
+	return inputs, made, nil
+}
+
+func placementOf(a *goarray.Array) goarray.Placement {
+	if a.Committed() {
+		return a.Sharding()
+	}
+	return goarray.Uncommitted(a.Sharding())
 }
 
 // maxPadded is far above any request, and below what would make Go's allocator end the process.
@@ -133,11 +146,7 @@ func (y *family) trim(results []*goarray.Array, sizes Sizes) error {
 		if slices.Equal(shape, whole.Shape()) {
 			continue
 		}
-		var to goarray.Placement = whole.Sharding()
-		if !whole.Committed() {
-			to = goarray.Uncommitted(to)
-		}
-		filler, parts, err := goarray.NewTransferManager(to, goarray.ArrayType{DType: whole.DType(), Shape: shape})
+		filler, parts, err := goarray.NewTransferManager(placementOf(whole), goarray.ArrayType{DType: whole.DType(), Shape: shape})
 		if err != nil {
 			return err
 		}

@@ -71,6 +71,7 @@ func (b *Bundle) matchWeights() error {
 		entries[entry.Name] = entry
 	}
 	b.Weights = make([]string, len(names))
+	shapes := make([][]int64, len(names))
 	for i, name := range names {
 		entry, found := entries[name]
 		delete(entries, name)
@@ -78,10 +79,10 @@ func (b *Bundle) matchWeights() error {
 			continue
 		} else if !found {
 			return fmt.Errorf("%s: %s: no array is named %q", e.Name, e.Inputs[i].Path, name)
-		} else if err := e.checkWeight(i, entry.DType, entry.Shape); err != nil {
+		} else if _, err := e.checkInput(i, &goarray.Host{DType: entry.DType, Shape: entry.Shape}); err != nil {
 			return err
 		}
-		if b.Weights[i] = name; ties[name] != "" {
+		if b.Weights[i], shapes[i] = name, entry.Shape; ties[name] != "" {
 			b.Weights[i] = ties[name]
 		}
 	}
@@ -90,7 +91,7 @@ func (b *Bundle) matchWeights() error {
 			return fmt.Errorf("%s: args[0] has no array named %q", e.Name, entry.Name)
 		}
 	}
-	return nil
+	return e.checkSizes(shapes)
 }
 
 // soleWeight is the name of a first argument that is one array.
@@ -110,15 +111,6 @@ func (e *Export) weightNames() ([]string, error) {
 		return nil, fault.Invalid("%s: two arrays of args[0] have the dotted name %q; export it with other keys", e.Name, name)
 	}
 	return names, nil
-}
-
-// checkWeight refuses another type than that of the i-th input, any of whose sizes may be symbolic.
-func (e *Export) checkWeight(i int, d goarray.DType, shape []int64) error {
-	in := e.Inputs[i]
-	if d != in.DType || !slices.EqualFunc(in.Shape, shape, func(want, got int64) bool { return want < 0 || want == got }) {
-		return fault.Mistyped("%s: %s: got %s; the program takes %s%s", e.Name, in.Path, Leaf{DType: d, Shape: shape}, in, in.hint())
-	}
-	return nil
 }
 
 // Compile is [Export.Compile] with the weights bound, before any arguments in o.Bind.

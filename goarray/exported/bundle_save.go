@@ -34,9 +34,13 @@ func SaveBundle(ctx context.Context, c *goarray.Client, path string, export []by
 	if wrong != nil {
 		return fault.Mistyped("%s: args[0]%s is %s; want %s", e.Name, wrong.path, wrong.got, wrong.want)
 	}
-	if err := e.refuseDonatedWeights(len(values)); err != nil {
+	donated, err := e.donated(e.Module, 0)
+	if err != nil {
 		return err
+	} else if i := slices.Index(donated[:len(values)], true); i >= 0 {
+		return fault.Invalid("%s: %s is donated, so a call would use it up; export it without donating the weights", e.Name, e.Inputs[i].Path)
 	}
+	shapes := make([][]int64, len(values))
 	var sources []tensorfile.Source
 	stored, ties := map[any]string{}, map[string]string{}
 	for i, value := range values {
@@ -46,7 +50,7 @@ func SaveBundle(ctx context.Context, c *goarray.Client, path string, export []by
 		source, identity := sourceOf(ctx, c, value)
 		if identity == nil {
 			return fault.Mistyped("%s: %s: got nil; the program takes %s", e.Name, e.Inputs[i].Path, e.Inputs[i])
-		} else if err := e.checkWeight(i, source.DType, source.Shape); err != nil {
+		} else if shapes[i], err = e.checkInput(i, &goarray.Host{DType: source.DType, Shape: source.Shape}); err != nil {
 			return err
 		}
 		if first, tied := stored[identity]; tied {
@@ -56,26 +60,14 @@ func SaveBundle(ctx context.Context, c *goarray.Client, path string, export []by
 		source.Name, stored[identity] = names[i], names[i]
 		sources = append(sources, source)
 	}
+	if err := e.checkSizes(shapes); err != nil {
+		return err
+	}
 	err = tensorfile.WriteBundle(path, export, sources, ties)
 	if _, system := errors.AsType[syscall.Errno](err); !system && errors.Is(err, tensorfile.ErrUnsupported) {
 		return fault.Invalid("%w", err)
 	}
 	return err
-}
-
-// refuseDonatedWeights looks at so many of the first inputs.
-func (e *Export) refuseDonatedWeights(count int) error {
-	summary, err := Summarize(e.Module)
-	if err != nil {
-		return err
-	}
-	used := slices.DeleteFunc(slices.Clone(e.Inputs[:count]), func(in Leaf) bool { return in.Unused })
-	for i, in := range used {
-		if at := e.hidden() + i; at < len(summary.Donated) && summary.Donated[at] {
-			return fault.Invalid("%s: %s is donated, so a call would use it up; export it without donating the weights", e.Name, in.Path)
-		}
-	}
-	return nil
 }
 
 // hostIdentity is equal for two Hosts that read the same memory in the same way.

@@ -237,10 +237,12 @@ func (y *family) serve(ctx context.Context, inputs []goarray.Value, use func(f *
 	}
 	padded, sizes := y.bucketed(shapes)
 	if padded != nil {
-		if inputs, err = y.pad(ctx, inputs, shapes, padded); err != nil {
+		larger, made, err := y.pad(ctx, inputs, shapes, padded)
+		defer deleteAll(made)
+		if err != nil {
 			return err
 		}
-		shapes = padded
+		inputs, shapes = larger, padded
 	}
 	m, err := y.acquire(ctx, shapes)
 	if err != nil {

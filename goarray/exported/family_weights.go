@@ -5,6 +5,7 @@ package exported
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"slices"
 
 	"goarray/goarray"
@@ -28,6 +29,9 @@ func (y *family) bind(ctx context.Context, arguments int, values []goarray.Value
 		} else {
 			err = fault.Explain(err, "%s: bind: %s", y.export.Name, y.export.Inputs[i].Path)
 		}
+	}
+	if err == nil {
+		err = y.whole.checkSizes(lists.Map(arrays, (*goarray.Array).Shape))
 	}
 	if err != nil {
 		deleteAll(arrays)
@@ -67,12 +71,15 @@ func cloneAll(arrays []*goarray.Array) (clones []*goarray.Array, err error) {
 func (y *family) shareWeights(m *member) error {
 	digests := make([][sha256.Size]byte, len(m.weights))
 	for i, w := range m.weights {
-		view, err := w.View(context.Background())
-		if err != nil {
+		if i < len(m.kept) {
+			binary.LittleEndian.PutUint64(digests[i][:], uint64(m.kept[i]))
+			continue
+		}
+		hash := sha256.New()
+		if err := w.Stream(context.Background(), hash); err != nil {
 			return err
 		}
-		digests[i] = sha256.Sum256(view.Bytes())
-		view.Release()
+		hash.Sum(digests[i][:0])
 	}
 	var spare []*goarray.Array
 	defer func() { deleteAll(spare) }()

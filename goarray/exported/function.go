@@ -18,6 +18,7 @@ type Function struct {
 	executable *goarray.Executable
 	index      *goarray.Array   // the platform's, if the program takes one
 	weights    []*goarray.Array // what is left of the arguments that are bound
+	kept       []int            // for the first of those, which are arguments as they were given, their places among the used ones
 	prefix     []goarray.Value  // the index, fresh tokens and the weights
 	leaves     []Leaf           // what each parameter stands for
 	effects    *effects

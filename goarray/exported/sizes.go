@@ -130,7 +130,7 @@ func solve(leaves []Leaf, shapes [][]int64, given Sizes) Sizes {
 	for known := -1; known < len(sizes); {
 		known = len(sizes)
 		for i, shape := range shapes {
-			for axis, expression := range leaves[i].Symbols {
+			for axis, expression := range leaves[i].Symbols[:min(len(shape), len(leaves[i].Symbols))] {
 				unknown := slices.DeleteFunc(variablesOf(expression), func(name string) bool { return sizes[name] > 0 })
 				if len(unknown) == 1 {
 					solveFor(unknown[0], expression, shape[axis], sizes)
@@ -153,6 +153,21 @@ func solveFor(name, expression string, n int64, sizes Sizes) {
 	if step == 0 || at(far) != start+far*step || (n-start)/step < 1 || at((n-start)/step) != n {
 		delete(sizes, name)
 	}
+}
+
+// checkSizes refuses shapes of the first inputs that disagree with one another.
+func (e *Export) checkSizes(shapes [][]int64) error {
+	sizes := solve(e.Inputs, shapes, nil)
+	for i, shape := range shapes {
+		for axis, expression := range e.Inputs[i].Symbols {
+			if n, known := evaluate(expression, sizes); known && shape != nil && n != shape[axis] {
+				in := e.Inputs[i]
+				return fault.Invalid("%s: %s: got %s; the program takes %s, and the other arguments make %s %d",
+					e.Name, in.Path, Leaf{DType: in.DType, Shape: shape}, in, expression, n)
+			}
+		}
+	}
+	return nil
 }
 
 // checkNames refuses one that is not a variable of the inputs.

@@ -46,6 +46,15 @@ type Turn struct {
 
 	started chan struct{}
 	isAside bool
+	arrival uint64 // 0 until it has joined or is in a line
+}
+
+var arrivals atomic.Uint64
+
+func (t *Turn) arrive() {
+	if t.arrival == 0 {
+		t.arrival = arrivals.Add(1)
+	}
 }
 
 // hasPeer reports whether other is not much larger than t, so that t can afford to wait for it.
@@ -68,6 +77,7 @@ func (f *Floor) Join(t *Turn) {
 }
 
 func (f *Floor) joinLocked(t *Turn) {
+	t.arrive()
 	if f.queued = append(f.queued, t); t.Long {
 		f.long.Add(1)
 	}
@@ -93,8 +103,11 @@ func (f *Floor) TryJoin(t *Turn) bool {
 	return free
 }
 
+// followsOwnLocked ignores later turns, or a chain of calls that keeps one in the queue would hold t up for ever.
 func (f *Floor) followsOwnLocked(t *Turn) bool {
-	own := func(other *Turn) bool { return other.Caller == t.Caller && t.hasPeer(other) }
+	own := func(other *Turn) bool {
+		return other.Caller == t.Caller && t.hasPeer(other) && (t.arrival == 0 || other.arrival < t.arrival)
+	}
 	return t.Caller != 0 && (slices.ContainsFunc(f.queued, own) || slices.ContainsFunc(f.aside, own))
 }
 
@@ -111,6 +124,7 @@ func (f *Floor) hasRoomAsideLocked(t *Turn) bool {
 // Line enters a call whose inputs are ready. The caller calls Wait, and then End.
 func (f *Floor) Line(t *Turn) {
 	t.started = make(chan struct{})
+	t.arrive()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !f.tryStartLocked(t) {

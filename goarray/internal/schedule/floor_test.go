@@ -55,6 +55,17 @@ func TestACallersPeersRunOneAtATimeAndInOrder(t *testing.T) {
 	require.Equal(t, []string{"queued", "waiting"}, []string{second(), third()})
 }
 
+func TestACallDoesNotWaitForItsCallersLaterOnes(t *testing.T) {
+	f := floor(t)
+	earlier, later := &Turn{Size: 100, Long: true, Caller: 1}, &Turn{Size: 100, Long: true, Caller: 1}
+	f.Join(earlier)
+	between := where(f, &Turn{Size: 100, Long: true, Caller: 1})
+	f.Join(later)
+	require.Equal(t, "waiting", between())
+	f.End(earlier)
+	require.Equal(t, "aside", between())
+}
+
 func TestLargeCallsLeaveRoomForSmallerOnes(t *testing.T) {
 	f := floor(t)
 	f.Join(&Turn{Size: 1000, Long: true})

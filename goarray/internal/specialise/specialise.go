@@ -4,7 +4,7 @@
 // to functions and to the dynamic forms of operations. So one walk from main, in the order of the program,
 // is enough. It folds that arithmetic (fold.go), gives each dynamic operation its static form
 // (static.go), and works out the shapes of all other results (infer.go). A function is copied
-// for each set of types and known integers that it is called with.
+// for each set of types and sizes that it is called with.
 package specialise
 
 import (
@@ -40,7 +40,7 @@ func Run(m *ir.Module, shapes [][]int64) (err error) {
 	const copiesOfEach = 256
 	w := &walker{
 		module: m, functions: m.Body().Symbols("func.func"), instances: map[string]*instance{}, taken: map[string]bool{},
-		known: map[*ir.Value][]int64{}, folded: map[*ir.Value]bool{}, replaced: map[*ir.Value]*ir.Value{},
+		known: map[*ir.Value][]int64{}, folded: map[*ir.Value]bool{}, sized: map[*ir.Value]bool{}, replaced: map[*ir.Value]*ir.Value{},
 		budget: copiesOfEach * count, current: m.Main(),
 	}
 	defer func() {
@@ -84,6 +84,7 @@ type walker struct {
 
 	known    map[*ir.Value][]int64 // the elements of small integers and booleans
 	folded   map[*ir.Value]bool    // known values whose users are to take a constant
+	sized    map[*ir.Value]bool    // values that come from the size of an axis
 	replaced map[*ir.Value]*ir.Value
 
 	current       *ir.Op
@@ -150,6 +151,7 @@ func (w *walker) region(r *ir.Region, types []ir.Type, known [][]int64) {
 	for i, t := range types {
 		w.fix(r.Parameters[i], t.Shape)
 		w.foldTo(r.Parameters[i], known[i])
+		w.sized[r.Parameters[i]] = known[i] != nil
 	}
 	old, constants := r.Ops, map[*ir.Value]*ir.Value{}
 	r.Ops = nil
@@ -170,6 +172,7 @@ func (w *walker) region(r *ir.Region, types []ir.Type, known [][]int64) {
 				if w.folded[v] {
 					if constants[v] == nil {
 						constants[v] = w.constant(b, v.Type, w.known[v]...)
+						w.sized[constants[v]] = w.sized[v]
 					}
 					op.Operands[i] = constants[v]
 				}
@@ -211,6 +214,11 @@ func (w *walker) visit(b *ir.Builder, op *ir.Op) bool {
 		w.replaced[op.Results[0]] = op.Operands[0]
 		return false
 	}
+	if op.Is("get_dimension_size") || slices.ContainsFunc(op.Operands, func(v *ir.Value) bool { return w.sized[v] }) {
+		for _, v := range op.Results {
+			w.sized[v] = true
+		}
+	}
 	return !w.fold(op)
 }
 
@@ -220,6 +228,13 @@ func (w *walker) enter(op *ir.Op) {
 	switch {
 	case op.Is("func.call", "composite"):
 		name := map[string]string{"func.call": "callee", "composite": "decomposition"}[op.Name]
+		// In a function of arrays, other integers decide no shape, and would only multiply the copies.
+		hasArrays := slices.ContainsFunc(types, func(t ir.Type) bool { return !isFoldable(t) })
+		for i, v := range op.Operands {
+			if hasArrays && !w.sized[v] {
+				known[i] = nil
+			}
+		}
 		callee := w.instance(op.Text(name), types, known)
 		op.Set(name, ir.Symbol(callee.name))
 		for i, v := range callee.body.Returned() {
