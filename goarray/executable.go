@@ -114,7 +114,7 @@ func (e *Executable) Results() []Port { return describePorts(e.results) }
 // Run starts the program and returns its results, which may not be ready yet.
 //
 // Each argument has its parameter's type and shape. A Host or an uncommitted
-// Array is copied or moved to fit, even between a GPU's client and the CPU's; a committed
+// Array is copied or moved to fit, even from another client; a committed
 // Array must already lie where the parameter does. The argument of a donated parameter is deleted, and its memory
 // is reused unless a clone, a view or a replica shares it.
 func (e *Executable) Run(ctx context.Context, args ...Value) ([]*Array, error) {

@@ -62,7 +62,7 @@ func (e *Executable) checkArray(ctx context.Context, p *port, a *Array) error {
 	if a.spec == p.spec {
 		return nil
 	}
-	if from := a.client(); from != p.client() && (a.committed || from.platform == p.client().platform) {
+	if a.committed && a.client() != p.client() {
 		return fault.Invalid("the array belongs to another client than the program; move it there with device_put")
 	}
 	if err := p.checkType(a.dtype, a.geometry.Shape); err != nil {

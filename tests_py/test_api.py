@@ -10,6 +10,7 @@ from support import ROOT, run_script
 import goarray as ga
 
 RECORD = ROOT / "tests_py" / "stored" / "api.txt"
+EXTENSIONS = ["numpy.fft", "numpy.linalg", "numpy.random"]
 
 
 def parameters(function):
@@ -52,7 +53,7 @@ def public_api():
     for name in ga.__all__:
         yield from describe(f"goarray.{name}", getattr(ga, name))
     yield from describe("goarray.config", type(ga.config))
-    for module in (importlib.import_module(f"goarray.{name}") for name in ga._MODULES):
+    for module in (importlib.import_module(f"goarray.{name}") for name in [*ga._MODULES, *EXTENSIONS]):
         for name in module.__all__:
             if is_ours(value := getattr(module, name)) or module.__name__ != "goarray.shared":  # the rest is NumPy's
                 yield from describe(f"{module.__name__}.{name}", value)

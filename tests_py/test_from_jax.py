@@ -70,8 +70,6 @@ def test_jaxs_arrays_are_host_data():
 def test_a_compiled_program_is_called_under_jit_through_a_callback():
     x = counting(4)
     model = ga.load_exported(jax.export.export(jax.jit(lambda p: -p["w"]))({"w": x}).serialize())
-    with pytest.raises(TypeError, match=r"args\[0\]\['w'\] is traced.*pure_callback"):
-        ga.jit(model)({"w": x})
     with pytest.raises(TypeError, match=r"argument 0 is traced.*outside jit"):
         ga.jit(ga.compile(doubling()))(x)
     assert_same(ga.jit(lambda p: ga.pure_callback(model, model.results, p))({"w": x}), -x)

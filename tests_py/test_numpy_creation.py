@@ -209,7 +209,7 @@ def test_inspection(client):
     info, theirs = xp.__array_namespace_info__(), strict.__array_namespace_info__()
     assert (info.capabilities(), info.devices(), info.default_device()) == (
         theirs.capabilities(),
-        tuple(client.devices()),
+        client.devices(),
         client.devices()[0],
     )
     assert info.default_dtypes().keys() == theirs.default_dtypes().keys()

@@ -136,7 +136,8 @@ def test_operands_decide_the_device(clients):
     with pytest.raises(ValueError, match=r"add: .* different devices, \[cpu:1\] and \[cpu:2\]"):
         first + second
     with pytest.raises(ValueError, match=r"add: .* different clients"):
-        first + ga.device_put(host)
+        first + ga.device_put(host, ga.devices()[0])
+    assert (first + ga.device_put(host)).device is first.device
     with pytest.raises(ValueError, match=r"add: the shapes \(2,\) and \(3,\) do not broadcast"):
         first + counting(3)
     second.delete()

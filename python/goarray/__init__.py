@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         profiler as profiler,
         shared as shared,
         stablehlo as stablehlo,
+        torch as torch,
     )
     from ._base.analysis import CompiledMemoryStats as CompiledMemoryStats
     from ._base.config import config as config
@@ -188,7 +189,7 @@ else:
         "_transforms.shard_map": ["shard_map"],
     }
     _HOMES = {name: module for module, names in _NAMES.items() for name in names}
-    _MODULES = ["computation", "distributed", "ffi", "numpy", "profiler", "shared", "stablehlo"]
+    _MODULES = ["computation", "distributed", "ffi", "numpy", "profiler", "shared", "stablehlo", "torch"]
     __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import operator
+import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex
@@ -216,7 +218,7 @@ class Array(Operators):
         reordered = goarray.device_put(self.rewrap(self.aval, sharding), donate=donate, may_alias=may_alias)
         if donate:
             self.delete()
-        return reordered  # type: ignore[no-any-return]
+        return reordered
 
     def replace_with(self, other: Array, /) -> None:
         """Become an alias of `other`, which must differ only in its values. Earlier views keep theirs."""
@@ -266,6 +268,21 @@ class Array(Operators):
     def tolist(self) -> Any:
         """The values as nested lists of Python values. It waits for the array."""
         return self.__array__().tolist()
+
+    def to_numpy(self) -> NDArray:
+        """`np.asarray(self)`, under the name that Matplotlib looks for."""
+        return self.__array__()
+
+    def __arrow_array__(self, type: object = None) -> Any:
+        return importlib.import_module("pyarrow").array(self.__array__(), type)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
+        """Arrow's stream of a vector, or for Polars also of a matrix's columns. Polars or PyArrow writes it."""
+        if polars := sys.modules.get("polars"):
+            stream = (polars.DataFrame if self.ndim == 2 else polars.Series)(self.__array__())
+        else:
+            stream = importlib.import_module("pyarrow").chunked_array([self.__array__()])
+        return stream.__arrow_c_stream__(requested_schema)
 
     def tobytes(self, order: Literal["C", "F"] = "C") -> bytes:
         """The bytes of the values as NumPy holds them. It waits for the array."""
@@ -349,7 +366,7 @@ class Array(Operators):
         return self.clone()
 
     def __deepcopy__(self, memo: object) -> Array:
-        return goarray.device_put(self, may_alias=False)  # type: ignore[no-any-return]
+        return goarray.device_put(self, may_alias=False)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return _pickling.reduce_array(self, operator.index(protocol))

@@ -46,9 +46,7 @@ def choose(op: str, arguments: Sequence[tuple[Any, Sharding | None]], others: Se
     claims = [s for s in (*owned, *(given for _, given in arguments), *others) if s is not None]
     clients = [leaf.sharding._devices[0].client for leaf, _ in arguments if isinstance(leaf, Array)]
     devices = claims[0]._devices if claims else (_client_of(clients).local_devices()[0],)
-    home = devices[0].client
-    kin = [client for client in clients if client.platform == home.platform]  # the others' arrays are copied
-    if any(client is not home for client in [*kin, *(s._devices[0].client for s in claims)]):
+    if any(s._devices[0].client is not devices[0].client for s in claims):  # uncommitted arrays are copied
         raise ValueError(f"{op}: the arrays belong to different clients; move them to one with device_put")
     for claim in claims:
         if claim._devices != devices:

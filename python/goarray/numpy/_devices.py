@@ -29,4 +29,4 @@ def beside(other: Array, x: Array) -> Array:
     here, there = x.sharding._devices, other.sharding._devices
     if here == there or (here[0].client is there[0].client and not (x.committed and other.committed)):
         return other
-    return device_put(other, here[0] if len(here) == 1 else GSPMDSharding.get_replicated(here))  # type: ignore[no-any-return]
+    return device_put(other, here[0] if len(here) == 1 else GSPMDSharding.get_replicated(here))

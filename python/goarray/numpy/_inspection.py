@@ -32,8 +32,8 @@ class __array_namespace_info__:
     def default_device(self) -> Device:
         return self.devices()[0]
 
-    def devices(self) -> tuple[Device, ...]:
-        return tuple(default_client().local_devices())
+    def devices(self) -> list[Device]:
+        return default_client().local_devices()
 
     def default_dtypes(self, *, device: Place = None) -> dict[str, DType]:
         as_target("default_dtypes", device)
