@@ -72,7 +72,7 @@ func TestRunRefusalsLeaveEverythingUsable(t *testing.T) {
 		deleted.Delete()
 		r.call(e, donated, h)
 		other := r.another(1)
-		stranger := other.put(h, other.client)
+		stranger := other.put(h, other.devices[0])
 		sum := r.put(h, r.client)
 		for name, c := range map[string]struct {
 			rest    []goarray.Value

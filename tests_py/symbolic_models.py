@@ -109,7 +109,7 @@ def shapes(x, y):
         jnp.roll(x, b, 1),
         jnp.arange(b * b * n) % (n % 3 + 1),
         jnp.zeros((jax.core.min_dim(b, 2), jax.core.max_dim(n - 9, 0))),
-        lax.bitcast_convert_type(x, "u1"),
+        lax.bitcast_convert_type(x, "u4"),
         jnp.asarray(n) * x.size,
     )
 

@@ -41,8 +41,8 @@ def test_a_hit_behaves_as_a_compilation_does(entries):
                 assert getattr(first, fact) == getattr(second, fact)
             (a,), (b,) = first(counting(5)), ga.deserialize_executable(second.serialize(), client=client)(counting(5))
             assert (a.committed, a.tolist()) == (second(counting(5))[0].committed, b.tolist())
-        with ga.Client("cpu", device_count=3) as other, pytest.raises(ValueError, match="another client"):
-            ga.compile(doubling("5xf32"), client=other)(b)
+        with ga.Client("cpu", device_count=3) as other:
+            assert ga.compile(doubling("5xf32"), client=other)(b)[0].device.client is other
 
 
 def test_options_and_devices_are_part_of_the_key(entries):

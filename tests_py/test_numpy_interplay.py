@@ -141,7 +141,8 @@ def test_numpys_functions_and_ufuncs_join_a_trace():
         (lambda x: np.sum(x, 0, None, np.ones(())), "sum: .* cannot take out"),
         (lambda x: np.max(x, initial=0), "max: .* cannot take initial"),
         (lambda x: np.add.at(np.ones(2), [0, 1], x), "use goarray.numpy"),
-        (np.subtract.reduce, "use goarray.numpy"),
+        # NumPy keeps a reference to the operand of a `reduce` that fails, so this asks as NumPy would.
+        (lambda x: x.__array_ufunc__(np.subtract, "reduce", x), "use goarray.numpy"),
         (np.emath.sqrt, "use goarray.numpy"),
     ],
 )

@@ -229,9 +229,7 @@ class Operators:
         """The elements as a vector: row by row, or with "F", column by column."""
         return self.reshape(-1, order=order)
 
-    def flatten(self, order: str = "C") -> Array:
-        """The same as `ravel`, since neither gives a view."""
-        return self.ravel(order)
+    flatten = ravel  # since neither gives a view
 
     def transpose(self, *axes: Any) -> Array:
         """The array with its axes in that order, by default the opposite one."""
