@@ -27,7 +27,10 @@ type Executable struct {
 
 	refs    atomic.Int64 // its owner, and each call until it has run
 	deleted atomic.Bool
-	spare   atomic.Pointer[call] // a finished call, to use again
+	// wasBrief tells that the last launch ran the program within launchGrace. The caller would wait for the next
+	// anyway, so it makes that itself, and saves two switches of threads.
+	wasBrief atomic.Bool
+	spare    atomic.Pointer[call] // a finished call, to use again
 }
 
 // code is what the compiler made.
@@ -46,6 +49,7 @@ type launchPlan struct {
 	demand           *schedule.Demand
 	overlap          overlapPlan
 	needsIdleDevices bool          // and inputs that are ready, since its devices must start together
+	mayBeBrief       bool          // it is blocking, but its run is sure to end soon enough for the caller to make it
 	inTurn           []pjrt.Device // its devices, if they are launched one by one
 	blocking         bool          // launching may take as long as running
 	uneven           bool          // some result has padding to trim

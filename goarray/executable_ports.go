@@ -9,6 +9,7 @@ import (
 	"goarray/goarray/internal/hlo"
 	"goarray/goarray/internal/lists"
 	"goarray/goarray/internal/program"
+	"goarray/goarray/internal/quirks"
 	"goarray/goarray/sharding"
 	"goarray/pjrt"
 )
@@ -69,6 +70,7 @@ func (e *Executable) describe() error {
 		return err
 	}
 	e.plan.overlap = e.planOverlap(&module.Summary)
+	e.plan.mayBeBrief = e.plan.blocking && e.plan.overlap.movable && quirks.EndsSoon(e.plan.overlap.size)
 	return e.checkPortsAcross()
 }
 

@@ -98,7 +98,7 @@ func (c *call) launchWith(ctx context.Context, args []Value, committed bool) (re
 	}
 	if c.supervised {
 		err = c.executeSupervised(ctx)
-	} else if c.plan.blocking || c.plan.uneven || !c.admitted {
+	} else if c.plan.blocking && !c.wasBrief.Load() || c.plan.uneven || !c.admitted {
 		ran, err = c.executeInBackground()
 	} else {
 		ran, err = c.execute()
@@ -245,6 +245,14 @@ func (c *call) execute() (ran *async.Future, err error) {
 	c.keep = c.sharedDonors(c.keep)
 	if c.plan.overlap.long {
 		c.joinQueue()
+	}
+	if c.plan.mayBeBrief {
+		// A launch that only queued the program says nothing of how long one takes that runs it.
+		defer func(begin time.Time) {
+			if brief := time.Since(begin) < launchGrace; !brief || ran == nil && err == nil {
+				c.wasBrief.Store(brief)
+			}
+		}(time.Now())
 	}
 	if c.plan.inTurn != nil {
 		err = c.launch.ExecuteEach(c.plan.inTurn, c.keep)

@@ -48,5 +48,8 @@ func Size(m *hlo.Summary) float64 {
 	return min(m.Work+m.Products/productsForEach, math.MaxFloat64)
 }
 
+// EndsSoon reports whether a run of that size takes a fraction of a second at the most, whatever its arguments.
+func EndsSoon(size float64) bool { return size <= 8*maxInlineWork }
+
 // IsLong reports whether a run of that size may take a millisecond or more.
 func IsLong(size float64) bool { return size > maxInlineWork }
