@@ -13,7 +13,7 @@ QUICKLY := GOGC=400
 GO_TEST := $(QUICKLY) go test -vet=off -exec 'env -u GOGC'
 WITH_PLUGIN := VIRTUAL_ENV=$(abspath $(VENV))
 
-.PHONY: example test test-go test-py lint lint-py lint-go gpu-check benchmark benchmark-models soak stress sweep fuzz wheels
+.PHONY: example test test-go test-py test-long lint lint-py lint-go gpu-check benchmark benchmark-models soak stress sweep fuzz wheels
 
 example: $(VENV)/.installed
 	$(BIN)/python examples/mlp.py
@@ -24,6 +24,13 @@ test: test-go test-py
 test-go: $(VENV)/.test-tools
 	$(WITH_PLUGIN) GORACE=atexit_sleep_ms=0 $(GO_TEST) -race ./tests_go \
 		$$(go list ./... | grep -v -x goarray/pybind/facade)
+
+# These files take two minutes of processor time, which `make test` has no room for. .ci/run runs them.
+LONG := $(patsubst %,tests_py/test_%.py,damaged_exports long_lived random_programs symbolic_without_jax)
+TESTS ?= $(addprefix --ignore=,$(LONG))
+
+test-long:
+	$(MAKE) test-py TESTS="$(LONG)"
 
 test-py: $(VENV)/.test-tools
 	$(AS_BUILT) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile $(TESTS)
