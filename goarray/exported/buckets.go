@@ -11,7 +11,6 @@ import (
 
 	"goarray/goarray"
 	"goarray/goarray/internal/async"
-	"goarray/goarray/internal/element"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/strided"
 )
@@ -66,14 +65,6 @@ func (y *family) bucketed(shapes [][]int64) (padded [][]int64, sizes Sizes) {
 
 func contains(outer, inner []int64) bool {
 	return slices.EqualFunc(outer, inner, func(o, i int64) bool { return o >= i })
-}
-
-func denseStrides(d goarray.DType, shape []int64) []int64 {
-	strides := make([]int64, len(shape))
-	for axis := range shape {
-		strides[axis] = element.Count(shape[axis+1:]) * int64(d.Size())
-	}
-	return strides
 }
 
 // pad returns the inputs in larger shapes. The caller deletes the arrays that it has made, even after an error.
@@ -135,7 +126,7 @@ func (y *family) withZeros(ctx context.Context, value goarray.Value, shape []int
 	}
 	return host, strided.Run(nil, strided.Copy{
 		Dst: unsafe.Pointer(&host.Data[0]), Src: unsafe.Pointer(&view.Bytes()[0]), ItemSize: d.Size(),
-		Shape: a.Shape(), DstStrides: denseStrides(d, shape), SrcStrides: denseStrides(d, a.Shape()),
+		Shape: a.Shape(), DstStrides: strided.Dense(shape, d.Size()), SrcStrides: strided.Dense(a.Shape(), d.Size()),
 	})
 }
 
@@ -153,7 +144,7 @@ func (y *family) trim(results []*goarray.Array, sizes Sizes) error {
 		results[i] = parts[0]
 		async.Go(func() error {
 			defer filler.Close()
-			host := &goarray.Host{DType: whole.DType(), Shape: shape, Strides: denseStrides(whole.DType(), whole.Shape())}
+			host := &goarray.Host{DType: whole.DType(), Shape: shape, Strides: strided.Dense(whole.Shape(), whole.DType().Size())}
 			view, err := whole.View(context.Background())
 			if whole.Delete(); err == nil {
 				defer view.Release()

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"goarray/goarray"
-	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/lists"
 )
 
@@ -30,7 +29,7 @@ func (f *Function) Callee(ctx context.Context, inputs ...goarray.ArrayType) (*Ca
 	callee := &Callee{Code: f.code}
 	switch y := f.family; {
 	case f.isDeleted():
-		return nil, fault.Refuse(goarray.ErrDeleted, "%s: the function has been deleted", f.export.Name)
+		return nil, f.export.errDeleted()
 	case y != nil && y.boundArguments > 0: // which weights it keeps depends on the sizes
 		m, err := y.acquire(ctx, shapes)
 		if err != nil {

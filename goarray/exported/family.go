@@ -110,8 +110,8 @@ func (s *source) firstDevice() *goarray.Device {
 	return s.client.AddressableDevices()[0]
 }
 
-func (y *family) errDeleted() error {
-	return fault.Refuse(goarray.ErrDeleted, "%s: the function has been deleted", y.export.Name)
+func (e *Export) errDeleted() error {
+	return fault.Refuse(goarray.ErrDeleted, "%s: the function has been deleted", e.Name)
 }
 
 // compile makes the function for inputs of those shapes.
@@ -145,7 +145,7 @@ func (y *family) acquire(ctx context.Context, shapes [][]int64) (*member, error)
 	m := y.members[string(key)]
 	if y.members == nil {
 		y.mu.Unlock()
-		return nil, y.errDeleted()
+		return nil, y.export.errDeleted()
 	} else if m == nil {
 		m = y.add(string(key), lists.Map(shapes, slices.Clone))
 	}

@@ -49,7 +49,7 @@ func (y *family) cloneBound() ([]*goarray.Array, error) {
 	y.mu.Lock()
 	defer y.mu.Unlock()
 	if y.members == nil {
-		return nil, y.errDeleted()
+		return nil, y.export.errDeleted()
 	}
 	return cloneAll(y.bound)
 }

@@ -9,7 +9,6 @@ import (
 
 	"goarray/goarray/dtype"
 	"goarray/goarray/ffi"
-	"goarray/goarray/internal/element"
 	"goarray/goarray/internal/ir"
 	"goarray/goarray/internal/kernels"
 	"goarray/goarray/internal/lists"
@@ -100,13 +99,10 @@ func elementsOf(v *ir.Value) []byte {
 	if !slices.Equal(slices.Sorted(slices.Values(order)), ir.Axes(v.Rank())) || !slices.Equal(lists.Pick(op.Operands[0].Shape, order), v.Shape) {
 		return nil
 	}
-	strides := func(shape []int64) []int64 {
-		return lists.Map(ir.Axes(len(shape)), func(axis int64) int64 { return element.Count(shape[axis+1:]) * int64(size) })
-	}
 	to := make([]byte, len(from))
 	_ = strided.Run(nil, strided.Copy{ // it is well formed
 		Dst: unsafe.Pointer(&to[0]), Src: unsafe.Pointer(&from[0]), ItemSize: size, Shape: v.Shape,
-		DstStrides: strides(v.Shape), SrcStrides: lists.Pick(strides(op.Operands[0].Shape), order),
+		DstStrides: strided.Dense(v.Shape, size), SrcStrides: lists.Pick(strided.Dense(op.Operands[0].Shape, size), order),
 	})
 	return to
 }

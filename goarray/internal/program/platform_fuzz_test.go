@@ -12,14 +12,19 @@ import (
 	"goarray/goarray/internal/passes"
 )
 
+// exportedModule cuts the module out of a stored export.
+func exportedModule(f *testing.F, name string) []byte {
+	export := fixture(f, "../../../exported/testdata/"+name+".jaxexport")
+	// A FlatBuffers vector has its length before it.
+	at := bytes.Index(export, []byte(bytecode.Magic))
+	return export[at:][:binary.LittleEndian.Uint32(export[at-4:])]
+}
+
 // FuzzKeepPlatform starts from the modules of the multi-platform exports too, which
 // are the only seeds that it changes.
 func FuzzKeepPlatform(f *testing.F) {
 	for _, release := range []string{olderJAX, newerJAX} {
-		export := fixture(f, "../../../exported/testdata/"+release+"portable.jaxexport")
-		// A FlatBuffers vector has its length before it.
-		at := bytes.Index(export, []byte(bytecode.Magic))
-		module := export[at:][:binary.LittleEndian.Uint32(export[at-4:])]
+		module := exportedModule(f, release+"portable")
 		for index := range uint8(3) {
 			kept, err := KeepPlatform(module, int(index))
 			require.NoError(f, err)

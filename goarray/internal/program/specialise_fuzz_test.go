@@ -1,24 +1,19 @@
 package program
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"goarray/goarray/internal/ir"
-	"goarray/goarray/internal/ir/bytecode"
 	"goarray/goarray/internal/ir/text"
 	"goarray/goarray/internal/specialise"
 )
 
 func FuzzSpecialise(f *testing.F) {
 	for _, release := range []string{olderJAX, newerJAX} {
-		export := fixture(f, "../../../exported/testdata/"+release+"symbolic.jaxexport")
-		at := bytes.Index(export, []byte(bytecode.Magic))
-		module := export[at:][:binary.LittleEndian.Uint32(export[at-4:])]
+		module := exportedModule(f, release+"symbolic")
 		fixed, err := Specialise(module, [][]int64{{3, 4}})
 		require.NoError(f, err)
 		p, err := Read(fixed)
