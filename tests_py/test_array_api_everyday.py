@@ -31,6 +31,11 @@ CASES = {
         np.transpose(t), np.transpose(t, (1, 0, 2)), np.swapaxes(t, 0, -1), np.ravel(m, "F"), np.copy(m)
         np.zeros_like(m, "i2"), np.ones_like(m, bool), np.full_like(m, 3, "f4"), np.concatenate([v, u])
     """),
+    "sequences": ("biufc", False, """
+        np.add(u, [1, 2, 3]), np.mean([1, 2]), np.sum([u, [s, s, s]], 0), (1, 2, 3) * u, u + range(3), np.stack([[1, 0, 1], u])
+        np.where([True, False, True], u, (s, s, s)), [[1, 0, 2]] @ u, np.repeat([1, 2], 2), np.take([s, s], [1]), np.concat([[s], u])
+        np.zeros_like([[1, 2]]), np.linalg.inv([[2.0]]), np.fft.fft([1.0, 0]), np.sum([]), np.sort(range(3, 0, -1)), np.meshgrid([1, 2], [3])[0]
+    """),
     "stacking": ("biufc", True, """
         np.hstack([v, s, u]), np.vstack([m, m[0]]), np.column_stack([m[:, 0], m]), np.array_split(m, 4, 1)
         np.hstack((m, m)), np.hstack(t), np.vstack([s, s]), np.dstack([m, m]), np.dstack([v, v]), np.dstack([s, s])
@@ -220,7 +225,7 @@ def ordinary():
     return {name: np.asarray(rng.integers(-4, 9, shape) / 2) for name, shape in SHAPES.items()}
 
 
-@pytest.mark.parametrize("group", CASES if SWEEP else ["products"])
+@pytest.mark.parametrize("group", [g for g in CASES if g != "sequences"] if SWEEP else ["products"])
 def test_numpys_functions_take_tracers_that_are_sharded(group):
     host = ordinary()
     sources = [source for source in lines(CASES[group][2]) if "np.r_" not in source]  # NumPy's asks for values

@@ -120,7 +120,7 @@ BAD = [
     ("ft.fft(x, 1.5)", TypeError, "fft: n is 1.5"),
     ("ft.fft(x, axis=2)", AxisError, "fft: axis 2"),
     ("ft.fft(1.0)", AxisError, "fft: axis -1"),
-    ("ft.fft([1.0])", TypeError, "fft: got a list"),
+    ("ft.fft({})", TypeError, "fft: got a dict"),
     ("ft.fft(x, norm='unit')", ValueError, "fft: norm is 'unit'"),
     ("ft.fft(np.ones(0))", ValueError, r"fft: .* the lengths \[0\]"),
     ("ft.irfft(np.ones(1))", ValueError, r"irfft: .* the lengths \[0\]"),

@@ -251,7 +251,7 @@ BAD = [
         (f"la.{name}(v)", LinAlgError, f"{name}: .* want a matrix")
         for name in ("qr", "svd", "svdvals", "pinv", "matrix_norm", "cond", "diagonal", "trace")
     ),
-    ("la.inv([[1.0]])", TypeError, "inv: got a list"),
+    ("la.inv({})", TypeError, "inv: got a dict"),
     ("la.solve(t, v)", LinAlgError, "solve: .* want a square"),
     ("la.solve(a, v)", ValueError, "solve: .* one vector of 2 elements"),
     ("la.solve(a, 1.0)", ValueError, "solve: .* one vector of 2 elements"),

@@ -153,7 +153,7 @@ def test_joining_promotes():
         (lambda x: xp.reshape(x, (-1, -1)), ValueError, "at most one -1"),
         (lambda x: xp.reshape(x, (2.0, 3)), TypeError, "reshape: a size is 2.0"),
         (lambda x: xp.flip(x, axis=2), np.exceptions.AxisError, "flip: axis 2 is out of bounds"),
-        (lambda x: xp.flip([1, 2]), TypeError, "flip: got a list; want an array"),
+        (lambda x: xp.flip({}), TypeError, "flip: got a dict; want an array"),
         (lambda x: xp.permute_dims(x, (0,)), ValueError, "each of the 2 axes"),
         (lambda x: xp.tile(x, (-1,)), ValueError, "tile: the shape is"),
         (lambda x: xp.repeat(x, 1.5), TypeError, "repeat: got the dtype float64"),

@@ -60,7 +60,7 @@ def test_other_types_get_their_turn():
     x = ga.device_put(counting(3))
     assert (x + Other(), x == Other(), x != None) == ("theirs", False, True)  # noqa: E711
     with pytest.raises(TypeError, match="unsupported operand"):
-        x - [1, 2, 3]
+        x - {1, 2, 3}
 
 
 def test_equality_takes_arrays_anywhere_and_what_no_device_holds(clients):
@@ -186,3 +186,9 @@ def test_numpys_positional_spellings():
 def test_every_public_member_has_a_docstring():
     x = ga.device_put(1)
     assert [name for name in dir(x) if name[0] != "_" and not getattr(type(x), name).__doc__] == []
+
+
+def test_a_list_is_still_repeated_and_extended():
+    items = [0] * xp.asarray(2)
+    items += xp.asarray([5])
+    assert (type(items), [int(item) for item in items]) == (list, [0, 0, 5])

@@ -39,6 +39,7 @@ xp = _Module("goarray.numpy")
 _assignment = _Module("goarray.numpy._assignment")
 _indexing = _Module("goarray.numpy._indexing")
 _rounding = _Module("goarray.numpy._decimals")
+_sequences = _Module("goarray.numpy._sequences")
 _interplay = _Module("goarray.numpy._interplay")
 
 
@@ -56,9 +57,12 @@ def _binary(name: str, *, reflected: bool = False) -> Binary:
 
     def method(self: Any, other: Any, /) -> Any:
         if not isinstance(other, _ON_DEVICE):
+            if isinstance(other, list | tuple | range):
+                repeats = name == "multiply" and not self.ndim and self.dtype.kind in "iu"  # [0] * count
+                if repeats or (name == "add" and reflected and _is_augmenting(sys._getframe().f_back)):  # items += x
+                    return NotImplemented
+                return method(self, _sequences.operand(other))
             if not isinstance(other, _OPERANDS):
-                if name == "multiply" and type(other) in (list, tuple) and self.ndim:  # Python would ask for a count
-                    raise TypeError(f"{name}: got a {type(other).__name__}; want an array, such as one from asarray")
                 return NotImplemented
             return _interplay.operate(name, call, self, other, reflected=reflected)
         return call(other, self) if reflected else call(self, other)

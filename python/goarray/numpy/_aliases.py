@@ -10,10 +10,12 @@ from numpy.typing import DTypeLike
 
 from .._core.array import Array
 from . import _creation, _data_types, _elementwise, _logic, _manipulation, _power, _statistics, _transcendental
-from ._array_like import ArrayLike, numpy_operation, operand, traced, with_shape
+from ._array_like import ArrayLike, traced, with_shape
 from ._devices import Place
+from ._operation import operation
 from ._promotion import check_dtype, check_same_kind
 from ._reduction import flat
+from ._sequences import operand
 from ._shapes import as_int, check_axis
 
 __all__ = [
@@ -120,33 +122,33 @@ def copy(a: ArrayLike) -> Array:
     return array(a)
 
 
-@numpy_operation("a")
+@operation("a")
 def ravel(a: ArrayLike, order: str = "C") -> Array:
     """The elements as a vector, by rows, or with "F" by columns."""
     return traced("ravel", a).ravel(order)
 
 
-@numpy_operation("a")
+@operation("a")
 def transpose(a: ArrayLike, axes: Sequence[int] | None = None) -> Array:
     """`permute_dims`, which by default reverses the axes."""
     return traced("transpose", a).transpose(axes)
 
 
-@numpy_operation("a")
+@operation("a")
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
     """The array with those two axes exchanged."""
     x = traced("swapaxes", a)
     return x.swapaxes(check_axis("swapaxes", axis1, x.ndim), check_axis("swapaxes", axis2, x.ndim))
 
 
-@numpy_operation("a")
+@operation("a")
 def cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
     """`cumulative_sum`, which without an axis runs over the flat array."""
     x = traced("cumsum", a)
     return _statistics.cumulative_sum(flat(x) if axis is None else x, axis=axis, dtype=dtype)
 
 
-@numpy_operation("a")
+@operation("a")
 def cumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
     """`cumulative_prod`, which without an axis runs over the flat array."""
     x = traced("cumprod", a)

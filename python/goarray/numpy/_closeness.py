@@ -8,9 +8,11 @@ import numpy as np
 from .._core.array import Array
 from .._core.operators import xp
 from .._trace.tracing import as_tracer
-from ._array_like import ArrayLike, numpy_operation, operand
+from ._array_like import ArrayLike
 from ._floats import working_dtype
+from ._operation import operation
 from ._promotion import INEXACT, convert, kind, result_dtype
+from ._sequences import operand
 from ._shapes import common_shape
 
 __all__ = ["allclose", "array_equal", "isclose"]
@@ -27,7 +29,7 @@ def _close(op: str, a: ArrayLike, b: ArrayLike, rtol: ArrayLike, atol: ArrayLike
     return close | (xp.isnan(x) & xp.isnan(y)) if equal_nan else close
 
 
-@numpy_operation("a", "b", "rtol", "atol")
+@operation("a", "b", "rtol", "atol")
 def isclose(
     a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
 ) -> Array:
@@ -35,7 +37,7 @@ def isclose(
     return _close("isclose", a, b, rtol, atol, equal_nan)
 
 
-@numpy_operation("a", "b", "rtol", "atol")
+@operation("a", "b", "rtol", "atol")
 def allclose(
     a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
 ) -> Array:

@@ -13,10 +13,11 @@ from .. import stablehlo as hlo
 from .._core.array import Array
 from .._core.operators import xp
 from .._trace.tracing import apply
-from ._array_like import ArrayLike, numpy_operation, operand, traced, with_shape
+from ._array_like import ArrayLike, traced, with_shape
 from ._floats import widened
 from ._operation import Operand, operation
 from ._promotion import BOOL, FLOAT, INEXACT, REAL, check_dtype, check_keeps_imaginary, convert, promote, require
+from ._sequences import operand
 from ._shapes import align, check_axis
 
 __all__ = [
@@ -53,7 +54,7 @@ def rad2deg(x: Operand, /) -> Array:
 radians, degrees = deg2rad, rad2deg
 
 
-@numpy_operation("z")
+@operation("z")
 def angle(z: ArrayLike, deg: bool = False) -> Array:
     """The angle of each complex number from the positive real axis, in radians, or with `deg` in degrees."""
     x = traced("angle", z)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._base import tree
 from .._core.array import Array
 from .._core.avals import ShapedArray
 from .._core.dlpack_import import from_dlpack
@@ -33,6 +32,7 @@ from ._promotion import (
     require,
     strong,
 )
+from ._sequences import holds_array
 from ._shapes import as_int, broadcast, check_shape, constant, iota, reshaped, stretch
 
 __all__ = [
@@ -69,7 +69,7 @@ def asarray(obj: Any, /, dtype: DTypeLike | None = None, *, device: Place = None
     if copy not in (True, False, None):
         raise TypeError(f"asarray: copy is {copy!r}; want True, False or None")
     target = as_target("asarray", device)
-    if isinstance(obj, list | tuple) and _holds_array(obj):
+    if isinstance(obj, list | tuple) and holds_array(obj):
         if copy is False:
             raise ValueError("asarray: a sequence of arrays has to be copied; want copy=None or True")
         obj = xp.stack([_row(item, dtype) for item in obj])
@@ -116,14 +116,6 @@ def _viewed(obj: object) -> np.ndarray[Any, Any]:
         return as_ndarray(obj)
     except TypeError as error:
         raise TypeError(f"asarray: {error}") from None
-
-
-def _holds_array(items: Sequence[Any], depth: int = 0) -> bool:
-    types = set(map(type, items))
-    if any(issubclass(kind, Array) for kind in types):
-        return True
-    goes_deeper = depth < tree.MAX_DEPTH and any(issubclass(kind, list | tuple) for kind in types)
-    return goes_deeper and any(_holds_array(item, depth + 1) for item in items if isinstance(item, list | tuple))
 
 
 def _from_array(x: Array, dtype: DTypeLike | None, device: Place, copy: bool | None) -> Array:

@@ -7,8 +7,9 @@ from numpy.typing import DTypeLike
 
 from .._core.array import Array
 from .._core.operators import xp
-from ._array_like import ArrayLike, numpy_operation, traced
+from ._array_like import ArrayLike, traced
 from ._devices import Place
+from ._operation import operation
 from ._reduction import padded, position_dtype
 from ._shapes import as_int, check_axes, constant, iota
 
@@ -29,19 +30,19 @@ def _diagonal(op: str, a: ArrayLike, offset: int, axis1: int, axis2: int) -> Arr
     return stacked[..., steps + top, steps + left]
 
 
-@numpy_operation("a")
+@operation("a")
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """The elements at `[i, i + offset]` of two axes, along a new last axis that replaces them."""
     return _diagonal("diagonal", a, offset, axis1, axis2)
 
 
-@numpy_operation("a")
+@operation("a")
 def trace(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None) -> Array:
     """The `sum` of each `diagonal`."""
     return xp.sum(_diagonal("trace", a, offset, axis1, axis2), axis=-1, dtype=dtype)
 
 
-@numpy_operation("v")
+@operation("v")
 def diag(v: ArrayLike, k: int = 0) -> Array:
     """Diagonal `k` of a matrix, or of a vector, the square matrix that has it there and zeros elsewhere."""
     x, k = traced("diag", v), as_int("diag", "k", k)

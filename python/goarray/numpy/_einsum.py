@@ -15,10 +15,11 @@ from .. import stablehlo as hlo
 from .._core.array import Array
 from .._core.operators import xp
 from .._trace.tracing import apply
-from ._array_like import operand, traced, with_shape
+from ._array_like import traced, with_shape
 from ._floats import working_dtype
 from ._operation import operation
 from ._promotion import check_dtype, check_same_kind, convert, result_dtype
+from ._sequences import operand
 from ._shapes import Shape, as_int, reshaped
 
 __all__ = ["einsum"]

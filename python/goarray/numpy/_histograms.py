@@ -11,11 +11,12 @@ from .._base.trace_state import tracing
 from .._core.array import Array
 from .._core.operators import xp
 from .._trace.tracing import Tracer, canonical
-from ._array_like import ArrayLike, operand, traced, values_of, with_shape
+from ._array_like import ArrayLike, traced, values_of, with_shape
 from ._floats import NAN, working_dtype
 from ._operation import operation
 from ._promotion import BOOL, INTEGER, REAL, common_dtype, convert, index_dtype, kind, require
 from ._reduction import binned, cut, flat
+from ._sequences import operand
 from ._shapes import as_int, constant, iota
 
 __all__ = ["bincount", "digitize", "histogram", "histogram_bin_edges"]

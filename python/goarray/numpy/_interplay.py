@@ -16,9 +16,9 @@ from .._core.host import is_number, narrows
 from .._core.operators import xp
 from .._core.transfer import put_exactly
 from .._trace.tracing import Tracer, current, default_dtype, host_constant
-from ._array_like import operand
 from ._devices import beside
 from ._promotion import ANY, INEXACT, common_dtype, kind
+from ._sequences import operand
 
 # These read no element, so they cause no transfer and work on tracers.
 _DESCRIBING = {np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj}

@@ -10,10 +10,10 @@ from numpy.typing import DTypeLike
 from .._core.array import Array
 from .._core.operators import xp
 from .._trace.tracing import Tracer, as_tracer
-from ._array_like import ArrayLike, numpy_operation, traced, values_of
+from ._array_like import ArrayLike, traced, values_of
 from ._complex import by_parts, parts
 from ._floats import NAN, widened
-from ._operation import Operand
+from ._operation import Operand, operation
 from ._ordering import from_key, to_key
 from ._promotion import BOOL, INEXACT, REAL, check_same_kind, convert, kind, real_dtype, require
 from ._reduction import require_elements
@@ -41,25 +41,25 @@ def _filled(op: str, a: ArrayLike, filler: int) -> Array:
     return xp.where(xp.isnan(x), filler, x) if kind(x.dtype) in INEXACT else x
 
 
-@numpy_operation("a")
+@operation("a")
 def nansum(a: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
     """`sum` with 0 for each NaN."""
     return xp.sum(_filled("nansum", a, 0), axis, dtype, keepdims=keepdims)
 
 
-@numpy_operation("a")
+@operation("a")
 def nanprod(a: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
     """`prod` with 1 for each NaN."""
     return xp.prod(_filled("nanprod", a, 1), axis, dtype, keepdims=keepdims)
 
 
-@numpy_operation("a")
+@operation("a")
 def nancumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
     """`cumsum` with 0 for each NaN."""
     return xp.cumsum(_filled("nancumsum", a, 0), axis, dtype)
 
 
-@numpy_operation("a")
+@operation("a")
 def nancumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
     """`cumprod` with 1 for each NaN."""
     return xp.cumprod(_filled("nancumprod", a, 1), axis, dtype)
@@ -75,7 +75,7 @@ def _mean(x: Array, axes: Shape, keepdims: bool) -> Array:
     return by_parts(lambda a, b: (a / count, b / count), total) if kind(x.dtype) == "c" else total / count
 
 
-@numpy_operation("a")
+@operation("a")
 def nanmean(a: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
     """`mean` of the elements that are not NaN, or NaN where there is none."""
     x = samples("nanmean", traced("nanmean", a), dtype)
@@ -97,7 +97,7 @@ def _spread(op: str, a: ArrayLike, axis: Axes, dtype: DTypeLike | None, lost: fl
     return widened(measure, x)
 
 
-@numpy_operation("a")
+@operation("a")
 def nanvar(
     a: ArrayLike,
     axis: Axes = None,
@@ -111,7 +111,7 @@ def nanvar(
     return _spread("nanvar", a, axis, dtype, lost_freedom("nanvar", correction, ddof), keepdims)
 
 
-@numpy_operation("a")
+@operation("a")
 def nanstd(
     a: ArrayLike,
     axis: Axes = None,
@@ -132,21 +132,21 @@ def _keys(op: str, x: Array, axis: Axes, *, zeros_differ: bool) -> Tracer:
     return to_key(x, nan_is_least=op.endswith("max"), zeros_differ=zeros_differ)
 
 
-@numpy_operation("a")
+@operation("a")
 def nanmax(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """`max` of the elements that are not NaN, or NaN where there is none."""
     x = traced("nanmax", a)
     return from_key(xp.max(_keys("nanmax", x, axis, zeros_differ=True), axis, keepdims=keepdims), x.dtype)
 
 
-@numpy_operation("a")
+@operation("a")
 def nanmin(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """`min` of the elements that are not NaN, or NaN where there is none."""
     x = traced("nanmin", a)
     return from_key(xp.min(_keys("nanmin", x, axis, zeros_differ=True), axis, keepdims=keepdims), x.dtype)
 
 
-@numpy_operation("a")
+@operation("a")
 def _nanarg(op: str, a: ArrayLike, axis: int | None, keepdims: bool) -> tuple[Array, Array]:
     """The positions, and whether any slice has only NaNs."""
     x = traced(op, a)
@@ -173,7 +173,7 @@ def nanargmin(a: ArrayLike, axis: int | None = None, *, keepdims: bool = False) 
     return _position("nanargmin", a, axis, keepdims)
 
 
-@numpy_operation("x", "nan", "posinf", "neginf")
+@operation("x", "nan", "posinf", "neginf")
 def nan_to_num(
     x: ArrayLike, *, nan: Operand = 0.0, posinf: Operand | None = None, neginf: Operand | None = None
 ) -> Array:

@@ -11,9 +11,10 @@ from numpy.typing import DTypeLike
 from .._core.array import Array
 from .._core.operators import xp
 from .._trace.tracing import canonical
-from ._array_like import ArrayLike, numpy_operation, traced, values_of, with_shape
+from ._array_like import ArrayLike, traced, values_of, with_shape
 from ._complex import by_parts
 from ._floats import working_dtype
+from ._operation import operation
 from ._promotion import (
     BOOL,
     INEXACT,
@@ -32,7 +33,7 @@ from ._shapes import Axes, as_int, check_axes, constant, reshaped, stretch
 __all__ = ["average", "corrcoef", "cov", "ptp"]
 
 
-@numpy_operation("a")
+@operation("a")
 def ptp(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """`max` less `min`, in the same dtype."""
     x = traced("ptp", a)
@@ -40,7 +41,7 @@ def ptp(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
     return xp.max(x, axis, keepdims=keepdims) - xp.min(x, axis, keepdims=keepdims)
 
 
-@numpy_operation("a", "weights")
+@operation("a", "weights")
 def average(
     a: ArrayLike, axis: Axes = None, weights: ArrayLike | None = None, returned: bool = False, *, keepdims: bool = False
 ) -> Any:
@@ -102,7 +103,7 @@ def _covariance(x: Array, ddof: int, fweights: Any = None, aweights: Any = None)
     return _divided(xp.tensordot(gaps, xp.conj(weighted), axes=((1,), (1,))), freedom)
 
 
-@numpy_operation("m", "y", "fweights", "aweights")
+@operation("m", "y", "fweights", "aweights")
 def _cov(
     m: Any, rowvar: bool, ddof: int, dtype: Any, y: Any = None, fweights: Any = None, aweights: Any = None
 ) -> Array:
@@ -145,7 +146,7 @@ def cov(
     return _cov(m, bool(rowvar), lost, dtype, y, _weights("fweights", fweights), _weights("aweights", aweights))
 
 
-@numpy_operation("x", "y")
+@operation("x", "y")
 def corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None) -> Array:
     """Pearson's correlation of each pair of variables, which are given as to `cov`."""
     rows, wanted = _variables("corrcoef", x, y, rowvar, dtype)

@@ -13,9 +13,10 @@ from .._base import extension as ext, tree
 from .._base.trace_state import tracing
 from .._core.array import Array
 from .._core.transfer import device_get
-from .._trace.dispatch import Roles, labelled, operations
+from .._trace.dispatch import Arguments, Roles, labelled, operations
 from .._trace.lowering import Argument, Program
 from .._trace.tracing import Tracer, as_leaf, as_tracer, current, default_dtype, integer_range
+from ._sequences import SEQUENCES, operand
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,10 +28,10 @@ def operation(*operands: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Make an operation of a function of tracers.
 
     The named parameters are its operands: the function gets a tracer for each, or None where that
-    is the default. A name that starts with `*` takes nested operands. All other arguments are static,
-    and are part of the cache's key. Outside a trace, the function runs only when it meets a new
-    signature, so it must depend on nothing else, apart from enable_x64. In particular, the `number`
-    of a Scalar with a `position` changes from call to call.
+    is the default. A name that starts with `*` takes a list of operands; any other sequence is one
+    array. All other arguments are static, and are part of the cache's key. Outside a trace, the
+    function runs only when it meets a new signature, so it must depend on nothing else, apart from
+    enable_x64. In particular, the `number` of a Scalar with a `position` changes from call to call.
     """
 
     def wrap(body: Callable[P, R]) -> Callable[P, R]:
@@ -43,11 +44,32 @@ def operation(*operands: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
 
         @functools.wraps(body)
         def public(*args: P.args, **kwargs: P.kwargs) -> R:
-            return dispatch(*args, **kwargs)  # type: ignore[no-any-return]
+            try:
+                return dispatch(*args, **kwargs)  # type: ignore[no-any-return]
+            except TypeError:  # a sequence is always refused, so other calls need not look for one
+                if (converted := _with_arrays(body, operands, args, kwargs)) is None:
+                    raise
+            return dispatch(*converted[0], **converted[1])  # type: ignore[no-any-return]
 
         return public
 
     return wrap
+
+
+def _with_arrays(
+    body: Callable[..., Any], operands: Sequence[str], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Arguments | None:
+    """The arguments with an array for each sequence that stands for one, or None if there is no such sequence."""
+    op = _Operation(body, operands)
+    made: dict[int | str, Any] = {}
+    for where, arg in op.roles.dynamic(args, kwargs):
+        if isinstance(arg, SEQUENCES) and where not in op.nested:
+            made[where] = operand(arg)
+        elif isinstance(arg, SEQUENCES) and any(isinstance(item, SEQUENCES) for item in arg):
+            made[where] = [operand(item) for item in arg]
+    if not made:
+        return None
+    return [made.get(i, arg) for i, arg in enumerate(args)], {name: made.get(name, arg) for name, arg in kwargs.items()}
 
 
 class _Operation:
@@ -144,6 +166,7 @@ def needs_values(function: Callable[P, R]) -> Callable[P, R]:
 
 def shaped(op: str, x: object) -> Any:
     """An operand as an Array or an ndarray, for a function that reads its shape before it calls an operation."""
+    x = operand(x)
     return x if isinstance(x, Array | np.ndarray) else np.asarray(as_leaf(op, x))
 
 

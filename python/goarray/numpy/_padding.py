@@ -11,10 +11,11 @@ from .._core.array import Array
 from .._core.host import is_number
 from .._core.operators import xp
 from .._trace.tracing import Tracer, as_tracer
-from ._array_like import ArrayLike, operand, traced, values_of, with_shape
+from ._array_like import ArrayLike, traced, values_of, with_shape
 from ._operation import operation
 from ._promotion import INEXACT, DType, check_same_kind, convert, kind
 from ._reduction import cut, joined
+from ._sequences import operand
 from ._shapes import as_int, check_axis, iota, stretch
 from ._split_axes import concatenated
 

@@ -6,14 +6,15 @@ from __future__ import annotations
 from .._core.array import Array
 from .._core.operators import xp
 from .._trace.tracing import canonical
-from ._array_like import ArrayLike, numpy_operation, traced
+from ._array_like import ArrayLike, traced
+from ._operation import operation
 from ._promotion import common_dtype, convert
 from ._shapes import as_int, constant
 
 __all__ = ["polyfit", "polyval"]
 
 
-@numpy_operation("x", "y", "w")
+@operation("x", "y", "w")
 def polyfit(x: ArrayLike, y: ArrayLike, deg: int, rcond: float | None = None, *, w: ArrayLike | None = None) -> Array:
     """The polynomial of that degree with the least squared error at the points, for `y` or each of its columns.
 
@@ -40,7 +41,7 @@ def polyfit(x: ArrayLike, y: ArrayLike, deg: int, rcond: float | None = None, *,
     return (xp.linalg.lstsq(terms / lengths, (heights.T * powers[-1]).T, cutoff)[0].T / lengths).T
 
 
-@numpy_operation("p", "x")
+@operation("p", "x")
 def polyval(p: ArrayLike, x: ArrayLike) -> Array:
     """The polynomial with the coefficients `p` at each `x`."""
     coefficients, at = traced("polyval", p), traced("polyval", x)

@@ -12,11 +12,12 @@ import numpy as np
 from .._core.array import Array
 from .._core.operators import xp
 from .._trace.tracing import Tracer
-from ._array_like import ArrayLike, operand, traced, values_of, with_shape
+from ._array_like import ArrayLike, traced, values_of, with_shape
 from ._operation import needs_values, operation
 from ._ordering import sort_by, to_keys
 from ._promotion import INTEGER, convert, index_dtype, require
 from ._reduction import position_dtype
+from ._sequences import operand
 from ._shapes import Shape, as_int, check_axis, check_shape, iota
 
 __all__ = ["argwhere", "flatnonzero", "ix_", "lexsort", "tril_indices", "triu_indices", "unravel_index"]

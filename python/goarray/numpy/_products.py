@@ -5,7 +5,8 @@ from __future__ import annotations
 
 from .._core.array import Array
 from .._core.operators import xp
-from ._array_like import ArrayLike, numpy_operation, traced
+from ._array_like import ArrayLike, traced
+from ._operation import operation
 from ._reduction import flat
 from ._shapes import reshaped
 
@@ -23,33 +24,33 @@ def _summed(op: str, x: Array, y: Array, axis: int) -> Array:
     return xp.tensordot(x, y, axes=((-1,), (axis,)))
 
 
-@numpy_operation("a", "b")
+@operation("a", "b")
 def dot(a: ArrayLike, b: ArrayLike) -> Array:
     """Sum products over the last axis of `a` and the last but one of `b`, or its only one. A number multiplies."""
     x, y = traced("dot", a), traced("dot", b)
     return _summed("dot", x, y, max(y.ndim - 2, 0))
 
 
-@numpy_operation("a", "b")
+@operation("a", "b")
 def inner(a: ArrayLike, b: ArrayLike, /) -> Array:
     """Sum products over the last axis of each. A number multiplies."""
     return _summed("inner", traced("inner", a), traced("inner", b), -1)
 
 
-@numpy_operation("a", "b")
+@operation("a", "b")
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
     """The dot product of the flat arrays, with `a` conjugated."""
     return _summed("vdot", xp.conj(flat(traced("vdot", a))), flat(traced("vdot", b)), 0)
 
 
-@numpy_operation("a", "b")
+@operation("a", "b")
 def outer(a: ArrayLike, b: ArrayLike) -> Array:
     """The matrix of each element of `a` times each of `b`. Both are flattened."""
     x = traced("outer", a)
     return reshaped(x, (x.size, 1)) * flat(traced("outer", b))
 
 
-@numpy_operation("a", "b")
+@operation("a", "b")
 def kron(a: ArrayLike, b: ArrayLike) -> Array:
     """The Kronecker product: a block for each element of `a`, which is that element times `b`."""
     x, y = traced("kron", a), traced("kron", b)
@@ -61,7 +62,7 @@ def kron(a: ArrayLike, b: ArrayLike) -> Array:
     return reshaped(made, [m * n for m, n in zip(blocks, within, strict=True)])
 
 
-@numpy_operation("a", "b")
+@operation("a", "b")
 def cross(a: ArrayLike, b: ArrayLike, *, axis: int = -1) -> Array:
     """`linalg.cross`."""
     return xp.linalg.cross(a, b, axis=axis)

@@ -11,11 +11,12 @@ import numpy as np
 from .._core.array import Array
 from .._core.host import is_number, narrows
 from .._core.operators import xp
-from ._array_like import ArrayLike, operand, traced, values_of, with_shape
+from ._array_like import ArrayLike, traced, values_of, with_shape
 from ._floats import NAN, working_dtype
 from ._operation import operation
 from ._promotion import BOOL, REAL, bitcast, convert, kind, promote, require
 from ._reduction import count_along, position_dtype
+from ._sequences import operand
 from ._shapes import Axes, check_axes, constant, reshaped, stretch
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]

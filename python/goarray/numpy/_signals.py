@@ -10,12 +10,13 @@ from .. import stablehlo as hlo
 from .._core.array import Array
 from .._core.operators import xp as ops  # `xp` is an argument of interp
 from .._trace.tracing import Tracer, apply, apply_all, as_tracer, builder, canonical
-from ._array_like import ArrayLike, numpy_operation, operand, traced
+from ._array_like import ArrayLike, traced
 from ._complex import parts
 from ._floats import working_dtype
 from ._operation import Operand, operation
 from ._promotion import BOOL, REAL, check_same_kind, common_dtype, convert, kind, promote, require
 from ._reduction import cut, flat, joined, padded, picked, position_dtype
+from ._sequences import operand
 from ._shapes import Axes, check_axes, check_axis, constant, iota, reshaped
 
 __all__ = ["convolve", "correlate", "gradient", "interp", "trapezoid"]
@@ -55,7 +56,7 @@ def _convolved(op: str, a: Array, v: Array, mode: str) -> Array:
     return convert(total, long.dtype)
 
 
-@numpy_operation("a", "v")
+@operation("a", "v")
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
     """The convolution of two vectors, by direct sums.
 
@@ -64,13 +65,13 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
     return _convolved("convolve", traced("convolve", a), traced("convolve", v), mode)
 
 
-@numpy_operation("a", "v")
+@operation("a", "v")
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     """`convolve` with `v` reversed and conjugated."""
     return _convolved("correlate", traced("correlate", a), ops.conj(ops.flip(traced("correlate", v))), mode)
 
 
-@numpy_operation("x", "xp", "fp", "left", "right")
+@operation("x", "xp", "fp", "left", "right")
 def interp(
     x: ArrayLike,
     xp: ArrayLike,
@@ -162,7 +163,7 @@ def _slopes(y: Array, spacing: Array, axis: int) -> Array:
     return joined([cut(sided, axis, 0, 1), as_tracer(inner), cut(sided, axis, n - 2, n - 1)], axis)
 
 
-@numpy_operation("y", "x", "dx")
+@operation("y", "x", "dx")
 def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: Operand = 1.0, axis: int = -1) -> Array:
     """The area under `y` along an axis by the trapezoidal rule, at the coordinates `x` or else `dx` apart."""
     (heights,) = promote("trapezoid", traced("trapezoid", y), inexact=True)

@@ -13,10 +13,11 @@ from numpy.typing import DTypeLike
 from .._core.array import Array
 from .._core.operators import xp
 from .._trace.tracing import Tracer
-from ._array_like import ArrayLike, numpy_operation, operand, traced, values_of, with_shape
+from ._array_like import ArrayLike, traced, values_of, with_shape
 from ._operation import operation
 from ._promotion import check_dtype, check_same_kind, convert, promote
 from ._reduction import cut
+from ._sequences import operand
 from ._shapes import Shape, as_int, as_ints, check_axes, check_axis, reshaped
 from ._split_axes import split_like
 
@@ -55,7 +56,7 @@ _RAISED: dict[str, Callable[[Shape], Shape]] = {
 }
 
 
-@numpy_operation("a")
+@operation("a")
 def _atleast(op: str, a: ArrayLike) -> Array:
     x = traced(op, a)
     return reshaped(x, _RAISED[op](x.shape))
@@ -125,7 +126,7 @@ def column_stack(tup: Arrays) -> Array:
     return _stacked("column_stack", tup, 1, None)
 
 
-@numpy_operation("arr", "values")
+@operation("arr", "values")
 def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     """`arr` and then `values` along an axis, or without one, both flattened."""
     return xp.concat([traced("append", arr), traced("append", values)], axis=axis)
@@ -251,21 +252,21 @@ def dsplit(ary: ArrayLike, indices_or_sections: Cuts) -> list[Array]:
     return _pieces("dsplit", ary, indices_or_sections, 2, 3)
 
 
-@numpy_operation("m")
+@operation("m")
 def flipud(m: ArrayLike) -> Array:
     """`flip` along the first axis."""
     x = traced("flipud", m)
     return xp.flip(x, axis=check_axis("flipud", 0, x.ndim))
 
 
-@numpy_operation("m")
+@operation("m")
 def fliplr(m: ArrayLike) -> Array:
     """`flip` along the second axis."""
     x = traced("fliplr", m)
     return xp.flip(x, axis=check_axis("fliplr", 1, x.ndim))
 
 
-@numpy_operation("m")
+@operation("m")
 def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
     """The array after `k` quarter turns from the first of two axes toward the second."""
     x: Array = traced("rot90", m)
