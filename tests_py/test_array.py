@@ -1,6 +1,9 @@
+import copy
 import ctypes
+import gc
 import hashlib
 import operator
+import pickle
 import threading
 import weakref
 
@@ -211,3 +214,28 @@ def test_shape_dtype_struct(client):
         ga.ShapeDtypeStruct((-1,), np.float32)
     with pytest.raises(TypeError, match="dtype is None"):
         ga.ShapeDtypeStruct((1,), None)
+
+
+def test_arrays_take_attributes_that_copies_lack():
+    x, label = ga.device_put(counting(3)), ga.device_put(1)
+    x.label, kept = label, weakref.ref(label)
+    x[0] = 5
+    assert x.label is label
+    assert list(vars(x)) == ["label"]
+    for other in (x.clone(), copy.deepcopy(x), pickle.loads(pickle.dumps(x)), x + 0, ga.device_put(x)):
+        assert vars(other) == {}
+    with pytest.raises(AttributeError, match="shape"):
+        x.shape = (1, 3)
+    del x, label
+    assert kept() is None
+
+
+def test_a_cycle_or_a_long_chain_of_attributes_is_freed():
+    x = ga.device_put(counting(3))
+    x.itself, kept = x, weakref.ref(x)
+    for _ in range(20_000):
+        newer = x.clone()
+        newer.older, x = x, newer
+    del x, newer
+    gc.collect()
+    assert kept() is None

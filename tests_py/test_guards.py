@@ -100,8 +100,8 @@ def test_the_process_wide_level_can_be_set_before_first_use():
 def test_a_wrong_level_is_named():
     with pytest.raises(ValueError, match="got 'deny'; want 'allow' or 'log'"), ga.transfer_guard("deny"):
         pass
-    with pytest.raises(ValueError, match="got 'fatal'; want 'allow' or 'log'"):
-        ga.config.array_garbage_collection_guard = "fatal"
+    with pytest.raises(ValueError, match="got 'abort'; want 'allow' or 'log' or 'fatal'"):
+        ga.config.array_garbage_collection_guard = "abort"
     with pytest.raises(TypeError, match="got 1; want True or False"):
         ga.config.tracebacks = 1
 

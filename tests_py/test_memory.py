@@ -3,13 +3,27 @@
 import gc
 import gzip
 import re
+import signal
 import subprocess
 import sys
 import threading
 
 import numpy as np
 import pytest
-from support import DONATED, LOOP, ROOT, assert_same, binary, counting, doubling, named, placed, run_script, sample
+from support import (
+    DONATED,
+    LOOP,
+    ROOT,
+    assert_same,
+    binary,
+    counting,
+    doubling,
+    named,
+    placed,
+    run_process,
+    run_script,
+    sample,
+)
 
 import goarray as ga
 
@@ -296,10 +310,31 @@ def test_the_collection_guard_reports_only_cycles(caplog, monkeypatch):
     assert "cycle = [ga.device_put(counting(2, 3))]" in message
 
 
-def test_the_collection_guard_is_quiet_at_exit():
-    script = """
+def test_the_fatal_collection_guard_aborts():
+    script = """if True:
+        import gc, resource, goarray as ga
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        ga.config.array_garbage_collection_guard = "fatal"
+        ga.device_put(1)
+        gc.collect()
+        print("before", flush=True)
+        x = ga.device_put(1.0)
+        x.itself = x
+        del x
+        gc.collect()
+        print("after")
+    """
+    done = run_process("-c", script, check=False)
+    assert (done.returncode, done.stdout) == (-signal.SIGABRT, "before\n")
+    assert "the cycle collector freed the array float64[]" in done.stderr
+    assert "line 8" in done.stderr
+
+
+@pytest.mark.parametrize("level", ["log", "fatal"])
+def test_the_collection_guard_is_quiet_at_exit(level):
+    script = f"""
         import goarray as ga
-        ga.config.update("array_garbage_collection_guard", "log")
+        ga.config.update("array_garbage_collection_guard", "{level}")
         cycle = [ga.device_put(1)]
         cycle.append(cycle)
     """

@@ -9,7 +9,7 @@ ga_array *ga_array_blank(int dtype, int ndim, const npy_intp *dims, PyObject *sh
   if (!self) return NULL;
   self->handle = 0;
   self->sharding = Py_NewRef(sharding);
-  self->aval = self->weak_references = self->strings = NULL;
+  self->aval = self->weak_references = self->strings = self->attributes = NULL;
   self->dtype = (int16_t)dtype;
   self->flags = self->one_of_many = 0;
   self->weak_type = (int8_t)weak_type;
@@ -104,6 +104,7 @@ static void array_dealloc(ga_array *self) {
   Py_DECREF(self->sharding);
   Py_XDECREF(self->aval);
   Py_XDECREF(self->strings);
+  Py_XDECREF(self->attributes);
   PyObject_GC_Del(self);
   Py_DECREF(type);
 }
@@ -117,6 +118,7 @@ static int array_traverse(ga_array *self, visitproc visit, void *arg) {
   Py_VISIT(Py_TYPE(self));
   Py_VISIT(self->sharding);
   Py_VISIT(self->aval);
+  Py_VISIT(self->attributes); // a dict, which clears itself to break a cycle
   return 0;
 }
 
@@ -171,6 +173,7 @@ static PyGetSetDef properties[] = {
     {"committed", (getter)get_flag, .closure = (void *)GA_COMMITTED,
      .doc = "Whether the array was placed on purpose, so that no program moves it."},
     {"_in_place", (getter)get_flag, .closure = (void *)GA_IN_PLACE},
+    {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
     {0},
 };
 
@@ -182,6 +185,7 @@ static PyMemberDef members[] = {
     {"_strings", T_OBJECT, offsetof(ga_array, strings)},
     {"_code", T_SHORT, offsetof(ga_array, dtype), READONLY},
     {"__weaklistoffset__", T_PYSSIZET, offsetof(ga_array, weak_references), READONLY},
+    {"__dictoffset__", T_PYSSIZET, offsetof(ga_array, attributes), READONLY},
     {0},
 };
 

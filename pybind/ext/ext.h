@@ -69,6 +69,7 @@ typedef struct ga_array {
   ga_handle handle; // zero in a prototype, which only describes an array
   PyObject *sharding, *aval, *weak_references;
   PyObject *strings; // for an array of strings, the ndarray that its values index
+  PyObject *attributes; // the user's, null until there is one
   struct ga_array *newer, *older; // among those with a handle
   int16_t dtype;
   int8_t flags, weak_type;

@@ -8,7 +8,7 @@ enum { MAX_DEPTH = 200 }; // as in _base/tree.py
 enum { HOST_TO_DEVICE = 0, ALLOW = 1 }; // an index in ga_thread_state.guards, and an entry
 
 static _Thread_local int tracing;
-static PyObject *digests, *digest_of, *as_leaf;
+static PyObject *digests, *digest_of, *as_leaf, *registered, *for_signature;
 static int64_t dispatchers; // how many there have been; guarded by the GIL
 
 typedef struct {
@@ -164,12 +164,23 @@ static int note_dict(signature *s, PyObject *dict, int depth) {
   return status;
 }
 
+// A container of the user's: its type and static data, and then its children.
+static int note_registered(signature *s, PyObject *x, int depth) {
+  PyObject *parts = PyObject_CallOneArg(for_signature, x);
+  if (!parts) return -1;
+  int failed = note(s, 'r', 0) < 0 || note_static(s, PyTuple_GET_ITEM(parts, 0), 0) < 0 ||
+               note_items(s, PyTuple_GET_ITEM(parts, 1), note_dynamic, depth) < 0;
+  Py_DECREF(parts);
+  return -failed;
+}
+
 static int note_dynamic(signature *s, PyObject *x, int depth) {
   int status = note_leaf(s, x);
   if (status <= 0) return status;
   if (x == Py_None) return note_static(s, x, depth);
+  int is_plain = PyTuple_CheckExact(x) || PyList_CheckExact(x) || PyDict_CheckExact(x);
+  if (!is_plain && PyDict_GET_SIZE(registered) && PyDict_GetItem(registered, (PyObject *)Py_TYPE(x))) return note_registered(s, x, depth);
   if (PyTuple_Check(x) || PyList_Check(x) || PyDict_Check(x)) {
-    int is_plain = PyTuple_CheckExact(x) || PyList_CheckExact(x) || PyDict_CheckExact(x);
     if (!is_plain && note_object(s, (PyObject *)Py_TYPE(x)) < 0) return -1;
     return PyDict_Check(x) ? note_dict(s, x, depth) : note_items(s, x, note_dynamic, depth);
   }
@@ -274,7 +285,7 @@ static PyObject *dispatcher_new(PyTypeObject *type, PyObject *args, PyObject *kw
   dispatcher d = {.vectorcall = call};
   static PyObject *hooks; // kept for good, since its items are borrowed
   if (!hooks) hooks = PyObject_CallMethod(ga_hooks, "for_dispatchers", NULL);
-  if (!hooks || !PyArg_ParseTuple(hooks, "OOO", &digests, &digest_of, &as_leaf) ||
+  if (!hooks || !PyArg_ParseTuple(hooks, "OOOOO", &digests, &digest_of, &as_leaf, &registered, &for_signature) ||
       !PyArg_ParseTuple(args, "U(SppO!)O!OOpp", &d.name, &d.positions, &d.later_positions, &d.keywords, &PyFrozenSet_Type,
                         &d.other_keywords, &PyDict_Type, &d.plans, &d.miss, &d.join, &d.is_operation, &d.is_placed))
     return NULL;

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         shared as shared,
         stablehlo as stablehlo,
         torch as torch,
+        tree_util as tree_util,
     )
     from ._base.analysis import CompiledMemoryStats as CompiledMemoryStats
     from ._base.config import config as config
@@ -189,7 +190,7 @@ else:
         "_transforms.shard_map": ["shard_map"],
     }
     _HOMES = {name: module for module, names in _NAMES.items() for name in names}
-    _MODULES = ["computation", "distributed", "ffi", "numpy", "profiler", "shared", "stablehlo", "torch"]
+    _MODULES = ["computation", "distributed", "ffi", "numpy", "profiler", "shared", "stablehlo", "torch", "tree_util"]
     __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:

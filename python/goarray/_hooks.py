@@ -5,6 +5,7 @@ import threading
 from atexit import register as at_exit
 from typing import Any
 
+from ._base import containers
 from ._base.config import config
 from ._base.dtypes import code_of, dtype_of, look_up
 from ._base.errors import exception
@@ -34,4 +35,4 @@ def main_thread_id() -> int | None:
 def for_dispatchers() -> tuple[object, ...]:
     from ._trace import dispatch, tracing  # noqa: PLC0415  (slow to import, and only tracing needs them)
 
-    return dispatch.digests, dispatch.digest_of, tracing.as_leaf
+    return dispatch.digests, dispatch.digest_of, tracing.as_leaf, containers.registered, containers.for_signature

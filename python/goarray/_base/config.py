@@ -41,7 +41,8 @@ class Config:
     Attributes:
         enable_x64: Whether 64-bit host values stay 64-bit. Turned off, they become 32-bit, as in JAX.
         tracebacks: Whether arrays and executables remember the stack that made them.
-        array_garbage_collection_guard: "log" reports each array that only the cycle collector frees.
+        array_garbage_collection_guard: "log" reports each array that only the cycle collector frees, and
+            "fatal" aborts the process at the first.
         transfer_guard_host_to_device, transfer_guard_device_to_host, transfer_guard_device_to_device:
             The levels of threads that are not inside `goarray.transfer_guard`.
     """
@@ -50,7 +51,7 @@ class Config:
 
     enable_x64 = _Setting(True, False)
     tracebacks = _Setting(True, False)
-    array_garbage_collection_guard = _Setting("allow", "log")
+    array_garbage_collection_guard = _Setting("allow", "log", "fatal")
     transfer_guard_host_to_device = _Setting(*GUARD_LEVELS)
     transfer_guard_device_to_host = _Setting(*GUARD_LEVELS)
     transfer_guard_device_to_device = _Setting(*GUARD_LEVELS)
@@ -82,7 +83,7 @@ class Config:
         return [getattr(self, f"transfer_guard_{direction}") for direction in DIRECTIONS]
 
     def _send(self, native: Any) -> None:
-        native.configure(self.enable_x64, self.tracebacks, self.array_garbage_collection_guard == "log")
+        native.configure(self.enable_x64, self.tracebacks, self.array_garbage_collection_guard != "allow")
         if self._guarded or self.transfer_guard != "allow":
             self._guarded = True
             native.facade_SetGuards(*map(GUARD_LEVELS.index, self._levels()))

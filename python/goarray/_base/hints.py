@@ -10,6 +10,7 @@ GOARRAY = {
     "fori_loop": "use scan or while_loop",
     "random": "use goarray.numpy.random.default_rng",
     "switch": "use cond",
+    "tree": "use tree_util.tree_map or tree_util.tree_leaves",
     "with_sharding_constraint": "use device_put, which under jit is such a constraint",
 }
 
@@ -43,4 +44,6 @@ def for_value(value: object) -> str:
         return ". Write NamedSharding(mesh, spec)"
     if kind.__module__.partition(".")[0] in ("jax", "jaxlib"):
         return ". This one is JAX's; use goarray's own"
+    if hasattr(kind, "__dataclass_fields__") and not kind.__module__.startswith("goarray"):
+        return ". To pass the arrays in a dataclass, register it with goarray.tree_util.register_dataclass"
     return ""

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from .._base import extension as ext, progress as _progress
+from .._base.containers import named_children, registered
 from .._base.dtypes import dtype_of
 from .._base.paths import Path, path_blob
 from .._base.tree import MAX_DEPTH
@@ -152,14 +153,14 @@ def _load(file: ArrayFile, name: str, target: Place) -> Array:
 def save(path: Path, x: Any, *, compress: bool = False, metadata: Mapping[str, str] | None = None) -> None:
     """Write one array to a .npy file, or named arrays to a .npz or .safetensors file.
 
-    Those may be nested in dicts, lists and tuples. The keys and indices that lead to an array are
-    then its name, joined by dots, as in "layers.0.w". None is left out.
+    Those may be nested in dicts, lists, tuples and registered containers. The keys and indices that lead
+    to an array are then its name, joined by dots, as in "layers.0.w". None is left out.
 
     The path's suffix names the format. Shards are streamed, and the file is replaced whole or
     not at all. `compress` is for .npz, and `metadata` for .safetensors.
     """
     target = path_blob("save", path)
-    if not isinstance(x, _CONTAINERS):
+    if not isinstance(x, _CONTAINERS) and type(x) not in registered:
         if compress or metadata is not None:
             raise ValueError("save: a .npy file has no compression or metadata; save a mapping to .npz or .safetensors")
         array = _as_array("the array", x)
@@ -190,12 +191,18 @@ def _by_name(tree: object) -> dict[str, Any]:
     return values
 
 
+def _items(node: Any) -> Iterable[tuple[Any, Any]]:
+    if type(node) in registered:
+        return named_children(node)
+    named = node._asdict() if isinstance(node, tuple) and hasattr(node, "_asdict") else node
+    return named.items() if isinstance(named, Mapping) else enumerate(named)
+
+
 def _leaves(node: Any, route: Route) -> Iterator[tuple[Route, Any]]:
     if len(route) > MAX_DEPTH:
         raise ValueError(f"save: the containers are nested more than {MAX_DEPTH} deep, or contain themselves")
-    if isinstance(node, _CONTAINERS):
-        named = node._asdict() if isinstance(node, tuple) and hasattr(node, "_asdict") else node
-        for key, child in named.items() if isinstance(named, Mapping) else enumerate(named):
+    if isinstance(node, _CONTAINERS) or type(node) in registered:
+        for key, child in _items(node):
             if not isinstance(key, str | int) or isinstance(key, bool):
                 raise TypeError(f"save: got {key!r} as a name; want a str or an int")
             yield from _leaves(child, (*route, key))

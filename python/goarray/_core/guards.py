@@ -85,4 +85,10 @@ def log_collection(x: Array) -> None:
     if not x.is_deleted():
         stack = x.traceback
         where = f" It was made at:\n{''.join(stack.format()).rstrip()}" if stack else ""
-        _warn(f"the cycle collector freed the array {x._type()}: a reference cycle had kept its memory.{where}")
+        message = f"the cycle collector freed the array {x._type()}: a reference cycle had kept its memory.{where}"
+        if config.array_garbage_collection_guard == "fatal":  # a finalizer cannot raise
+            try:
+                os.write(2, f"goarray: array_garbage_collection_guard is 'fatal', and {message}\n".encode())
+            finally:
+                os.abort()
+        _warn(message)

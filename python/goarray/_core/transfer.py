@@ -55,7 +55,7 @@ def device_put(
 
     Args:
         x: An Array, a NumPy array, a Python number, an object with `__array__` or the buffer
-            protocol, or nested lists, tuples and dicts of these.
+            protocol, or nested lists, tuples, dicts and registered containers of these.
         device_or_sharding: A Device, Memory or Sharding, which commits the result to that
             place, or a Format, which adds a layout. None leaves an Array where it is, and puts
             anything else on the default device, uncommitted.

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.containers import named_children, registered
 from .._core.array import Array
 from .export_file import ExportFile, Kind, Leaf, Tree
 
@@ -166,8 +167,19 @@ def _faults(missing: Sequence[object], extra: Sequence[object]) -> str:
     return " and ".join([f"lacks {_some(missing)}"] * bool(missing) + [f"has the unknown {_some(extra)}"] * bool(extra))
 
 
+def _plain(tree: Tree, children: list[tuple[Any, Any]]) -> Any:
+    """A registered container as a dict if the export names its children too, and otherwise as a list."""
+    keys = [key for key, _ in children]
+    if tree.keys is not None and set(keys) == set(tree.keys):
+        return dict(children)
+    by_name = tree.keys is not None and tree.kind != Kind.CUSTOM and keys != list(range(len(keys)))
+    return dict(children) if by_name else [child for _, child in children]
+
+
 def _adapt(function: str, tree: Tree, value: Any, names: _Names) -> Any:
     """Return a container of another type than the tree's as one that reads alike, or refuse it."""
+    if type(value) in registered:
+        value = _plain(tree, named_children(value))
     named = value._asdict() if isinstance(value, tuple) and hasattr(value, "_asdict") else value
     if isinstance(named, Mapping):
         if tree.keys is not None and named.keys() == set(tree.keys):

@@ -42,12 +42,10 @@ def make_array_from_process_local_data(sharding: Any, local_data: Any, global_sh
 
 def _shapes_of(shapes: Any, data: Any) -> list[Any]:
     """The shape for each leaf. A shape is a tuple itself, so only `data` tells where the leaves are."""
-    if data is None or shapes is None or not isinstance(data, dict | list | tuple):
+    if data is None or shapes is None or not _tree.is_container(data):
         return [shapes] * len(_tree.leaves(_OP, data))
-    if isinstance(data, dict) and isinstance(shapes, dict) and shapes.keys() == data.keys():
-        return [shape for key in data for shape in _shapes_of(shapes[key], data[key])]
-    if not isinstance(data, dict) and isinstance(shapes, list | tuple) and len(shapes) == len(data):
-        return [shape for pair in zip(shapes, data, strict=True) for shape in _shapes_of(*pair)]
+    if (both := _tree.pairs(data, shapes)) is not None:
+        return [shape for part, its_shapes in both for shape in _shapes_of(its_shapes, part)]
     raise ValueError(f"{_OP}: global_shape is {shapes!r}; want a shape for each array, nested like local_data")
 
 

@@ -39,12 +39,15 @@ class Roles(NamedTuple):
         """The other arguments, in the order in which the extension lists their leaves."""
         return [(where, arg) for where, arg in labelled(args, kwargs) if not self.is_static(where)]
 
-    def replace(self, args: Sequence[Any], kwargs: Mapping[str, Any], leaves: Iterator[Any]) -> Arguments:
+    def replace(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], leaves: Iterator[Any], *, as_outline: bool = False
+    ) -> Arguments:
         """The arguments with other leaves in the dynamic ones."""
-        return (
-            [arg if self.is_static(i) else tree.rebuild(arg, leaves) for i, arg in enumerate(args)],
-            {name: arg if self.is_static(name) else tree.rebuild(arg, leaves) for name, arg in kwargs.items()},
-        )
+
+        def replaced(where: int | str, arg: Any) -> Any:
+            return arg if self.is_static(where) else tree.rebuild(arg, leaves, as_outline=as_outline)
+
+        return [replaced(*each) for each in enumerate(args)], {name: replaced(name, x) for name, x in kwargs.items()}
 
 
 class Cache:

@@ -70,7 +70,7 @@ def _tracers(op: str, tree: Any) -> list[Tracer]:
 
 
 def _predicate(op: str, name: str, pred: Any) -> hlo.Value:
-    if pred is None or isinstance(pred, list | tuple | dict) or (x := as_tracer(pred, op)).ndim:
+    if _tree.is_container(pred) or (x := as_tracer(pred, op)).ndim:
         raise TypeError(f"{op}: {name} is {pred!r}; want a scalar, such as the result of any or all")
     return convert(x, bool).value
 

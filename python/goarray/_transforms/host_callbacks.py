@@ -30,27 +30,16 @@ def result_types(op: str, result_shape_dtypes: Any) -> list[ShapedArray]:
     return [ShapedArray(leaf.shape, leaf.dtype) for leaf in leaves]
 
 
-def _outline(tree: Any) -> Any:
-    """The containers of `tree` with `...` for each leaf."""
-    return _tree.rebuild(tree, iter(lambda: ..., None))
-
-
 def _in_order_of(model: Any, tree: Any) -> list[Any] | None:
     """The leaves of `tree` in the order of the outline's, or None if they are nested otherwise."""
     if model is ...:
-        return None if tree is None or isinstance(tree, list | tuple | dict) else [tree]
-    if model is None:
-        return [] if tree is None else None
-    if isinstance(model, dict):
-        if not isinstance(tree, dict) or tree.keys() != model.keys():
-            return None
-        model, tree = list(model.values()), [tree[key] for key in model]
-    elif tree is None and not model:
+        return None if _tree.is_container(tree) else [tree]
+    if tree is None and model in ((), []):
         return []
-    if not isinstance(tree, list | tuple) or len(tree) != len(model):
+    if (both := _tree.pairs(model, tree)) is None:
         return None
     found = []
-    for part, subtree in zip(model, tree, strict=True):
+    for part, subtree in both:
         if (leaves := _in_order_of(part, subtree)) is None:
             return None
         found += leaves
@@ -61,8 +50,8 @@ class _Flat:
     """A function of nested arrays, as one of operands and results. With `ordered`, both end with a token."""
 
     def __init__(self, function: Callable[..., Any], args: Any, kwargs: Any, results: Any, ordered: bool) -> None:
-        self.function, self._results, self._ordered = function, _outline(results), ordered
-        arguments = _outline((args, kwargs))
+        self.function, self._results, self._ordered = function, _tree.outline(results), ordered
+        arguments = _tree.outline((args, kwargs))
         self._arguments = None if not kwargs and all(arg is ... for arg in arguments[0]) else arguments
 
     def __call__(self, *operands: NDArray | None) -> list[Any]:
@@ -76,7 +65,7 @@ class _Flat:
         else:
             values = _in_order_of(self._results, returned)
         if values is None:
-            got, want = (repr(tree).replace("Ellipsis", "array") for tree in (_outline(returned), self._results))
+            got, want = (repr(tree).replace("Ellipsis", "array") for tree in (_tree.outline(returned), self._results))
             raise ValueError(f"the callback {name_of(self.function)} returned {got}; result_shape_dtypes has {want}")
         return [*values, None] if self._ordered else values
 

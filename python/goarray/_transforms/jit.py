@@ -11,10 +11,9 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-import numpy as np
-
 from .._base import extension as ext, tree
 from .._base.analysis import CompiledMemoryStats
+from .._base.containers import strict
 from .._base.options import OptionValue, typed_options
 from .._base.trace_state import tracing
 from .._core.avals import ShapeDtypeStruct
@@ -232,15 +231,8 @@ def _outline(function: _Function, args: Sequence[Any], kwargs: Mapping[str, Any]
         return f"{aval.dtype}{list(aval.shape)}"
 
     leaves = (describe(leaf) for leaf, _, _ in function._leaves(args, kwargs))
-    described, named = function.roles.replace(args, kwargs, leaves)
+    described, named = function.roles.replace(args, kwargs, leaves, as_outline=True)
     return tuple(described), list(named.items())
-
-
-def _strict(x: Any) -> Any:
-    """`x` in a form whose equality also asks for one order of keys, one type of number and one sign of zero."""
-    if isinstance(x, list | tuple | dict):
-        return type(x), [_strict(item) for item in (x.items() if isinstance(x, dict) else x)]
-    return type(x), repr(x) if isinstance(x, float | complex | np.inexact) else x
 
 
 class Lowered:
@@ -266,7 +258,7 @@ def _dispatcher_of(function: _Function, plan: ext.native.Plan, outline: tuple[An
 
     def miss(key: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> ext.native.Plan:
         function.check_hashable(args, kwargs)
-        if _strict(got := _outline(function, args, kwargs)) != _strict(outline):
+        if strict(got := _outline(function, args, kwargs)) != strict(outline):
             got_text, want_text = (
                 ", ".join([*map(repr, a), *(f"{k}={v!r}" for k, v in kw)]) for a, kw in (got, outline)
             )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import stablehlo as hlo
+from .._base.tree import is_container
 from .._core.array import Array
 from .._core.operators import xp
 from .._core.transfer import device_get
@@ -57,7 +58,7 @@ def broadcast_to(x: Operand, /, shape: int | Sequence[int]) -> Array:
 def _promoted(op: str, arrays: Any) -> list[Tracer]:
     if isinstance(arrays, Array):
         arrays = unstack(arrays)
-    if not isinstance(arrays, list | tuple) or any(isinstance(x, list | tuple | dict | None) for x in arrays):
+    if not isinstance(arrays, list | tuple) or any(map(is_container, arrays)):
         raise TypeError(f"{op}: got {arrays!r}; want a list or a tuple of arrays")
     if not arrays:
         raise ValueError(f"{op}: got no array; want at least one")

@@ -92,7 +92,7 @@ class _Operation:
         for where, arg in dynamic:
             if arg is None and where not in self.optional:
                 as_leaf(self.name, arg)  # which refuses it
-            if where not in self.nested and isinstance(arg, list | tuple | dict):
+            if where not in self.nested and arg is not None and tree.is_container(arg):
                 raise TypeError(f"{self.name}: got a {type(arg).__name__}; want an array, such as one from asarray")
         return tree.leaves(self.name, [arg for _, arg in dynamic])
 
