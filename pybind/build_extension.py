@@ -74,6 +74,8 @@ def write_notices(package: Path) -> None:
 def _check_tools() -> None:
     if sys.platform != "linux":
         raise BuildError(f"goarray runs on Linux only, and this is {sys.platform}")
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        raise BuildError("goarray needs the GIL, and this Python is a free-threaded build; use the ordinary build")
     if not shutil.which("go"):
         raise BuildError(
             "building goarray needs Go 1.26 or later, and `go` is not on PATH. "

@@ -7,6 +7,10 @@
 #include <stddef.h>
 #include <structmember.h>
 
+#ifdef Py_GIL_DISABLED
+#error "the GIL guards this extension's tables, so it cannot be built for a free-threaded Python"
+#endif
+
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #define PY_ARRAY_UNIQUE_SYMBOL goarray_numpy_api

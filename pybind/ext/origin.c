@@ -2,10 +2,23 @@
 // so each is sent to Go once, and recognised later by its code objects and offsets.
 #include "ext.h"
 
-// The public way to walk the stack makes an object for each frame, and costs more
-// than a small call does.
+enum { MAX_FRAMES = 64, WAYS = 2, SETS = 2048 };
+
+typedef struct {
+  PyCodeObject *code;
+  intptr_t offset; // of the instruction, in bytes
+} place;
+
+// The public way to walk the stack makes an object for each frame, and costs more than a small
+// call does. So the versions whose private frames are known here read those, and later ones pay.
+#if PY_VERSION_HEX < 0x03100000 && !defined(GA_PUBLIC_FRAMES)
+
 #define Py_BUILD_CORE
+#if PY_VERSION_HEX >= 0x030E0000
+#include <internal/pycore_interpframe.h>
+#else
 #include <internal/pycore_frame.h>
+#endif
 #undef Py_BUILD_CORE
 
 #if PY_VERSION_HEX >= 0x030D0000
@@ -16,12 +29,34 @@
 #define CODE_OF(frame) ((frame)->f_code)
 #endif
 
-enum { MAX_FRAMES = 64, WAYS = 2, SETS = 2048 };
+// Lists the running frames, the innermost first, and returns their count. They keep the code objects alive.
+static int walk_stack(place places[MAX_FRAMES]) {
+  int depth = 0;
+  for (_PyInterpreterFrame *frame = TOP_FRAME(PyThreadState_Get()); frame && depth < MAX_FRAMES; frame = frame->previous)
+    if (!_PyFrame_IsIncomplete(frame))
+      places[depth++] = (place){CODE_OF(frame), _PyInterpreterFrame_LASTI(frame) * (intptr_t)sizeof(_Py_CODEUNIT)};
+  return depth;
+}
 
-typedef struct {
-  PyCodeObject *code;
-  intptr_t instruction;
-} place;
+#else
+
+static int walk_stack(place places[MAX_FRAMES]) {
+  int depth = 0;
+  PyObject *pending = ga_take_exception();
+  PyFrameObject *frame = PyThreadState_GetFrame(PyThreadState_Get());
+  while (frame && depth < MAX_FRAMES) {
+    PyCodeObject *code = PyFrame_GetCode(frame);
+    places[depth++] = (place){code, PyFrame_GetLasti(frame)};
+    Py_DECREF(code);
+    Py_SETREF(frame, PyFrame_GetBack(frame));
+  }
+  Py_XDECREF(frame);
+  PyErr_Clear(); // no memory for a frame only shortens the traceback
+  if (pending) ga_restore_exception(pending);
+  return depth;
+}
+
+#endif
 
 typedef struct {
   ga_handle traceback;
@@ -52,7 +87,7 @@ static ga_handle send_to_go(const place *places, int depth) {
   for (const place *p = places; p < places + depth; p++)
     if (!is_hidden(p->code->co_filename))
       frames[count++] = (ga_frame){text_of(p->code->co_qualname), text_of(p->code->co_filename),
-                                   PyCode_Addr2Line(p->code, (int)(p->instruction * sizeof(_Py_CODEUNIT)))};
+                                   PyCode_Addr2Line(p->code, (int)p->offset)};
   return ga_traceback_new(frames, count); // never blocks, so it keeps the GIL
 }
 
@@ -64,13 +99,9 @@ static void forget(known_stack stack) {
 
 static ga_handle current_traceback(void) {
   place places[MAX_FRAMES];
-  int depth = 0;
+  int depth = walk_stack(places);
   uint64_t hash = 0;
-  for (_PyInterpreterFrame *frame = TOP_FRAME(PyThreadState_Get()); frame && depth < MAX_FRAMES; frame = frame->previous) {
-    if (_PyFrame_IsIncomplete(frame)) continue;
-    place p = places[depth++] = (place){CODE_OF(frame), _PyInterpreterFrame_LASTI(frame)};
-    hash = hash * 33 + (uintptr_t)p.code + (uint64_t)p.instruction;
-  }
+  for (int i = 0; i < depth; i++) hash = hash * 33 + (uintptr_t)places[i].code + (uint64_t)places[i].offset;
   known_stack *set = known[(hash * 0x9E3779B97F4A7C15u >> 32) % SETS];
   size_t size = depth * sizeof(place);
   for (known_stack *way = set; way < set + WAYS; way++)

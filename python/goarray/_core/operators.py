@@ -4,15 +4,16 @@
 from __future__ import annotations
 
 import importlib
-import opcode
 import operator
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from .augmenting import is_augmenting
 
 if TYPE_CHECKING:
     from ..numpy._devices import Place
@@ -59,7 +60,7 @@ def _binary(name: str, *, reflected: bool = False) -> Binary:
         if not isinstance(other, _ON_DEVICE):
             if isinstance(other, list | tuple | range):
                 repeats = name == "multiply" and not self.ndim and self.dtype.kind in "iu"  # [0] * count
-                if repeats or (name == "add" and reflected and _is_augmenting(sys._getframe().f_back)):  # items += x
+                if repeats or (name == "add" and reflected and is_augmenting(sys._getframe().f_back)):  # items += x
                     return NotImplemented
                 return method(self, _sequences.operand(other))
             if not isinstance(other, _OPERANDS):
@@ -68,21 +69,6 @@ def _binary(name: str, *, reflected: bool = False) -> Binary:
         return call(other, self) if reflected else call(self, other)
 
     return method
-
-
-_BINARY_OP = opcode.opmap["BINARY_OP"]
-_AUGMENTED = range(13, 26)  # its arguments for `+=` and the like
-_AUGMENTING_METHODS = {
-    name for name in vars(np.ndarray) if name.startswith("__i") and hasattr(np.ndarray, f"__r{name[3:]}")
-}
-
-
-def _is_augmenting(frame: FrameType | None) -> bool:
-    """Whether the frame is running `a += b` or the like, or is a subclass's method for it."""
-    if frame is None:
-        return False
-    code, at = frame.f_code.co_code, frame.f_lasti
-    return (code[at] == _BINARY_OP and code[at + 1] in _AUGMENTED) or frame.f_code.co_name in _AUGMENTING_METHODS
 
 
 def _check_kind(op: str, kind: str | None) -> None:
@@ -107,7 +93,7 @@ class Operators:
         `ndarray += x` would defer too, and leave the ndarray unwritten. NumPy does not say which
         operator asks, so the caller's instruction has to.
         """
-        return -1e6 if _is_augmenting(sys._getframe().f_back) else 100
+        return -1e6 if is_augmenting(sys._getframe().f_back) else 100
 
     __add__ = _binary("add")
     __radd__ = _binary("add", reflected=True)

@@ -14,10 +14,11 @@ from .. import stablehlo as hlo
 from .._base.dtypes import as_dtype, code_of
 from .._base.trace_state import state
 from .._core.array import Array
+from .._core.augmenting import is_augmenting
 from .._core.avals import ShapedArray
 from .._core.host import _NARROWER, NDArray, as_ndarray, is_number, narrows, to_host
 from .._core.layout import Format
-from .._core.operators import _interplay, _is_augmenting
+from .._core.operators import _interplay
 from .._core.sharding import Sharding
 from .._core.transfer import as_target, sharding_of
 from ..stablehlo._builder import user_line
@@ -151,9 +152,7 @@ class Tracer(Array):
         self._refuse("values", "use goarray.numpy instead of NumPy, or call NumPy through pure_callback")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return _interplay.call_ufunc(
-            ufunc, method, inputs, kwargs, is_augmenting=_is_augmenting(sys._getframe().f_back)
-        )
+        return _interplay.call_ufunc(ufunc, method, inputs, kwargs, is_augmenting=is_augmenting(sys._getframe().f_back))
 
     def item(self, *index: Any) -> NoReturn:
         self._refuse("value", "keep it an array, or name the argument that it comes from in static_argnums")
