@@ -103,14 +103,15 @@ func (f *File) Verify(ctx context.Context) error {
 func (f *File) BytesLoaded() int64 { return f.read.Load() }
 
 // Load reads one array. Each shard's bytes go straight to the memory that is
-// uploaded, which on the CPU is the shard's own.
+// uploaded, which on the CPU is the shard's own. Of a sharding that spans
+// processes it reads only this process's shards, and waits for no other.
 func (f *File) Load(ctx context.Context, name string, to Placement) (*Array, error) {
 	const op = "load"
 	entry, found := f.byName[name]
 	if !found {
 		return nil, fault.Invalid("%s: the file has no array named %q", op, name)
 	}
-	want, committed, err := placedSpec(op, f.file.Entries[entry].DType, f.file.Entries[entry].Shape, to)
+	want, committed, err := anySpec(op, f.file.Entries[entry].DType, f.file.Entries[entry].Shape, to)
 	if err != nil {
 		return nil, err
 	}
@@ -134,26 +135,39 @@ func (f *File) Load(ctx context.Context, name string, to Placement) (*Array, err
 		}
 		return normalize(ctx, want.dtype, tiles...)
 	}
-	return build(op, want, nil, committed, func(shards shardList) error {
-		if f.mapped && want.direct() {
-			if err := f.mapShards(entry, want, shards); err != nil {
-				return err
-			}
-		}
-		// An archive's member is read in one pass, for its checksum and its compression.
-		if want.direct() || f.file.Format == tensorfile.NPZ {
-			return stage(ctx, want, shards, fill)
-		}
-		for t, holders := range want.geometry.Holders { // the host holds one tile at a time
-			if err := stageTiles(ctx, want, shards, t, t+1, fill); err != nil {
-				return err
-			}
-			if err := shards[holders[len(holders)-1]].wait(ctx); err != nil {
-				return err
-			}
-		}
-		return nil
+	return build(op, want, nil, committed, func(local shardList) error {
+		return byPosition(want, local, func(shards shardList) error { return f.loadShards(ctx, entry, want, shards, fill) })
 	})
+}
+
+// loadShards makes the shards that are missing from a list of one for each device.
+func (f *File) loadShards(ctx context.Context, entry int, want spec, shards shardList, fill func(tiles [][]byte) error) error {
+	if f.mapped && want.direct() {
+		if err := f.mapShards(entry, want, shards); err != nil {
+			return err
+		}
+	}
+	// An archive's member is read in one pass, for its checksum and its compression.
+	if want.direct() || f.file.Format == tensorfile.NPZ {
+		return stage(ctx, want, shards, fill)
+	}
+	for t, holders := range want.geometry.Holders { // the host holds one tile at a time
+		if want.localHolder(t) < 0 {
+			continue
+		}
+		if err := stageTiles(ctx, want, shards, t, t+1, fill); err != nil {
+			return err
+		}
+		for _, i := range holders {
+			if shards[i] == elsewhere {
+				continue
+			}
+			if err := shards[i].wait(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Load reads the array of a .npy file. [Open] reads files of several.

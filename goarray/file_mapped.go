@@ -37,7 +37,7 @@ func (f *File) mapShards(entry int, want spec, shards shardList) error {
 	defer pages.release()
 	whole := denseWindow(data, sharding.Region{Extent: want.geometry.Shape}, want.dtype)
 	for t, region := range want.geometry.Tiles {
-		if region.Size() == 0 {
+		if region.Size() == 0 || want.localHolder(t) < 0 {
 			continue
 		}
 		tile, dense := whole.contiguous(region)
@@ -45,6 +45,9 @@ func (f *File) mapShards(entry int, want spec, shards shardList) error {
 			continue
 		}
 		for _, i := range want.geometry.Holders[t] {
+			if shards[i] == elsewhere {
+				continue
+			}
 			pages.refs.Add(1)
 			// A transfer would copy foreign storage. Neither kind is ever overwritten.
 			if shards[i], err = want.lend(i, tile, shared, pages.release); err != nil {

@@ -31,6 +31,10 @@ type SaveOptions struct {
 
 // Save writes an array to a .npy file. It streams the shards, and replaces the
 // file whole or not at all.
+//
+// If part of the array lies only in other processes, every process of the group makes the
+// call, with a path in a folder that they share. Each writes its own shards, and returns
+// once the file is in place. If one fails, all do.
 func Save(ctx context.Context, path string, a *Array) error {
 	if suffix(path) != ".npy" {
 		return fault.Invalid("save: one array goes in a .npy file, not %q; name it to use .npz or .safetensors", path)
@@ -53,12 +57,17 @@ func SaveAll(ctx context.Context, path string, arrays []Named, o SaveOptions) er
 func suffix(path string) string { return strings.ToLower(filepath.Ext(path)) }
 
 func save(ctx context.Context, path string, format tensorfile.Format, arrays []Named, o SaveOptions) error {
+	if i := slices.IndexFunc(arrays, func(n Named) bool { return n.Array == nil }); i >= 0 {
+		return fault.Invalid("save: array %d is nil", i)
+	}
+	if team, err := savingTeam(arrays); err != nil {
+		return err
+	} else if team != nil {
+		return team.save(ctx, path, format, arrays, o)
+	}
 	sources := make([]tensorfile.Source, len(arrays))
 	for i, named := range arrays {
 		a := named.Array
-		if a == nil {
-			return fault.Invalid("save: array %d is nil", i)
-		}
 		shards, err := a.acquire("save", wholeShards, nil)
 		if err != nil {
 			return err

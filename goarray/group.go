@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"goarray/goarray/group"
@@ -34,6 +35,7 @@ type team struct {
 
 	resharding async.Tickets // one collective call at a time
 	turns      async.Turns   // of the transfers in flight
+	saves      atomic.Int64  // how many it has begun together with the others
 }
 
 // processRecord is how a process describes its devices to the others.

@@ -273,6 +273,11 @@ var elsewhere = new(storage)
 
 // stageLocal is stage for the shards of this process.
 func stageLocal(ctx context.Context, want spec, shards shardList, fill func(tiles [][]byte) error) error {
+	return byPosition(want, shards, func(all shardList) error { return stage(ctx, want, all, fill) })
+}
+
+// byPosition lets work fill this process's shards in a list of one for each device.
+func byPosition(want spec, shards shardList, work func(all shardList) error) error {
 	all := slices.Repeat(shardList{elsewhere}, len(want.sharding.memories))
 	for i, shard := range shards {
 		all[want.sharding.position(i)] = shard
@@ -282,7 +287,7 @@ func stageLocal(ctx context.Context, want spec, shards shardList, fill func(tile
 			shards[i] = all[want.sharding.position(i)]
 		}
 	}()
-	return stage(ctx, want, all, fill)
+	return work(all)
 }
 
 // scatterLocal fills this process's shards with their parts of h, the whole value.

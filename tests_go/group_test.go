@@ -3,7 +3,6 @@ package tests_go_test
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -197,7 +196,6 @@ func TestAnArrayOfSeveralProcessesWorksOrRefuses(t *testing.T) {
 		const partial, remote = "lies only in other processes", "belongs to process 0"
 		requireRefusal(r, failure(a.View(r.ctx)), goarray.ErrInvalid, partial)
 		requireRefusal(r, a.CopyToHostAsync(), goarray.ErrInvalid, partial)
-		requireRefusal(r, goarray.Save(r.ctx, filepath.Join(r.TempDir(), "a.npy"), a), goarray.ErrInvalid, partial)
 		requireRefusal(r, failure(a.DonateAfter(r.ctx)), goarray.ErrInvalid, remote)
 		requireRefusal(r, failure(r.put(host, r.devices[0]).UnsafePointer(r.ctx)), goarray.ErrInvalid, remote)
 		requireRefusal(r, failure(r.devices[0].MemoryStats()), goarray.ErrInvalid, remote)

@@ -138,15 +138,14 @@ def test_each_processs_own_values_are_gathered_and_broadcast(trio):
         assert_same(broadcast, parts[2])
 
 
-def test_what_needs_another_processs_values_refuses(trio, tmp_path):
+def test_what_needs_another_processs_values_refuses(trio):
     client, whole = trio[1], counting(6, 2)
     x = ga.device_put(whole, spread(client, "p"))
     assert repr(x) == "Array(<spans processes>, shape=(6, 2), dtype=float32)"
     assert x.block_until_ready().addressable_data(-1).device == client.local_devices()[1]
-    for use in np.asarray, ga.device_get, pickle.dumps, ga.Array.tolist, lambda x: ga.save(tmp_path / "x.npy", x):
+    for use in np.asarray, ga.device_get, pickle.dumps, ga.Array.tolist:
         with pytest.raises(ValueError, match="lies only in other processes, such as process 0"):
             use(x)
-    assert not list(tmp_path.iterdir())
     for run in ga.jit(lambda x: x), lambda x: ga.compile(doubling("6x2xf32"), client.devices()):
         with pytest.raises(ga.XlaRuntimeError, match="UNIMPLEMENTED: the cpu plugin has no collectives across proc"):
             run(x)

@@ -11,7 +11,8 @@
 //     shrinks under a read gives an error, not a signal.
 //   - An index names only files within its own folder.
 //   - [File.Read] uses at most 8 MiB of scratch, whatever the array's size.
-//   - [Write] replaces its target whole or not at all.
+//   - [Write] replaces its target whole or not at all. So does a [Joint], which
+//     several processes fill, and its file has the same bytes.
 //   - In memory every element takes whole bytes, as package dtype says. Only
 //     safetensors' F4 is packed on disk: two to a byte, the first in the low bits.
 //

@@ -152,18 +152,21 @@ func checkMemberName(name string, names map[string]bool) error {
 	return nil
 }
 
-func writeNpz(w io.Writer, sources []Source, compress bool) error {
+func memberHeader(s *Source, compress bool) *zip.FileHeader {
 	// A fixed date makes equal arrays give equal files.
-	header := zip.FileHeader{Method: zip.Store, Modified: time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)}
+	header := &zip.FileHeader{Name: s.Name + memberSuffix, Method: zip.Store, Modified: time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)}
 	header.SetMode(0o644)
 	if compress {
 		header.Method = zip.Deflate
 	}
+	return header
+}
+
+func writeNpz(w io.Writer, sources []Source, compress bool) error {
 	archive := zip.NewWriter(w)
 	for i := range sources {
-		s, header := &sources[i], header
-		header.Name = s.Name + memberSuffix
-		stream, err := archive.CreateHeader(&header)
+		s := &sources[i]
+		stream, err := archive.CreateHeader(memberHeader(s, compress))
 		if err == nil {
 			err = writeNpy(stream, s)
 		}

@@ -16,11 +16,12 @@ from .._base.dtypes import dtype_of
 from .._base.paths import Path, path_blob
 from .._base.tree import MAX_DEPTH
 from .array import Array
+from .assembly import make_array_from_single_device_arrays
 from .avals import ShapeDtypeStruct
 from .device import Device
 from .guards import unguarded
-from .host import narrows
-from .sharding import Sharding
+from .host import narrowed, narrows
+from .sharding import Sharding, on_device
 from .transfer import ALIAS, as_target, device_put, put_exactly, sharding_of
 
 Place = Device | Sharding | None
@@ -86,7 +87,8 @@ def load(
 
     The path may also be a model.safetensors.index.json, a folder with a checkpoint, or a file from
     `save_model`. Each shard's bytes go straight to its device. Nothing is ever unpickled. Strings
-    in a .npz file stay NumPy arrays.
+    in a .npz file stay NumPy arrays. Of a sharding that spans processes, each reads only its own
+    shards, and waits for no other.
 
     Args:
         sharding: Where the arrays go, as for `device_put`: one place for all, a mapping from
@@ -144,10 +146,14 @@ def _target(sharding: Any, name: str, entry: ShapeDtypeStruct) -> Place:
 
 def _load(file: ArrayFile, name: str, target: Place) -> Array:
     x = file.read(name, target)
-    if narrows(x.dtype):
-        with unguarded():
-            x = device_put(np.asarray(x), target)
-    return x
+    if not narrows(x.dtype):
+        return x
+    with unguarded():
+        if x.is_fully_addressable:
+            return device_put(np.asarray(x), target)
+        kind = x.sharding.memory_kind
+        parts = [device_put(np.asarray(s.data), on_device(s.device, kind)) for s in x.addressable_shards]
+        return make_array_from_single_device_arrays(x.shape, x.sharding, parts, dtype=narrowed(x.dtype))
 
 
 def save(path: Path, x: Any, *, compress: bool = False, metadata: Mapping[str, str] | None = None) -> None:
@@ -158,6 +164,10 @@ def save(path: Path, x: Any, *, compress: bool = False, metadata: Mapping[str, s
 
     The path's suffix names the format. Shards are streamed, and the file is replaced whole or
     not at all. `compress` is for .npz, and `metadata` for .safetensors.
+
+    If part of an array lies only in other processes, every process of the job makes the call, with
+    a path in a folder that they share. Each writes its own shards, and returns once the file is in
+    place. If one fails, all do.
     """
     target = path_blob("save", path)
     if not isinstance(x, _CONTAINERS) and type(x) not in registered:

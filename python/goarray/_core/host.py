@@ -43,7 +43,7 @@ def _to_host(value: object, parameter: np.dtype[Any] | None) -> tuple[NDArray, b
         return _scalar(value, parameter), not isinstance(value, bool)
     host = as_ndarray(value)
     if narrows(host.dtype) and (parameter is None or parameter.name != host.dtype.name):
-        host = _cast(host, np.dtype(_NARROWER[host.dtype.name]), "with enable_x64 off")
+        host = _cast(host, narrowed(host.dtype), "with enable_x64 off")
     return host, False
 
 
@@ -54,6 +54,11 @@ def is_number(value: object) -> bool:
 def narrows(dtype: np.dtype[Any]) -> bool:
     """Whether host values of this dtype become 32-bit on a device."""
     return not config.enable_x64 and dtype.name in _NARROWER
+
+
+def narrowed(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The 32-bit counterpart of a dtype that `narrows`."""
+    return np.dtype(_NARROWER[dtype.name])
 
 
 def as_ndarray(value: object) -> NDArray:
@@ -83,7 +88,7 @@ def _scalar(value: Any, parameter: np.dtype[Any] | None) -> NDArray:
     if parameter is not None and kind is not bool and _rank(parameter) >= _rank(dtype):
         dtype = parameter
     elif narrows(dtype):
-        dtype = np.dtype(_NARROWER[dtype.name])
+        dtype = narrowed(dtype)
     if _rank(dtype) == 1 and not -(2**63) <= value.real < 2**64:
         raise OverflowError(f"the number {value} does not fit {dtype}")
     return _cast(

@@ -16,7 +16,7 @@ from .._base.trace_state import state
 from .._core.array import Array
 from .._core.augmenting import is_augmenting
 from .._core.avals import ShapedArray
-from .._core.host import _NARROWER, NDArray, as_ndarray, is_number, narrows, to_host
+from .._core.host import NDArray, as_ndarray, is_number, narrowed, narrows, to_host
 from .._core.layout import Format
 from .._core.operators import _interplay
 from .._core.sharding import Sharding
@@ -268,7 +268,7 @@ def integer_range(dtype: np.dtype[Any]) -> tuple[int, int]:
 def canonical(dtype: DTypeLike) -> np.dtype[Any]:
     """The dtype that host values of this one take on a device, which depends on enable_x64."""
     found = as_dtype(dtype)
-    return np.dtype(_NARROWER[found.name]) if narrows(found) else found
+    return narrowed(found) if narrows(found) else found
 
 
 def default_dtype(number: Number) -> np.dtype[Any]:
