@@ -31,15 +31,12 @@ type embedded struct {
 	folder   *os.File
 }
 
-// startEmbedded calls died when the child has ended, for whatever reason.
-func startEmbedded(ctx context.Context, executable, address string, g handshake.Gate, died func(error)) (*embedded, error) {
+// startEmbedded calls died when the child has ended, for whatever reason. It takes over the listener.
+func startEmbedded(ctx context.Context, executable string, listener net.Listener, g handshake.Gate, died func(error)) (*embedded, error) {
 	temporary := cenv.Get("TMPDIR")
 	if strings.Contains(temporary, "\n") { // the child names its folder in one line, and we remove what it names
+		listener.Close()
 		return nil, group.Invalid("TMPDIR is %q; want a path without a line break", temporary)
-	}
-	listener, err := g.Listen(ctx, address)
-	if err != nil {
-		return nil, accessError(err, "process 0 cannot listen on %s", address)
 	}
 	e := &embedded{listener: listener, child: exec.Command(executable), ended: make(chan struct{})}
 	var complaints bytes.Buffer
@@ -48,7 +45,8 @@ func startEmbedded(ctx context.Context, executable, address string, g handshake.
 	e.child.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // a signal for the whole job must leave it to clean up
 	input, inputErr := e.child.StdinPipe()
 	output, outputErr := e.child.StdoutPipe()
-	if err = errors.Join(inputErr, outputErr); err == nil {
+	err := errors.Join(inputErr, outputErr)
+	if err == nil {
 		err = e.child.Start()
 	}
 	if err != nil {

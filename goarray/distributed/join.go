@@ -1,7 +1,6 @@
 package distributed
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -10,7 +9,6 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -97,18 +95,15 @@ func (j *Job) join(ctx context.Context) (err error) {
 	ctx, cancel := j.Bound(ctx)
 	defer cancel()
 	o := j.options
+	arrive := j.reach
 	if o.ProcessIndex == 0 && !j.coordinator.external {
-		host, port, _ := net.SplitHostPort(o.Coordinator)
-		address := net.JoinHostPort(cmp.Or(o.ListenHost, host), port)
-		if j.embedded, err = startEmbedded(ctx, o.EtcdExecutable, address, j.gate("coordinator"), j.loseCoordinator); err != nil {
-			return err
-		}
+		arrive = j.host
 	}
-	ownHost, err := j.reach(ctx)
+	way, err := arrive(ctx)
 	if err != nil {
 		return err
 	}
-	listener, address, err := j.listen(ctx, ownHost)
+	listener, address, err := j.listen(ctx, way)
 	if err != nil {
 		return err
 	}
@@ -170,52 +165,6 @@ func pause(ctx context.Context, attempt int) bool {
 	case <-ctx.Done():
 		return false
 	}
-}
-
-func (j *Job) dialCoordinator(ctx context.Context, endpoint string) (net.Conn, error) {
-	if j.coordinator.external {
-		return new(net.Dialer).DialContext(ctx, "tcp", endpoint)
-	}
-	return j.gate("coordinator").Dial(ctx, endpoint)
-}
-
-// reach waits until the coordinator listens, and returns the host that we reach it from.
-func (j *Job) reach(ctx context.Context) (string, error) {
-	var last error
-	for attempt := 0; ; attempt++ {
-		try, cancel := context.WithTimeout(ctx, 15*time.Second)
-		conn, err := j.dialCoordinator(try, j.coordinator.endpoints[attempt%len(j.coordinator.endpoints)])
-		cancel()
-		switch {
-		case err == nil:
-			defer conn.Close()
-			host, _, err := net.SplitHostPort(conn.LocalAddr().String())
-			return host, err
-		case errors.Is(err, handshake.ErrNoSecret), errors.Is(err, handshake.ErrWrongSecret), errors.Is(err, handshake.ErrStranger):
-			return "", accessError(err, "cannot connect to %s", j.coordinator)
-		case last == nil || ctx.Err() == nil:
-			last = err
-		}
-		if !pause(ctx, attempt) {
-			return "", fault.Explain(context.Cause(ctx), "waiting for %s (%v)", j.coordinator, last)
-		}
-	}
-}
-
-// listen opens the port for messages, and returns the address that the others dial.
-func (j *Job) listen(ctx context.Context, ownHost string) (net.Listener, string, error) {
-	host := cmp.Or(j.options.ListenHost, ownHost)
-	listener, err := j.gate("").Listen(ctx, net.JoinHostPort(host, "0"))
-	if err != nil {
-		return nil, "", accessError(err, "cannot listen on %s", host)
-	}
-	bound := listener.Addr().(*net.TCPAddr)
-	if bound.IP.IsUnspecified() {
-		if host = ownHost; net.ParseIP(host).IsLoopback() { // the others know this machine as they know the coordinator
-			host, _, _ = net.SplitHostPort(j.coordinator.endpoints[0])
-		}
-	}
-	return listener, net.JoinHostPort(host, strconv.Itoa(bound.Port)), nil
 }
 
 func (j *Job) connect(ctx context.Context) (err error) {
@@ -283,6 +232,7 @@ func (j *Job) found(ctx context.Context, key, address string) error {
 
 // find waits for the charter of a run whose process 0 answers, with our secret.
 func (j *Job) find(ctx context.Context, prefix string) error {
+	var since time.Time // when this run was first tried
 	for attempt := 0; ; attempt++ {
 		record, err := j.awaitKey(ctx, prefix+"current")
 		if err != nil {
@@ -293,11 +243,16 @@ func (j *Job) find(ctx context.Context, prefix string) error {
 			return fault.Status(pjrt.FailedPrecondition, "the job's record on %s is not of version %d; run one release of goarray in every process",
 				j.coordinator, keysVersion)
 		}
+		if c.Run != j.charter.Run {
+			since = time.Now()
+		}
 		j.charter, j.root = c, prefix+c.Run+"/"
 		if err := j.checkNew(ctx); err != nil {
 			return err
 		}
-		conn, err := j.gate(c.Run).Dial(ctx, c.Address)
+		try, cancel := context.WithTimeout(ctx, 2*dialPatience)
+		conn, err := j.gate(c.Run).Dial(try, c.Address)
+		cancel()
 		switch {
 		case err == nil && c.Count != j.options.ProcessCount:
 			conn.Close()
@@ -307,6 +262,8 @@ func (j *Job) find(ctx context.Context, prefix string) error {
 			return j.keepAlive(c.Lease)
 		case errors.Is(err, handshake.ErrNoSecret), errors.Is(err, handshake.ErrWrongSecret):
 			return accessError(err, "cannot connect to process 0 at %s", c.Address)
+		case j.outlives(ctx, time.Since(since)):
+			return j.giveUpOn(ctx, err)
 		case !pause(ctx, attempt):
 			return fault.Explain(context.Cause(ctx), "waiting for process 0 at %s (%v)", c.Address, err)
 		}

@@ -34,6 +34,8 @@ type Options struct {
 	Secret string
 	// ListenHost is the host that this process listens on. The default is
 	// GOARRAY_LISTEN_HOST, or the address from which it reaches the coordinator.
+	// If that is loopback, though the coordinator has a machine's name and the job
+	// a secret that is good off loopback, the default is every address.
 	ListenHost string
 	// Timeout bounds joining, closing, and each wait whose context has no
 	// deadline. The default is [group.DefaultTimeout].

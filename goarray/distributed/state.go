@@ -101,29 +101,22 @@ func (j *Job) update(change func()) {
 // follow mirrors the state from now on, even after a failure.
 func (j *Job) follow(ctx context.Context) error {
 	defer context.AfterFunc(ctx, j.end)() // starting a watch blocks
-	// A watch that starts in the past is served late, so this one starts first.
-	changes := j.etcd.Watch(j.life, j.stateKey(""), clientv3.WithPrefix())
-	now, err := j.etcd.Get(ctx, j.stateKey(""), clientv3.WithPrefix())
+	s, err := j.mirror(ctx)
 	if err != nil {
-		return j.etcdError(ctx, err)
+		return err
 	}
-	j.update(func() {
-		for _, entry := range now.Kvs {
-			j.note(entry, false)
-		}
-		for i := range j.peers {
-			j.checkAlive(i)
-		}
-	})
 	go func() {
-		for batch := range changes {
+		apply := func(events []*clientv3.Event) bool {
 			j.update(func() {
-				for _, event := range batch.Events {
-					if event.Kv.ModRevision > now.Header.Revision {
-						j.note(event.Kv, event.Type == clientv3.EventTypeDelete)
-					}
+				for _, event := range events {
+					j.note(event.Kv, event.Type == clientv3.EventTypeDelete)
 				}
 			})
+			return true
+		}
+		// If no member has a leader, the heartbeats fail and end this.
+		for err == nil && s.deliver(apply) && pause(j.life, 0) {
+			s, err = j.mirror(j.life)
 		}
 		j.loseCoordinator(fault.Status(pjrt.Unavailable, "lost track of the job on %s", j.coordinator))
 	}()
@@ -132,6 +125,24 @@ func (j *Job) follow(ctx context.Context) error {
 		context.AfterFunc(j.health, func() { j.resigning.Do(j.resign) })
 	}
 	return nil
+}
+
+// mirror brings the state up to date, and subscribes to its changes.
+func (j *Job) mirror(ctx context.Context) (subscription, error) {
+	s, err := j.subscribe(j.life, ctx, j.stateKey(""), clientv3.WithPrefix())
+	if err != nil {
+		return s, err
+	}
+	j.update(func() {
+		clear(j.state)
+		for _, entry := range s.now.Kvs {
+			j.note(entry, false)
+		}
+		for i := range j.peers {
+			j.checkAlive(i)
+		}
+	})
+	return s, nil
 }
 
 // note applies one change. The caller holds mu.

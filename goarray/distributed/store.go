@@ -44,23 +44,6 @@ func (j *Job) lookUp(ctx context.Context, key string) (value []byte, found bool,
 	return reply.Kvs[0].Value, true, nil
 }
 
-// awaitKey returns a key's value, once it has one.
-func (j *Job) awaitKey(ctx context.Context, key string) ([]byte, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	// A watch that starts in the past is served late, so this one starts first.
-	changes := j.etcd.Watch(ctx, key, clientv3.WithFilterDelete())
-	if value, found, err := j.lookUp(ctx, key); found || err != nil {
-		return value, err
-	}
-	for batch := range changes {
-		if len(batch.Events) > 0 {
-			return batch.Events[0].Kv.Value, nil
-		}
-	}
-	return nil, j.etcdError(ctx, errors.New("it ended a watch"))
-}
-
 // do makes a request about one key.
 func (s store) do(ctx context.Context, op, key string, value []byte, request func(context.Context) error) error {
 	if err := group.CheckEntry(op, key, value); err != nil {

@@ -178,7 +178,7 @@ func (j *Job) connection(p *peer) (conn *grpc.ClientConn, err error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if err = context.Cause(p.present); err == nil && p.conn == nil {
-		p.conn, err = newConn(j.gate(j.charter.Run), p.Address)
+		p.conn, err = newConn(j.gate(j.charter.Run), p.index, p.Address)
 	}
 	return p.conn, err
 }

@@ -129,9 +129,15 @@ func newServer(g handshake.Gate, handle func(grpc.ServerStream) error) *grpc.Ser
 }
 
 // newConn connects at its first use.
-func newConn(g handshake.Gate, address string) (*grpc.ClientConn, error) {
+func newConn(g handshake.Gate, process int, address string) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///peer",
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return g.Dial(ctx, address) }),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			conn, err := g.Dial(ctx, address)
+			if err != nil {
+				return nil, unreachable(process, address, err)
+			}
+			return conn, nil
+		}),
 		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDisableRetry(), grpc.WithWriteBufferSize(socketChunk),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{}), grpc.MaxCallRecvMsgSize(maxEnvelope), grpc.MaxRetryRPCBufferSize(0)),
 	)
