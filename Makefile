@@ -26,7 +26,7 @@ test-go: $(VENV)/.test-tools
 		$$(go list ./... | grep -v -x goarray/pybind/facade)
 
 # These files take two minutes of processor time, which `make test` has no room for. .ci/run runs them.
-LONG := $(patsubst %,tests_py/test_%.py,damaged_exports long_lived random_programs symbolic_without_jax)
+LONG := $(patsubst %,tests_py/test_%.py,addresses damaged_exports long_lived random_programs symbolic_without_jax)
 TESTS ?= $(addprefix --ignore=,$(LONG))
 
 test-long:
