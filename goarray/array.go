@@ -141,13 +141,19 @@ func (a *Array) Clone() (*Array, error) {
 	})
 }
 
-// OnDeviceSize returns the bytes that the shards take, replicas included.
+// OnDeviceSize returns the bytes that the shards take on all devices, replicas included.
+// A shard in another process counts as its elements, packed.
 func (a *Array) OnDeviceSize(ctx context.Context) (total int64, err error) {
 	err = a.eachBuffer(ctx, "on_device_size", func(s *storage) error {
 		size, err := s.buffer.OnDeviceSize()
 		total += size
 		return err
 	})
+	for position, m := range a.sharding.memories {
+		if err == nil && !m.device.IsAddressable() {
+			total += deviceBytes(a.dtype, a.geometry.Tiles[a.geometry.TileOf[position]].Extent)
+		}
+	}
 	return total, err
 }
 

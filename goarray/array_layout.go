@@ -83,18 +83,25 @@ func (a *Array) Layout() Layout { return a.order.layout(a.dtype, len(a.geometry.
 // DefaultLayout returns the layout that the plugin gives to an array of that type
 // and shape.
 func (c *Client) DefaultLayout(d DType, shape []int64) (Layout, error) {
-	const op = "default_layout"
-	if _, err := byteSize(op, d, shape); err != nil {
+	return ask(c, "default_layout", func() (Layout, error) { return c.defaultLayout(d, shape, c.handle.DefaultLayout) })
+}
+
+// DefaultLayout is [Client.DefaultLayout] for the topology's devices.
+func (t *Topology) DefaultLayout(ctx context.Context, d DType, shape []int64) (Layout, error) {
+	shape = slices.Clone(shape)
+	return withTopology(ctx, t, "default_layout", func(lent lentTopology) (Layout, error) {
+		return t.client.defaultLayout(d, shape, lent.DefaultLayout)
+	})
+}
+
+func (c *Client) defaultLayout(d DType, shape []int64, query func(pjrt.ElementType, []int64) (string, error)) (Layout, error) {
+	if _, err := byteSize("the array", d, shape); err != nil {
 		return Layout{}, err
 	}
-	if err := c.enter(op); err != nil {
-		return Layout{}, err
-	}
-	defer c.release()
 	l := axisOrder(nil).layout(d, len(shape))
-	text, err := c.handle.DefaultLayout(quirks.UploadType(d), shape)
+	text, err := query(quirks.UploadType(d), shape)
 	if err != nil && !errors.Is(err, pjrt.Unimplemented) {
-		return Layout{}, fmt.Errorf("%s: %w", op, err)
+		return Layout{}, err
 	}
 	// The CPU plugin packs small types without saying so here.
 	if err == nil && text != l.String() && text != (Layout{MajorToMinor: l.MajorToMinor}).String() {

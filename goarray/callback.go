@@ -94,7 +94,7 @@ func (e *Executable) SetHostCallbacks(h HostCallbacks) error {
 		return err
 	}
 	defer e.release()
-	if !e.calls.table.CompareAndSwap(nil, table) {
+	if !e.owner().calls.table.CompareAndSwap(nil, table) {
 		return fault.Invalid("%s: the executable already has them; deserialize it again for other functions", op)
 	}
 	return nil

@@ -82,8 +82,8 @@ func (c *Client) installTargets(names []string) error {
 
 // isSupervised reports whether a run of e under ctx needs a supervisor.
 func (e *Executable) isSupervised(ctx context.Context) bool {
-	calls := &e.calls
-	if len(e.signature.CustomCalls) == 0 && calls.table.Load() == nil {
+	calls, table := &e.calls, e.owner().calls.table.Load()
+	if len(e.signature.CustomCalls) == 0 && table == nil {
 		return false
 	}
 	calls.studied.Do(func() {
@@ -95,7 +95,7 @@ func (e *Executable) isSupervised(ctx context.Context) bool {
 		calls.small = len(e.devices) == 1 && !e.plan.blocking
 		calls.mustFinish = len(calls.targets) > 0 && e.plan.needsIdleDevices && e.code.Summary.Collective
 	})
-	if !e.client.quirks.QueuesBehindCallbacks && calls.table.Load().hasChannels() {
+	if !e.client.quirks.QueuesBehindCallbacks && table.hasChannels() {
 		return true
 	}
 	return len(calls.targets) > 0 &&

@@ -52,7 +52,7 @@ func (c *Client) Capabilities() (map[string]Provider, error) {
 		"defragment":                   ByRuntime,
 		"pinned_host":                  memory("pinned_host"),
 		"unpinned_host":                memory("unpinned_host"),
-		"memory_kinds_in_programs":     either(c.quirks.StaysInOneMemory, Unsupported, ByPlugin),
+		"memory_kinds_in_programs":     either(c.quirks.StaysInOneMemory, ByRuntime, ByPlugin),
 		"default_layout":               tried(layout, ByRuntime),
 		"custom_layouts":               ByRuntime,
 		"dynamic_parameters":           Unsupported,

@@ -75,6 +75,8 @@ type signature struct {
 	Replicas, Partitions int
 	Tupled               bool
 	CustomCalls          []string
+	// MemoryKinds is for a plugin whose compiler does not keep them.
+	MemoryKinds program.MemoryKinds `json:",omitzero"`
 }
 
 func (c *Client) compile(ctx context.Context, code []byte, o CompileOptions) (*Executable, error) {
@@ -118,6 +120,9 @@ func (c *Client) newRequest(code []byte, o CompileOptions) (*request, error) {
 	if s.Tupled, err = tupled(p, o); err != nil {
 		return nil, err
 	}
+	if c.quirks.StaysInOneMemory {
+		s.MemoryKinds = p.MemoryKinds()
+	}
 	r := &request{signature: s, format: pjrt.MLIR, options: hlo.Options{
 		Replicas: s.Replicas, Partitions: s.Partitions, Shardy: p.Shardy, Tupled: s.Tupled,
 	}}
@@ -156,7 +161,7 @@ func (c *Client) compileNow(code []byte, o CompileOptions, source []byte) (*Exec
 	}
 	handle, err := c.compileInPlugin(r, options)
 	if err != nil {
-		return nil, c.explainCompileError(r.code, err)
+		return nil, c.explainCompileError(err)
 	}
 	e, err := c.newExecutable(handle, r.signature, provenance{Source: source, Flags: r.flags}, devices, o.Devices != nil)
 	if err != nil {

@@ -90,8 +90,8 @@ func (c *Client) withDefaults(own map[string]any) map[string]any {
 
 // explainCompileError adds what to do about a failure, or where a flag that the compiler
 // has refused came from if the failed call did not mention it.
-func (c *Client) explainCompileError(code []byte, err error) error {
-	if advice := c.quirks.Advice(code, err.Error()); advice != "" {
+func (c *Client) explainCompileError(err error) error {
+	if advice := c.quirks.Advice(err.Error()); advice != "" {
 		return fmt.Errorf("%s: %w", advice, err)
 	}
 	for name := range c.overrides {

@@ -24,6 +24,7 @@ type Executable struct {
 	parameters, results []port
 	donors              []int // the donated parameters
 	calls               customCalls
+	replica             replicaOf
 
 	refs    atomic.Int64 // its owner, and each call until it has run
 	deleted atomic.Bool
@@ -50,6 +51,7 @@ type launchPlan struct {
 	overlap          overlapPlan
 	needsIdleDevices bool          // and inputs that are ready, since its devices must start together
 	mayBeBrief       bool          // it is blocking, but its run is sure to end soon enough for the caller to make it
+	assigned         []pjrt.Device // its devices
 	inTurn           []pjrt.Device // its devices, if they are launched one by one
 	blocking         bool          // launching may take as long as running
 	uneven           bool          // some result has padding to trim
@@ -191,6 +193,10 @@ func (e *Executable) release() {
 			defer e.client.release()
 			e.spare.Swap(nil).closeInlets()
 			e.calls.close()
+			if whole := e.replica.whole; whole != nil {
+				whole.release()
+				return nil
+			}
 			return e.code.handle.Destroy()
 		})
 	}

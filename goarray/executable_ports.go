@@ -30,7 +30,7 @@ func (c *Client) newExecutable(handle pjrt.LoadedExecutable, s signature, from p
 }
 
 func (e *Executable) describe() error {
-	assigned, err := e.code.handle.AddressableDevices()
+	assigned, err := e.devicesIn(e.code.handle)
 	if err != nil {
 		return err
 	}
@@ -47,6 +47,7 @@ func (e *Executable) describe() error {
 		return fault.Status(pjrt.Unimplemented, "cannot use the compiled program: %v", err)
 	}
 	habits, indexes := &e.client.quirks, lists.Map(e.devices, func(d *Device) int { return d.index })
+	e.plan.assigned = assigned
 	e.plan.blocking = habits.MayBlockInExecute(&module.Summary, e.callsHost(), e.spans())
 	if len(assigned) > 1 && habits.LaunchesInTurn(&module.Summary) {
 		e.plan.inTurn = assigned
@@ -54,7 +55,7 @@ func (e *Executable) describe() error {
 	e.plan.needsIdleDevices = len(assigned) > 1 && habits.AbortsIfLate(&module.Summary)
 	e.plan.demand = e.client.scheduler.Demand(indexes, e.plan.needsIdleDevices)
 	shardings := map[string]*Sharding{}
-	if e.parameters, err = e.ports("parameter", e.signature.Parameters, module.Parameters, shardings); err != nil {
+	if e.parameters, err = e.ports("parameter", e.signature.Parameters, inKinds(module.Parameters, e.signature.MemoryKinds.Parameters), shardings); err != nil {
 		return err
 	}
 	for i := range e.parameters {
@@ -64,7 +65,7 @@ func (e *Executable) describe() error {
 		}
 		e.parameters[i].inlet = e.parameters[i].takesInlet()
 	}
-	e.results, err = e.ports("result", e.signature.Results, module.Results, shardings)
+	e.results, err = e.ports("result", e.signature.Results, inKinds(module.Results, e.signature.MemoryKinds.Results), shardings)
 	e.plan.uneven = slices.ContainsFunc(e.results, func(p port) bool { return !p.even })
 	if err != nil {
 		return err
@@ -72,6 +73,14 @@ func (e *Executable) describe() error {
 	e.plan.overlap = e.planOverlap(&module.Summary)
 	e.plan.mayBeBrief = e.plan.blocking && e.plan.overlap.movable && quirks.EndsSoon(e.plan.overlap.size)
 	return e.checkPortsAcross()
+}
+
+// inKinds gives the values the kinds of memory that the compiler does not keep apart.
+func inKinds(values []hlo.Value, kinds map[int]string) []hlo.Value {
+	for i := range values {
+		values[i].Kind = kinds[i]
+	}
+	return values
 }
 
 // summarize reads what a plugin's OptimizedProgram returns.

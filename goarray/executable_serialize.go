@@ -157,6 +157,7 @@ func (c *Client) deserializeQuickly(code, options []byte, summarized bool) (hand
 // reload loads a second copy of e's code in a client of its plugin. The copy is never hollow.
 // The caller destroys it.
 func (e *Executable) reload(in pjrt.Client) (handle pjrt.LoadedExecutable, err error) {
+	e = e.owner()
 	code, err := e.pluginBytes()
 	if err != nil {
 		return handle, err
@@ -206,6 +207,9 @@ func (c *Client) devicesByID(ids []int) ([]*Device, error) {
 // pluginBytes serializes the compiled code. The CPU plugin leaves the machine code
 // out of an executable that it has loaded, so that one keeps the bytes it came from.
 func (e *Executable) pluginBytes() ([]byte, error) {
+	if e.replica.whole != nil {
+		return nil, fault.Invalid("the executable is one replica of another; want that one")
+	}
 	if e.code.stored != nil {
 		return e.code.stored, nil
 	}

@@ -16,7 +16,7 @@ import (
 
 // newLaunch makes room for an execution in the user's client.
 func (e *Executable) newLaunch() *pjrt.Launch {
-	launch := e.code.handle.NewLaunch(len(e.devices), len(e.parameters), len(e.results))
+	launch := e.launchIn(e.code.handle, e.plan.assigned)
 	if id := &e.client.calls.launchID; e.plan.needsIdleDevices && !e.spans() {
 		if id.Load() == 0 {
 			id.CompareAndSwap(0, quirks.NewLaunchID())
@@ -61,7 +61,12 @@ func (e *Executable) deserializeIn(l *lanes.Lane) (*laneProgram, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &laneProgram{handle, handle.NewLaunch(len(e.devices), len(e.parameters), len(e.results))}
+	devices, err := e.devicesIn(handle)
+	if err != nil {
+		handle.Destroy()
+		return nil, err
+	}
+	p := &laneProgram{handle, e.launchIn(handle, devices)}
 	p.launch.SetLaunchID(l.LaunchID)
 	e.calls.inLanes.Store(l, p)
 	e.calls.inSomeLane.Store(true)

@@ -132,7 +132,7 @@ func (s *supervisor) report() error {
 func (c *call) executeSupervised(ctx context.Context) (err error) {
 	e := c.Executable
 	defer func() { c.finish(err != nil) }()
-	s := &supervisor{e: e, table: e.calls.table.Load()}
+	s := &supervisor{e: e, table: e.owner().calls.table.Load()}
 	if e.client.quirks.QueuesBehindCallbacks {
 		if s.lane, err = e.takeLane(ctx); err != nil {
 			return err

@@ -75,6 +75,9 @@ func handleLists(rows, columns int) ([][]uintptr, **uintptr) {
 // ClearContext undoes SetContext.
 func (l *Launch) ClearContext() { l.SetContext(ExecuteContext{handle: l.plugin.emptyContext()}) }
 
+// SetDevice makes a launch for one device run only the part of the program that is on d.
+func (l *Launch) SetDevice(d Device) { l.run.args.executeDevice = d.handle }
+
 // SetArgument gives one device its buffer for one parameter.
 func (l *Launch) SetArgument(device, parameter int, b Buffer) {
 	l.arguments[device][parameter] = b.handle

@@ -10,9 +10,15 @@ type layoutsExtension struct {
 	destroy, serialize, clientDefault uintptr
 }
 
+// laterLayoutsExtension has the functions that later versions added.
+type laterLayoutsExtension struct {
+	layoutsExtension
+	ofBuffer, topologyDefault uintptr
+}
+
 type defaultLayoutArgs struct {
 	header
-	client      uintptr
+	owner       uintptr // a client or a topology
 	elementType ElementType
 	dims        *int64
 	numDims     uintptr
@@ -39,8 +45,22 @@ func (c Client) DefaultLayout(t ElementType, dims []int64) (string, error) {
 	if extension == nil {
 		return "", errorf(Unimplemented, "the plugin %s has no layouts extension", p.path)
 	}
-	get := defaultLayoutArgs{client: c.handle, elementType: t, dims: unsafe.SliceData(dims), numDims: uintptr(len(dims))}
-	if err := callExtension(p, extension.clientDefault, &get); err != nil {
+	return extension.defaultLayout(p, extension.clientDefault, c.handle, t, dims)
+}
+
+// DefaultLayout is [Client.DefaultLayout] for the topology's devices.
+func (t Topology) DefaultLayout(element ElementType, dims []int64) (string, error) {
+	p := t.plugin
+	extension := extensionOf[laterLayoutsExtension](p, layoutsExtensionType)
+	if extension == nil {
+		return "", errorf(Unimplemented, "the plugin %s has no layouts for topologies", p.path)
+	}
+	return extension.defaultLayout(p, extension.topologyDefault, t.handle, element, dims)
+}
+
+func (extension *layoutsExtension) defaultLayout(p *Plugin, function, owner uintptr, t ElementType, dims []int64) (string, error) {
+	get := defaultLayoutArgs{owner: owner, elementType: t, dims: unsafe.SliceData(dims), numDims: uintptr(len(dims))}
+	if err := callExtension(p, function, &get); err != nil {
 		return "", err
 	}
 	defer func() { _ = callExtension(p, extension.destroy, &layoutArgs{layout: get.layout}) }()

@@ -180,7 +180,7 @@ func TestAnArrayOfSeveralProcessesWorksOrRefuses(t *testing.T) {
 		require.NoError(r, a.Wait(r.ctx))
 		size, err := a.OnDeviceSize(r.ctx)
 		require.NoError(r, err)
-		require.EqualValues(r, 16, size)
+		require.EqualValues(r, 32, size)
 		requireLocalShards(r, r.own(a.Clone()))
 		requireLocalShards(r, r.own(goarray.Assemble(dtype.Int32, a.Shape(), rows, r.shard(a, 3).Data, r.shard(a, 2).Data)))
 		requireLocalShards(r, r.put(r.put(host, r.client), rows)) // uncommitted, so every process has it

@@ -1,6 +1,8 @@
 """pure_callback, io_callback, and the callbacks of a program that is built by hand."""
 
+import functools
 import gc
+import re
 import threading
 import time
 import traceback
@@ -374,3 +376,32 @@ def test_wrong_tables_and_counts():
 def test_a_program_of_jax_calls_by_the_same_index():
     text = jax.jit(lambda x: jax.pure_callback(np.sin, X, x) * 2).lower(X).as_text()
     assert_same(ga.compile(text, host_callbacks=[np.square])(X)[0], 2 * X * X)
+
+
+@pytest.mark.parametrize("call", [ga.pure_callback, ga.io_callback, functools.partial(ga.io_callback, ordered=True)])
+def test_the_sharding_names_the_device_that_calls(client, call):
+    devices, seen = client.devices(), []
+
+    def on(*positions):
+        def twice(x):
+            seen.append(x.shape)
+            return x * 2
+
+        def f(x):
+            for position in positions:
+                x = call(twice, x, x, sharding=ga.SingleDeviceSharding(devices[position]))
+            return x
+
+        return ga.jit(f)
+
+    alone = on(3)(counting(6))
+    assert (alone.device, alone.committed, alone.tolist()) == (devices[3], True, list(range(0, 12, 2)))
+    x = ga.device_put(counting(6), named((3,), "x", devices=[devices[5], devices[1], devices[3]]))
+    assert re.findall(r"maximal device=(\d+)", on(3, 1, 3).lower(x).as_text()) == ["2", "1", "2"]
+    assert_same(on(3, 1, 3)(x), counting(6) * 8)
+    assert seen == [(6,)] * 4
+    for f, argument in [(on(0), x), (on(0), alone), (on(1, 0), counting(6))]:
+        with pytest.raises(ValueError, match=r"a callback's sharding has .*0.*, and the program runs on"):
+            f(argument)
+    with pytest.raises(ValueError, match="under shard_map each device calls the function"):
+        ga.shard_map(on(3), mesh=x.sharding.mesh, in_specs=ga.P("x"), out_specs=ga.P("x"))(x)

@@ -3,6 +3,7 @@
 import pickle
 import queue
 
+import ml_dtypes
 import numpy as np
 import pytest
 from computation_support import ALL, COLUMNS, MANUAL, REPLICATED, ROWS, cc, each_shard, read  # noqa: F401
@@ -223,3 +224,21 @@ def test_a_ready_callback_gets_the_outcome(cc, client):
     manager.fail(1, "no values today")
     assert outcomes[0].get(timeout=10) is None
     assert "no values today" in str(outcomes[1].get(timeout=10))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.int4])
+def test_short_shards_may_come_padded(cc, dtype):
+    values, tiling = (counting(5, 3) % 7).astype(dtype), "{devices=[4,2]<=[8]}"
+    padded = np.pad(values.astype(np.float32), [(0, 3), (0, 1)], constant_values=7).astype(dtype)
+    shards = [padded[row : row + 2, column : column + 2] for row in (0, 2, 4, 6) for column in (0, 2)]
+    shards[1] = shards[1][:, :1]  # as it is stored
+    parts = cc.transfer_to_device(shards, ALL)
+    for data in (
+        cc.transfer_shards_to_device(shards, (5, 3), tiling),
+        cc.wrap_data_shards(parts[::-1], (5, 3), tiling),
+    ):
+        assert_same(read(cc, data), values)
+        assert [shard.shape for shard in cc.get_data_shards(data)[4:]] == [(1, 2), (1, 1), (0, 2), (0, 1)]
+    assert_same(read(cc, parts[7]), shards[7])
+    with pytest.raises(ValueError, match=r"has the shape \[1 2\]; want \[0 1\]"):
+        cc.transfer_shards_to_device([*shards[:7], shards[7][:1]], (5, 3), tiling)

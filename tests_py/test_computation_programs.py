@@ -317,3 +317,52 @@ def test_an_empty_path_does_not_discard_a_trace(cc, tmp_path):
     with cc.trace(tmp_path / "trace.json"), pytest.raises(ValueError, match="stop_trace: the path is empty"):
         cc.stop_trace("")
     assert (tmp_path / "trace.json").exists()
+
+
+# Adds the replica's number to its donated argument.
+NUMBERED = f"""func.func @main(%x: tensor<ui32> {{{DONATED}}}) -> tensor<ui32> {{
+  %id = stablehlo.replica_id : tensor<ui32>
+  %y = stablehlo.add %x, %id : tensor<ui32>
+  return %y : tensor<ui32> }}"""
+
+
+def test_a_replica_with_no_collective_runs_alone(client):
+    cc = ComputationClient(client, replica_timeout=0.001)
+    devices = ["CPU:5", "CPU:2", "CPU:7"]
+    (numbered,) = cc.compile([CompileInstance(NUMBERED, devices)])
+    for program in (numbered, cc.deserialize_computation(numbered.serialize())):
+        for replica in (2, 0, 2):
+            (x,) = cc.transfer_to_device([np.uint32(10)], devices[replica])
+            (y,) = cc.execute_computation(program, [x])
+            cc.wait_device_ops()
+            assert (y.device, read(cc, y), x.has_value()) == (devices[replica], 10 + replica, False)
+    with pytest.raises(ValueError, match="no replica on CPU:0"):
+        cc.execute_computation(numbered, cc.transfer_to_device([np.uint32(0)]))
+    with pytest.raises(TypeError, match=r"got uint32\[3\]; the program takes uint32\[\]"):
+        cc.execute_computation(numbered, cc.transfer_to_device([np.uint32([1, 2, 3])], "CPU:2"))
+    (last,) = cc.execute_computation(numbered, [y])
+    numbered.delete()
+    assert read(cc, last) == 14
+    with pytest.raises(RuntimeError, match="deleted"):
+        cc.execute_computation(numbered, [last])
+
+
+def test_results_can_stay_one_tuple(cc):
+    pair = "tensor<4xf32>, tensor<4xf32>"
+    step = f"""func.func @main(%a: tensor<4xf32>, %b: tensor<4xf32>) -> ({pair}) {{
+      %c = stablehlo.add %a, %b : tensor<4xf32>
+      return %b, %c : {pair} }}"""
+    single, sharded = cc.compile(
+        [CompileInstance(step, parameter_is_tupled_arguments=True), CompileInstance(step, is_sharded=True)]
+    )
+    for execute, program, sharding in [
+        (cc.execute_computation, single, None),
+        (cc.execute_replicated, sharded, "{replicated}"),
+    ]:
+        state = cc.transfer_to_device([counting(4)] * 2, shardings=sharding)
+        for _ in range(2):
+            state = execute(program, state, explode_tuple=False)
+        ((b, c), alone) = cc.transfer_from_device([*state, execute(program, state)[1]])
+        assert_same([b, c, alone], [counting(4) * n for n in (2, 3, 5)])
+        with pytest.raises(TypeError, match="explode_tuple"):
+            execute(program, state, explode_tuple=None)

@@ -183,7 +183,7 @@ def test_save_names_the_children(tmp_path):
     assert {name: x.size for name, x in ga.load(tmp_path / "x.npz").items()} == {"w.k": 2, "b.0": 3, "b.1.x": 4}
 
 
-def test_an_export_takes_them():
+def test_an_export_takes_them(tmp_path):
     @dataclasses.dataclass
     class Pair:
         second: object
@@ -201,6 +201,10 @@ def test_an_export_takes_them():
     assert_same(exported(lambda p: p.first - p.second, Pair(a, b))(Pair(a, b)), b - a)
     by_name = exported(lambda p: p["first"] - p["second"], {"first": a, "second": b})
     assert_same(by_name(Pair(a, b)), b - a)
+    assert_same(by_name.bind(Pair(a, b))(), b - a)
+    data = jax.export.export(jax.jit(lambda p: p.first - p.second))(Pair(a, b)).serialize()
+    ga.save_model(tmp_path / "model.goarray", data, Pair(a, b))
+    assert_same(ga.load_exported(tmp_path / "model.goarray")(), b - a)
     with pytest.raises(TypeError, match="lacks 'first', 'second' and has the unknown 'w', 'b'"):
         by_name(Layer(a, b))
 
@@ -271,3 +275,10 @@ def test_the_cache_keeps_no_argument():
     del layer
     gc.collect()
     assert [reference() for reference in kept] == [None] * 3
+
+
+def test_a_generator_in_a_container_advances_once_for_each_call():
+    nested, bare = (xp.random.default_rng(1) for _ in range(2))
+    of_layer, of_generator = ga.jit(lambda a: a.w.random(3)), ga.jit(lambda g: g.random(3))
+    for _ in range(2):
+        assert_same(of_layer(Layer(nested)), of_generator(bare))

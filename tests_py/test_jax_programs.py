@@ -1,7 +1,10 @@
 """Programs that the installed JAX writes, in each form, against JAX's or NumPy's results."""
 
+import re
+
 import jax
 import jax.numpy as jnp
+import jaxlib.xla_client
 import numpy as np
 import pytest
 from support import assert_same, named
@@ -81,7 +84,15 @@ def test_what_cannot_run_says_what_to_do(client):
     x = normal(8, 4)
     with pytest.raises(ValueError, match=r"sharded.*pass the devices"):
         ga.compile(FORMS["hlo"](jax.jit(jnp.sin, in_shardings=jax_sharding("x")), (x,)))
-    with pytest.raises(ga.XlaRuntimeError, match="between memory kinds"):
-        ga.compile(jax.jit(jnp.sin, out_shardings=jax_sharding("x").with_memory_kind("pinned_host")).lower(x).as_text())
     with pytest.raises(TypeError, match="keep_unused"):
         ga.compile(jax.jit(lambda a, b: a).lower(x, x).as_text())(x, x)
+
+
+@pytest.mark.parametrize("start", ["HloModule m\n", "// A dump\n/* of\nit */ HloModule\tm\n", ""])
+def test_hlo_text_is_refused_with_a_conversion_that_works(start):
+    text = start + "ENTRY e {\n x = f32[2] parameter(0)\n ROOT y = f32[2] add(x, x)\n}"
+    with pytest.raises(ga.XlaRuntimeError, match="this is HLO text") as refusal:
+        ga.compile(text)
+    (conversion,) = re.findall(r"jaxlib\.\S+\(\)", str(refusal.value))
+    run = ga.compile(eval(conversion, {"jaxlib": jaxlib, "text": text}))
+    assert run(np.float32([1, 2]))[0].tolist() == [2, 4]

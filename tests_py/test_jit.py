@@ -311,3 +311,21 @@ def test_two_bit_values_never_cross_devices_in_a_program(dtype):
     made = ga.jit(use, out_shardings=wanted)(ga.device_put(host, tiles))
     assert [x.tolist() for x in made] == [x.tolist() for x in use(host)]
     assert (made[0].sharding, made[2].sharding) == wanted[::2]
+
+
+def test_a_compiled_function_tells_its_shardings():
+    rows, pinned = named((2,), "x"), named((2,), memory_kind="pinned_host")
+    f = ga.jit(
+        lambda pair, n, *, by: {"y": pair[0] * n * by, "rest": [None, pair[1] + 1]},
+        static_argnums=1,
+        out_shardings={"y": None, "rest": pinned},
+    )
+    pair = ga.device_put((counting(4), counting(2)), (rows, pinned))
+    compiled = f.lower(pair, 3, by=2.0).compile()
+    (given,), keywords = compiled.input_shardings
+    assert (given, list(keywords)) == ((rows, pinned), ["by"])
+    assert keywords["by"].is_equivalent_to(named((2,)), 0)
+    assert compiled.output_shardings == {"y": rows, "rest": [None, pinned]}
+    assert ga.tree_util.tree_map(lambda y: y.sharding, compiled(pair, 3, by=2.0)) == compiled.output_shardings
+    single, sharding = ga.jit(abs).lower(1.0).compile(), ga.SingleDeviceSharding(ga.devices()[0])
+    assert (single.input_shardings, single.output_shardings) == (((sharding,), {}), sharding)

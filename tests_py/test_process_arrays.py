@@ -196,3 +196,19 @@ def test_transfers_check_their_arguments(trio):
     ]:
         with pytest.raises(kind, match=message):
             call()
+
+
+def test_a_global_array_describes_the_shards_of_other_processes(trio):
+    whole = counting(7, 2)
+    for client in trio:
+        x = ga.device_put(whole, spread(client, "p"))
+        assert x.sharding.mesh.local_devices == client.local_devices()
+        assert x.on_device_size_in_bytes() == 2 * whole.nbytes
+        shards = x.global_shards
+        assert [(s.device, s.index[0].stop, s.replica_id) for s in shards] == list(
+            zip(client.devices(), [3, 3, 6, 6, 7, 7], [0, 1] * 3, strict=True)
+        )
+        assert [s.device for s in shards if s.data is not None] == client.local_devices()
+        assert_shards(x, whole)
+    elsewhere = ga.make_array_from_process_local_data(client.devices()[0], whole)
+    assert (elsewhere.on_device_size_in_bytes(), elsewhere.global_shards[0].data) == (whole.nbytes, None)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, strategies as st
 from jax._src.lib import xla_client
 from strategies import named_shardings
-from support import counting, named
+from support import assert_same, counting, named
 
 import goarray as ga
 
@@ -157,3 +157,34 @@ def test_drawing_as_html_escapes_names(cpu):
     name = "<script>&"
     html = ga.visualize_sharding((8,), ga.NamedSharding(ga.make_mesh((4,), name), ga.P(name)))._repr_html_()
     assert (html.count("<td"), "<script>" in html, "&lt;script&gt;&amp;" in html) == (4, False, True)
+
+
+def test_a_sharding_checks_the_rank_of_a_shape():
+    tiled = ga.GSPMDSharding(ga.devices()[:2], ga.HloSharding.from_string("{devices=[2,1]0,1}"))
+    for sharding in (named((2,), "x", None), tiled):
+        assert sharding.check_compatible_aval((3, 5)) is None
+        with pytest.raises(ValueError, match=r"rank|dimensions"):
+            sharding.check_compatible_aval((4,))
+    assert ga.SingleDeviceSharding(ga.devices()[0]).check_compatible_aval(()) is None
+
+
+@pytest.mark.parametrize("x64", [True, False])
+def test_a_struct_is_like_the_array_that_a_value_becomes(x64):
+    wide = ga.device_put(np.ones(2))
+    ga.config.enable_x64 = x64
+    for value in (True, 1, 1.5, 2j, np.float64(1), np.ones((2, 3), np.int64), wide, ga.device_put(1.0)):
+        x = ga.device_put(value)
+        assert ga.ShapeDtypeStruct.like(value) == ga.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type)
+    like = ga.ShapeDtypeStruct.like(ga.device_put(counting(4), named((2,), "x")))
+    assert like == ga.ShapeDtypeStruct.like(like) == ga.ShapeDtypeStruct((4,), np.float32, sharding=named((2,), "x"))
+    traced = []
+    ga.jit(lambda x: traced.append(ga.ShapeDtypeStruct.like(x))).lower(like)
+    assert traced == [ga.ShapeDtypeStruct((4,), np.float32)]
+    with pytest.raises(TypeError, match="got a list; want an array or a number"):
+        ga.ShapeDtypeStruct.like([1])
+
+
+def test_local_data_goes_to_a_device():
+    x = ga.make_array_from_process_local_data(ga.devices()[2], counting(2, 3))
+    assert (x.device, x.committed) == (ga.devices()[2], True)
+    assert_same(x, counting(2, 3))

@@ -255,3 +255,26 @@ def test_the_entry_point_with_parallel_loops_and_the_cache(tmp_path, runs):
     for imports, hits in runs:
         printed = run_process("-c", USER.format(imports=imports, loaded=bool(imports)), **settings).stdout
         assert printed.strip() == f"{{'blocks': 0, 'bytes': 0, 'allocations': 103}} {[hits, hits]}"
+
+
+def test_shared_and_plain_arrays_unify():
+    @numba.njit
+    def mixed(x, i):
+        both = (x, np.ones(3), x[::-1])
+        total = 0.0
+        for v in both:
+            total += v[0]
+        for n, v in enumerate(both):
+            total += n * v[1]
+        for v, w in zip(both, (np.arange(3.0), x, x)):  # noqa: B905  (Numba's has no strict)
+            total += v[2] * w[2]
+        either = x if i else np.zeros(3)
+        return total + both[i][2] + either[1] + [x, np.ones(3)][i][0], both[0]
+
+    x = shared.from_ndarray(np.float64([2, 3, 5]))
+    for i in (0, 1):
+        total, first = mixed(x, i)
+        assert total == mixed.py_func(x, i)[0]
+        assert type(first) is shared.ndarray
+    with pytest.raises(numba.TypingError, match="getiter"):
+        numba.njit(lambda x: [v.size for v in (x, np.ones((2, 2)))])(x)

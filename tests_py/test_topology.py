@@ -1,3 +1,5 @@
+import ml_dtypes
+import numpy as np
 import pytest
 from support import assert_same, counting, doubling, tiled
 
@@ -93,3 +95,15 @@ def test_bad_topologies(cpu):
 def test_create_options_are_checked_before_a_plugin_sees_them(option):
     with pytest.raises(TypeError, match=f"option .{next(iter(option))}. is .*; want a value of type"):
         ga.Client("cuda", options=option)
+
+
+def test_the_flat_assignment_and_a_topologys_layouts(cpu):
+    assert cpu.get_default_device_assignment_1d(3) == cpu.devices()[:3]
+    with pytest.raises(ValueError, match="asked for 9 replicas"):
+        cpu.get_default_device_assignment_1d(9)
+    for topology in (cpu.topology(), cpu.create_topology(options={"cpu_device_count": 2})):
+        for dtype, bits in [(np.float32, 0), (ml_dtypes.int4, 4)]:
+            layout = topology.get_default_layout(dtype, (2, 3))
+            assert (layout.major_to_minor, layout.sub_byte_element_size_in_bits) == ((0, 1), bits)
+    with pytest.raises(ValueError, match="default_layout"):
+        topology.get_default_layout(np.float32, (2**40, 2**40))

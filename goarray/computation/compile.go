@@ -50,7 +50,7 @@ type Computation struct {
 	sharded, eager      bool
 
 	mu      sync.Mutex                              // guards the fields below
-	copies  map[*goarray.Device]*goarray.Executable // of a program for one device, on others
+	copies  map[*goarray.Device]*goarray.Executable // of a program for one device, on others; or its replicas
 	rounds  []*round                                // oldest first
 	deleted bool
 }
@@ -95,9 +95,9 @@ func (p *Computation) Delete() {
 
 var errDeletedComputation = fault.Refuse(goarray.ErrDeleted, "the computation has been deleted")
 
-// on returns a program for one device, loaded on d. It does not compile it again.
+// on returns a program for one device, or one independent replica, loaded on d. It does not compile it again.
 func (p *Computation) on(ctx context.Context, d *goarray.Device) (*goarray.Executable, error) {
-	if d == p.devices[0] {
+	if d == p.devices[0] && !p.replicated {
 		return p.executable, nil
 	}
 	p.mu.Lock()
@@ -106,11 +106,8 @@ func (p *Computation) on(ctx context.Context, d *goarray.Device) (*goarray.Execu
 	if e != nil {
 		return e, nil
 	}
-	code, err := p.executable.Serialize()
+	e, err := p.load(ctx, d)
 	if err != nil {
-		return nil, err
-	}
-	if e, err = p.client.runtime.Deserialize(ctx, code, d); err != nil {
 		return nil, err
 	}
 	p.mu.Lock()
@@ -125,6 +122,17 @@ func (p *Computation) on(ctx context.Context, d *goarray.Device) (*goarray.Execu
 		e.Delete()
 	}
 	return kept, err
+}
+
+func (p *Computation) load(ctx context.Context, d *goarray.Device) (*goarray.Executable, error) {
+	if p.replicated {
+		return p.executable.Replica(d)
+	}
+	code, err := p.executable.Serialize()
+	if err != nil {
+		return nil, err
+	}
+	return p.client.runtime.Deserialize(ctx, code, d)
 }
 
 // SetCompileOptions replaces the custom options, XLA's flags by name, that every later

@@ -29,8 +29,8 @@ func (c *Client) checkCall(p *Computation, args []*Data) error {
 // and returns its results, which may not be ready yet. "" is the device of the first
 // argument, or else the default one. The argument of a donated parameter loses its value.
 //
-// Of a program with several replicas it starts that device's. They run together once
-// each in this process has been started, from any goroutine; see [Options.ReplicaTimeout].
+// Of a program with several replicas it starts that device's. If they have a collective, they
+// run together once each in this process has been started, from any goroutine; see [Options.ReplicaTimeout].
 func (c *Client) Execute(ctx context.Context, p *Computation, args []*Data, device string) (_ []*Data, err error) {
 	defer c.call("ExecuteComputation", "execute", &err)()
 	begin := time.Now()
@@ -61,9 +61,12 @@ func (c *Client) Execute(ctx context.Context, p *Computation, args []*Data, devi
 		op.metric = MetricEagerExecute
 	}
 	var results []*goarray.Array
-	if p.replicated {
+	switch {
+	case p.replicated && !slices.Contains(p.devices, d):
+		err = fault.Invalid("the program has no replica on %s; want one of %v", c.names[d], p.Devices())
+	case p.replicated && !p.executable.HasIndependentReplicas():
 		results, err = p.join(ctx, op, arrays)
-	} else {
+	default:
 		var e *goarray.Executable
 		if e, err = p.on(ctx, d); err == nil {
 			results, err = c.start(ctx, op, e, arrays)

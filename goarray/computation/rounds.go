@@ -1,7 +1,7 @@
 package computation
 
 // The runtime launches all of a process's replicas at once, since a plugin aborts if
-// a collective misses one. A replica that is started alone therefore gets results
+// a collective misses one. A replica of such a program that is started alone gets results
 // whose values come later, and the last to be started launches them all.
 
 import (
@@ -34,9 +34,6 @@ type seat struct {
 // join starts the replica on the operation's device.
 func (p *Computation) join(ctx context.Context, op *operation, arrays []*goarray.Array) ([]*goarray.Array, error) {
 	d := op.devices[0]
-	if !slices.Contains(p.devices, d) {
-		return nil, fault.Invalid("the program has no replica on %s; want one of %v", p.client.names[d], p.Devices())
-	}
 	s, results, err := p.newSeat(d, arrays)
 	if err != nil {
 		return nil, err

@@ -56,12 +56,18 @@ func (c *Client) Shard(d *Data, index int) (_ *Data, err error) {
 
 // WrapShards makes sharded data of one shard on each device of this process, in any
 // order, and shares their memory. Under [Manual], they may be on only some devices.
-func (c *Client) WrapShards(shards []*Data, shape []int64, tiling *sharding.HLO) (_ *Data, err error) {
-	defer c.call("WrapDataShards", "wrap shards", &err)()
-	return c.wrap(shards, shape, tiling)
+// A short shard may be padded, as for [goarray.AssemblePadded].
+func (c *Client) WrapShards(shards []*Data, shape []int64, tiling *sharding.HLO) (*Data, error) {
+	return c.WrapShardsContext(context.Background(), shards, shape, tiling)
 }
 
-func (c *Client) wrap(shards []*Data, shape []int64, tiling *sharding.HLO) (*Data, error) {
+// WrapShardsContext is [Client.WrapShards] with a context, since removing padding may have to wait.
+func (c *Client) WrapShardsContext(ctx context.Context, shards []*Data, shape []int64, tiling *sharding.HLO) (_ *Data, err error) {
+	defer c.call("WrapDataShards", "wrap shards", &err)()
+	return c.wrap(ctx, shards, shape, tiling)
+}
+
+func (c *Client) wrap(ctx context.Context, shards []*Data, shape []int64, tiling *sharding.HLO) (*Data, error) {
 	if len(shards) == 0 {
 		return nil, fault.Invalid("got no shards; want one for each of %v", c.LocalDevices())
 	}
@@ -81,7 +87,7 @@ func (c *Client) wrap(shards []*Data, shape []int64, tiling *sharding.HLO) (*Dat
 			return nil, err
 		}
 	}
-	a, err := goarray.Assemble(shards[0].dtype, shape, to, parts...)
+	a, err := goarray.AssemblePadded(ctx, shards[0].dtype, shape, to, parts...)
 	if err != nil {
 		return nil, err
 	}

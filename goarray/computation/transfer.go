@@ -71,7 +71,7 @@ func (c *Client) TransferShardsToDevice(ctx context.Context, shards []Source, sh
 		return nil, err
 	}
 	defer deleteAll(parts)
-	return c.wrap(parts, shape, tiling)
+	return c.wrap(ctx, parts, shape, tiling)
 }
 
 // CopyToDevice returns data on a device of this process, with the values of data on

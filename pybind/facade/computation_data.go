@@ -150,7 +150,7 @@ func DataShard(client, data, index int64) int64 {
 // WrapDataShards makes sharded data of shards.
 func WrapDataShards(client int64, shards, shape string, tiling int64) int64 {
 	return dataHandle(func() (*computation.Data, error) {
-		return computationClientOf(client).WrapShards(allData(shards), decode[[]int64](shape), optionalTiling(tiling))
+		return computationClientOf(client).WrapShardsContext(bridge.Context, allData(shards), decode[[]int64](shape), optionalTiling(tiling))
 	})
 }
 

@@ -2,6 +2,7 @@ package facade
 
 import (
 	"goarray/goarray"
+	"goarray/pybind/internal/bridge"
 )
 
 // LayoutOf returns an array's layout.
@@ -18,5 +19,12 @@ func WithLayout(array int64, layout string) int64 {
 func DefaultLayout(client, dtype int64, shape string) string {
 	return reply(func() (any, error) {
 		return clientOf(client).DefaultLayout(goarray.DType(dtype), decode[[]int64](shape))
+	})
+}
+
+// TopologyLayout returns a topology's layout for a type and a shape.
+func TopologyLayout(topology, dtype int64, shape string) string {
+	return reply(func() (any, error) {
+		return topologyOf(topology).DefaultLayout(bridge.Context, goarray.DType(dtype), decode[[]int64](shape))
 	})
 }

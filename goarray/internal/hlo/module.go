@@ -56,16 +56,18 @@ type Value struct {
 	Dynamic bool
 	// OnHost is true for a value that lies in pinned host memory.
 	OnHost bool
+	// Kind, if the caller sets it, names the memory instead.
+	Kind string
 	// Aliased is true for a parameter whose memory a result may take.
 	Aliased bool
 }
 
 // MemoryKind names the memory that holds the value; "" is the default one.
 func (v Value) MemoryKind() string {
-	if v.OnHost {
+	if v.OnHost && v.Kind == "" {
 		return "pinned_host"
 	}
-	return ""
+	return v.Kind
 }
 
 // Unwrap returns the HloModuleProto in code.

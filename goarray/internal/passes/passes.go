@@ -16,7 +16,7 @@ import (
 // The passes, in the order in which they run. Lowerings and tunings come first, so that what they
 // build is repaired too; no later pass builds a form that needs lowering.
 var (
-	lowerings = []*pass{newerVersions, meshGroups, topK, gammaCalls, sinks, emptyArrays, newerFunctions, aliases, newerOperations}
+	lowerings = []*pass{newerVersions, meshGroups, topK, gammaCalls, sinks, emptyArrays, placements, newerFunctions, aliases, newerOperations}
 	tunings   = []*pass{
 		// Calls and a loop's parameters would hide the patterns.
 		inlining, loopInvariants, rounds,

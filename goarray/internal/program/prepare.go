@@ -83,7 +83,11 @@ type Prepared struct {
 func (p *Program) Prepare(profile passes.Profile) (done Prepared, err error) {
 	if p.Format == HLO {
 		done.CustomCalls = p.CustomCalls
-		done.Code, err = lowerHLO(p.Code, profile.StableHLO)
+		code := p.Code
+		if profile.Platform == "cpu" {
+			code = p.withoutPlacements()
+		}
+		done.Code, err = lowerHLO(code, profile.StableHLO)
 		return done, err
 	}
 	done.Code, err = p.rewrite(profile.StableHLO, func(m *ir.Module) (err error) {

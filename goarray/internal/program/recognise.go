@@ -3,12 +3,16 @@ package program
 import (
 	"bytes"
 	"encoding/binary"
+	"regexp"
 
 	"goarray/goarray/internal/ir"
 	"goarray/goarray/internal/ir/bytecode"
 )
 
 const formats = "StableHLO text, MLIR bytecode or a serialized HloModuleProto"
+
+// hloText finds the start of a module, or of a lone entry computation, after any comments.
+var hloText = regexp.MustCompile(`^(\s|//.*\n|/\*(?s:.*?)\*/)*(HloModule|ENTRY)\s`)
 
 var utf8Mark = []byte("\xef\xbb\xbf")
 
@@ -22,8 +26,10 @@ func recognise(code []byte) (Format, error) {
 		return Bytecode, nil
 	case looksLikeHLO(code):
 		return HLO, nil
-	case bytes.HasPrefix(content, []byte("HloModule ")):
-		return 0, ir.Unsupported(`this is HLO text, which plugins do not read; pass StableHLO, as from lowered.as_text(), or lowered.compiler_ir("hlo").as_serialized_hlo_module_proto()`)
+	case hloText.Match(content[:min(len(content), 1<<16)]):
+		return 0, ir.Unsupported("this is HLO text, which plugins do not read. Convert it after import jaxlib.xla_client, with " +
+			"jaxlib.xla_client.hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto(), and pass those bytes; " +
+			"or pass StableHLO, as from lowered.as_text()")
 	case looksLikeText(code):
 		return Text, nil
 	case looksLikeUTF16(code):

@@ -4,7 +4,6 @@
 package quirks
 
 import (
-	"bytes"
 	"fmt"
 	"maps"
 	"runtime"
@@ -68,7 +67,7 @@ type Profile struct {
 	OmitsCodeSize          bool // it always says 0
 	OmitsOutputMemoryKinds bool // it has the function and no answer
 	HasOnlyOwnTopology     bool // it can neither make or read another, nor compile for one
-	StaysInOneMemory       bool // its programs cannot move a value between memory kinds
+	StaysInOneMemory       bool // its memory kinds are all the same memory, and its programs cannot move a value between them
 
 	cpu            bool
 	ignoresOptions bool // it has one create option, and accepts any other
@@ -159,13 +158,11 @@ var launchIDs atomic.Int32
 func NewLaunchID() int32 { return launchIDs.Add(1) }
 
 // Advice returns what to do about a failed compilation whose own text does not say, or "".
-func (p *Profile) Advice(code []byte, failure string) string {
+func (p *Profile) Advice(failure string) string {
 	switch {
 	case strings.Contains(failure, "untyped custom call"):
 		return "handlers are reached only through the typed FFI; give the custom call api_version = 4 : i32 " +
 			"and a dictionary as its backend_config, or api_version=API_VERSION_TYPED_FFI in HLO"
-	case p.StaysInOneMemory && bytes.Contains(code, []byte("annotate_device_placement")):
-		return "the CPU plugin cannot move values between memory kinds inside a program; move the results with device_put instead"
 	case p.cpu && (strings.Contains(failure, "opcode `send") || strings.Contains(failure, "opcode `recv")):
 		return "the CPU plugin has no stablehlo.send or stablehlo.recv; " +
 			"write host transfers with goarray.stablehlo's send and recv, which become custom calls"

@@ -10,6 +10,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import extension as ext
 
+# What host values of these dtypes become with enable_x64 off.
+_NARROWER = {"int64": np.int32, "uint64": np.uint32, "float64": np.float32, "complex128": np.complex64}
+
 
 @cache
 def _codes() -> dict[str, int]:

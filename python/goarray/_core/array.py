@@ -43,7 +43,7 @@ class Shard:
     device: Device
     index: Index
     replica_id: int
-    data: Array  # shares the array's memory, and has a lifetime of its own
+    data: Array  # shares the array's memory, and has a lifetime of its own; None in another process
 
 
 class Array(Operators):
@@ -173,11 +173,16 @@ class Array(Operators):
     @property
     def addressable_shards(self) -> list[Shard]:
         """The shard of each of this process's devices, in the sharding's order."""
+        return [shard for shard in self.global_shards if shard.device.is_addressable]
+
+    @property
+    def global_shards(self) -> list[Shard]:
+        """The shard of each device, in the sharding's order. One of another process has None as its `data`."""
         tiles = self.sharding._tiles(self.shape)
+        data: list[Any] = [self._shard(i) if d.is_addressable else None for i, d in enumerate(self.sharding._devices)]
         return [
-            Shard(device, tiles.indexes[tiles.tile_of[i]], tiles.replica_of[i], self._shard(i))
+            Shard(device, tiles.indexes[tiles.tile_of[i]], tiles.replica_of[i], data[i])
             for i, device in enumerate(self.sharding._devices)
-            if device.is_addressable
         ]
 
     def addressable_data(self, index: int) -> Array:
@@ -252,7 +257,7 @@ class Array(Operators):
         return type_string(self.dtype, self.shape)
 
     def on_device_size_in_bytes(self) -> int:
-        """The bytes that the shards take, replicas included."""
+        """The bytes that the shards take on all devices, replicas and other processes included."""
         return ext.native.facade_OnDeviceSize(self._handle)
 
     def unsafe_buffer_pointer(self) -> int:

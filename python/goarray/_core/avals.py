@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, SupportsIndex
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import _pickling
-from .._base.dtypes import as_dtype, as_shape, type_string
+from .._base.config import config
+from .._base.dtypes import _NARROWER, as_dtype, as_shape, type_string
 from .sharding import Sharding, check_sharding
 
 
@@ -63,6 +64,20 @@ class ShapeDtypeStruct(_Shaped):
     ) -> None:
         super().__init__(shape, dtype, weak_type)
         vars(self)["sharding"] = None if sharding is None else check_sharding("ShapeDtypeStruct", sharding)
+
+    @classmethod
+    def like(cls, x: Any) -> Self:
+        """The type that an array or a number has in a program, with its sharding if it is committed to one."""
+        is_number = isinstance(x, int | float | complex) and not isinstance(x, np.generic)
+        if not is_number and (isinstance(x, type) or not (hasattr(x, "shape") and hasattr(x, "dtype"))):
+            raise TypeError(f"ShapeDtypeStruct.like: got a {type(x).__name__}; want an array or a number")
+        kinds = (kind for kind in (bool, int, float, complex) if isinstance(x, kind))
+        shape, dtype = ((), np.dtype(next(kinds))) if is_number else (x.shape, as_dtype(x.dtype))
+        if not config.enable_x64 and not hasattr(x, "weak_type"):  # a host value
+            dtype = np.dtype(_NARROWER.get(dtype.name, dtype))
+        sharding = getattr(x, "sharding", None) if getattr(x, "committed", True) else None
+        weak_type = getattr(x, "weak_type", is_number and not isinstance(x, bool))
+        return cls(shape, dtype, sharding=sharding if isinstance(sharding, Sharding) else None, weak_type=weak_type)
 
     def __repr__(self) -> str:
         sharding = "" if self.sharding is None else f", sharding={self.sharding}"

@@ -139,6 +139,10 @@ class Client:
         """The devices that the plugin would choose, as `compile` takes them for its `device_assignment`."""
         return _topology.default_assignment(self, num_replicas, num_partitions)
 
+    def get_default_device_assignment_1d(self, num_replicas: int) -> list[Device]:
+        """The device that the plugin would choose for each replica of one partition, as `compile` takes `devices`."""
+        return [device for (device,) in self.get_default_device_assignment(num_replicas)]
+
     def plugin_attributes(self) -> dict[str, Any]:
         """What the plugin says of itself, such as "stablehlo_minimum_version"."""
         return _topology.plugin_attributes(self)

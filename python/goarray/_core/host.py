@@ -7,12 +7,10 @@ import numpy as np
 
 from .._base import hints
 from .._base.config import config
-from .._base.dtypes import dtype_of
+from .._base.dtypes import _NARROWER, dtype_of
 from .array import Array
 
 NDArray = np.ndarray[Any, np.dtype[Any]]
-
-_NARROWER = {"int64": np.int32, "uint64": np.uint32, "float64": np.float32, "complex128": np.complex64}
 
 
 def to_host(value: object, wanted: int, position: int | str) -> tuple[NDArray, bool]:

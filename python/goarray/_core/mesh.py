@@ -76,6 +76,11 @@ class Mesh:
         return np.array(self._flat, dtype=object).reshape(self._sizes)
 
     @property
+    def local_devices(self) -> list[Device]:
+        """Those of this process, in row-major order."""
+        return [device for device in self._flat if device.is_addressable]
+
+    @property
     def device_ids(self) -> np.ndarray[Any, Any]:
         return np.array([device.id for device in self._flat]).reshape(self._sizes)
 

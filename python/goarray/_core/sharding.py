@@ -92,6 +92,10 @@ class Sharding:
         """The shape of a shard; where a size does not divide, of the largest one."""
         return self._tiles(global_shape).largest
 
+    def check_compatible_aval(self, aval_shape: Iterable[SupportsIndex]) -> None:
+        """Raise ValueError unless an array of that shape can have this sharding, which only its rank decides."""
+        self._tiles(aval_shape)
+
     def is_equivalent_to(self, other: Sharding, ndim: int) -> bool:
         """Whether both have the same devices in one order, memory kind, and tiling for that rank."""
         check_sharding("is_equivalent_to", other)

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
+
+from numpy.typing import DTypeLike
 
 from .._base import extension as ext
 from .._base.analysis import named_values
+from .._base.dtypes import as_dtype, as_shape, code_of
 from .._base.options import OptionValue, as_count, typed_options
 from .compile_options import CompileOptions, Program, compile_request, program_code
 from .device import Device, read_description
+from .layout import Layout, read_layout
 
 if TYPE_CHECKING:
     from .client import Client
@@ -33,6 +37,11 @@ class Topology:
         self.attributes = named_values(facts["attributes"])
         self.devices = tuple(map(read_description, facts["devices"]))
         return self
+
+    def get_default_layout(self, dtype: DTypeLike, shape: Sequence[int]) -> Layout:
+        """The layout that these devices give to an array of that dtype and shape."""
+        code, sizes = code_of(as_dtype(dtype)), ext.encode(as_shape(shape))
+        return read_layout(ext.decode(ext.native.facade_TopologyLayout(self._handle, code, sizes)))
 
     def serialize(self) -> bytes:
         """The topology in the plugin's own form, for `Client.deserialize_topology`."""

@@ -18,6 +18,7 @@ from numba.np.arrayobj import _parse_shape, get_itemsize, populate_array
 from numba.np.numpy_support import is_nonelike
 
 from ..shared import _mirror, _ndarray
+from . import mixed_tuples
 from .dispatch import register_class
 from .shared_type import SharedArray, allocate
 
@@ -193,6 +194,7 @@ def _type_of_mirror(mirror: Any) -> Any:
 @functools.cache
 def register() -> None:
     register_class(_ndarray.ndarray)
+    mixed_tuples.register()
     overload(_ndarray.ndarray, strict=False)(_construct)
     overload(_ndarray.from_ndarray, strict=False)(_from_ndarray)
     overload(_ndarray.as_ndarray, strict=False)(_as_ndarray)

@@ -28,7 +28,7 @@ def make_array_from_process_local_data(sharding: Any, local_data: Any, global_sh
     different processes must be given the same values.
 
     Args:
-        sharding: Where the array goes.
+        sharding: Where the array goes: a Sharding or a Device.
         local_data: An array, or nested lists, tuples and dicts of them. `sharding` may be
             nested likewise, and `global_shape` must be.
         global_shape: By default, `local_data` is taken to have just this process's slices,
@@ -50,7 +50,8 @@ def _shapes_of(shapes: Any, data: Any) -> list[Any]:
 
 
 def _from_local_data(sharding: object, local_data: object, global_shape: Any) -> Array:
-    sharding, data = check_sharding(_OP, sharding), np.asarray(local_data)
+    sharding = sharding._sharding if isinstance(sharding, Device) else check_sharding(_OP, sharding)
+    data = np.asarray(local_data)
     shape = _infer_shape(sharding, data.shape) if global_shape is None else as_shape(global_shape)
     if len(shape) != data.ndim:
         raise ValueError(f"{_OP}: the local data has the shape {data.shape}; want the rank of the array, {shape}")

@@ -104,7 +104,12 @@ class Program:
             op,
             [(a.leaf, a.sharding) for a in arguments],
             [*builder._shardings, *filter(None, self.out_shardings)],
+            trace.callback_devices,
         )
+        self.argument_shardings = [
+            a.sharding or placement.own_sharding(a.leaf) or chosen
+            for a, chosen in zip(arguments, self.place.parameters, strict=True)
+        ]
         self.is_ordered = builder._scopes[0].token is not None
         self.has_side_effects = builder.has_side_effects
         self.compile_arguments = builder.compile_arguments
@@ -114,6 +119,7 @@ class Program:
             self.text = builder._text(parameters, [(value, None) for value in values], 1)
         else:
             self.text = self._partitioned_text(trace, avals, donated, values)
+        self.text = trace.with_callback_devices(self.text, self.place.devices)
 
     def _partitioned_text(
         self, trace: Trace, avals: list[ShapedArray], donated: list[bool], values: list[hlo.Value]
@@ -142,15 +148,27 @@ class Program:
                 executable = client._operations.setdefault(key, executable)
         return executable
 
+    def _computed_shardings(self, executable: Executable) -> list[Sharding]:
+        """Where the executable leaves each result."""
+        found = []
+        for aval, given, port in zip(self.results, self.out_shardings, executable.results, strict=True):
+            assert port.sharding is not None
+            models = [given] if given else []
+            found.append(placement.in_users_terms(port.sharding, aval.ndim, [*models, *self.place.models]))
+        return found
+
+    def result_shardings(self, executable: Executable) -> tuple[Sharding, ...]:
+        """Where a call leaves each result, which may be in another kind of memory."""
+        both = zip(self.out_shardings, self._computed_shardings(executable), strict=True)
+        return tuple(given if given and given.memory_kind != made.memory_kind else made for given, made in both)
+
     def plan(self, executable: Executable) -> ext.native.Plan:
         """What the extension needs to run the program for a call."""
         prototypes, moves = [], {}
-        for i, (aval, given, port) in enumerate(zip(self.results, self.out_shardings, executable.results, strict=True)):
-            assert port.sharding is not None
-            if given is not None and given.memory_kind != port.sharding.memory_kind:
+        chosen = self._computed_shardings(executable)
+        for i, (aval, given, sharding) in enumerate(zip(self.results, self.out_shardings, chosen, strict=True)):
+            if given is not None and given.memory_kind != sharding.memory_kind:
                 moves[i] = given
-            models = [given] if given else []
-            sharding = placement.in_users_terms(port.sharding, aval.ndim, [*models, *self.place.models])
             prototypes.append(ext.native.prototype(code_of(aval.dtype), aval.shape, sharding, aval.weak_type))
         caller = executable._plain.with_results(tuple(prototypes))
         launch: Callable[..., tuple[Any, ...]] = caller

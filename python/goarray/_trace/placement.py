@@ -36,14 +36,17 @@ def _client_of(clients: Sequence[Client]) -> Client:
     return clients[0] if clients and vars(defaults).get("client") not in clients else defaults.client
 
 
-def choose(op: str, arguments: Sequence[tuple[Any, Sharding | None]], others: Sequence[Sharding]) -> Place:
+def choose(
+    op: str, arguments: Sequence[tuple[Any, Sharding | None]], others: Sequence[Sharding], callers: Sequence[Device]
+) -> Place:
     """Place a program, given each argument with the sharding asked for it, and the program's other shardings.
 
-    Committed arrays and shardings must agree on the devices. Without any, it runs on the first
-    device of its arrays' client, or of the default one.
+    Committed arrays and shardings must agree on the devices, which include the `callers` of its callbacks.
+    Without any, it runs on the first caller, or the first device of its arrays' client, or of the default one.
     """
     owned = [own_sharding(leaf) for leaf, _ in arguments]
     claims = [s for s in (*owned, *(given for _, given in arguments), *others) if s is not None]
+    claims = claims or [device._sharding for device in callers[:1]]
     clients = [leaf.sharding._devices[0].client for leaf, _ in arguments if isinstance(leaf, Array)]
     devices = claims[0]._devices if claims else (_client_of(clients).local_devices()[0],)
     if any(s._devices[0].client is not devices[0].client for s in claims):  # uncommitted arrays are copied
@@ -54,6 +57,13 @@ def choose(op: str, arguments: Sequence[tuple[Any, Sharding | None]], others: Se
             raise ValueError(
                 f"{op}: its arrays and shardings are committed to different devices, [{first}] and [{second}]; "
                 "want one list of devices, in one order, so move them with device_put"
+            )
+    for caller in callers:
+        if caller not in devices:
+            whose = "" if caller.client is devices[0].client else " of another client"
+            raise ValueError(
+                f"{op}: a callback's sharding has {caller}{whose}, and the program runs on "
+                f"[{', '.join(map(str, devices))}]; want one of those"
             )
     whole = devices[0]._sharding if len(devices) == 1 else GSPMDSharding.get_replicated(devices)
     parameters, moves = [], {}

@@ -16,6 +16,8 @@ from .._base.trace_state import state
 from .._core.array import Array
 from .._core.augmenting import is_augmenting
 from .._core.avals import ShapedArray
+from .._core.device import Device
+from .._core.hlo_sharding import HloSharding
 from .._core.host import NDArray, as_ndarray, is_number, narrowed, narrows, to_host
 from .._core.layout import Format
 from .._core.operators import _interplay
@@ -26,6 +28,7 @@ from .splits import Splits
 
 # A host array of more bytes becomes a hidden argument, not a constant in the program's text.
 _LARGEST_CONSTANT = 1 << 16
+_UNPLACED = 1 << 19  # beyond the position of any device
 
 Number = bool | int | float | complex
 
@@ -68,9 +71,22 @@ class Trace:
         self.bounds: list[Bound] = []
         self.callees: dict[object, Any] = {}  # by an export and the types of its inputs
         self.pinned: dict[hlo.Value, Sharding] = {}
+        self.callback_devices: list[Device] = []  # those that callbacks have asked for
         self.splits = Splits()
         self.steps: dict[object, Callable[[], Tracer]] = {}  # by the scope of an open loop: the number of its step
         self.runs_once = False  # whether the next call will trace the function again
+
+    def only_on(self, device: Device) -> HloSharding:
+        """A stand-in for the maximal sharding on a device, whose position is known once the program is placed."""
+        if device not in self.callback_devices:
+            self.callback_devices.append(device)
+        return HloSharding.maximal(_UNPLACED + self.callback_devices.index(device))
+
+    def with_callback_devices(self, text: str, devices: Sequence[Device]) -> str:
+        """The program's text without those stand-ins."""
+        for device in self.callback_devices:
+            text = text.replace(f'"{self.only_on(device)}"', f'"{HloSharding.maximal(devices.index(device))}"')
+        return text
 
     def capture(self, x: Array | NDArray) -> hlo.Value:
         if id(x) not in self.captured:

@@ -78,13 +78,13 @@ def _snapshot(op: str, x: object) -> NDArray:
 
 
 def _call(
-    op: str, callback: Callable[..., Any], results: Any, args: Any, kwargs: Any, sharding: object, effect: str | None
+    op: str, callback: Callable[..., Any], results: Any, args: Any, kwargs: Any, sharding: Any, effect: str | None
 ) -> Any:
     check_function(op, callback)
     if sharding is not None and not (isinstance(sharding, Sharding) and sharding.num_devices == 1):
         raise ValueError(f"{op}: the sharding is {sharding!r}; want None or one of a single device")
     types, leaves = result_types(op, results), _tree.leaves(op, (args, kwargs))
-    if current() is None:
+    if (trace := current()) is None:
         values = _Flat(callback, args, kwargs, results, False)(*(_snapshot(op, x) for x in leaves))
         checked = [
             as_result(f"the callback {name_of(callback)}: result {i}", value, like.dtype, like.shape)
@@ -93,13 +93,15 @@ def _call(
         committed = (x.sharding._devices[0] for x in leaves if isinstance(x, Array) and x.committed)
         return _tree.rebuild(results, iter(device_put(checked, sharding or next(committed, None))))
     b, ordered = builder(), effect == "ordered"
+    if sharding is not None and b._manual is not None:
+        raise ValueError(f"{op}: under shard_map each device calls the function; want None as the sharding")
     made = emit_callback(
         b,
         _Flat(callback, args, kwargs, results, ordered),
         [as_tracer(x, op).value for x in leaves] + ([b.token] if ordered else []),
         [*types, *[hlo.TOKEN] * ordered],
         has_side_effect=effect is not None,
-        sharding=HloSharding.maximal(0),
+        sharding=HloSharding.maximal(0) if sharding is None else trace.only_on(sharding._devices[0]),
     )
     if ordered:
         b.token = made.pop()
@@ -127,7 +129,8 @@ def pure_callback(
     Args:
         callback: Takes read-only NumPy arrays, nested as the arguments are. It may keep them.
         result_shape_dtypes: The shapes and dtypes of what it returns, nested in the same way.
-        sharding: Outside `jit`, the device of the results.
+        sharding: Has the one device that makes the call, by default the program's first. Outside `jit` the
+            results go there, and so does a program that nothing else places.
         vmap_method: Accepted for JAX's sake. There is no `vmap`, so it has no effect.
     """
     return _call("pure_callback", callback, result_shape_dtypes, args, kwargs, sharding, None)

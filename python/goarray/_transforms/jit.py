@@ -240,6 +240,10 @@ class Lowered:
 
     def __init__(self, function: _Function, program: Program, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         self._function, self._program, self._outline = function, program, _outline(function, args, kwargs)
+        dynamic = function.roles.dynamic(args, kwargs)
+        positional = tuple(arg for where, arg in dynamic if isinstance(where, int))
+        nested = positional, {where: arg for where, arg in dynamic if isinstance(where, str)}
+        self._input_shardings = tree.rebuild(nested, iter(program.argument_shardings), as_outline=True)
 
     def as_text(self) -> str:
         """The StableHLO. `main` takes the leaves of the arguments, then any arrays from the function's scope."""
@@ -249,7 +253,7 @@ class Lowered:
         executable = self._program.compile({**self._function.compiler_options, **(compiler_options or {})})
         with tracing(None):
             plan = self._program.plan(executable)
-        return Compiled(self._function, plan, self._outline, self._program.place.moves)
+        return Compiled(self, plan)
 
 
 def _dispatcher_of(function: _Function, plan: ext.native.Plan, outline: tuple[Any, ...]) -> ext.native.Dispatcher:
@@ -281,12 +285,26 @@ class Compiled:
     else:
         __slots__ = ("__call__", "__dict__", "__weakref__")
 
-    def __init__(
-        self, function: _Function, plan: ext.native.Plan, outline: tuple[Any, ...], moves: dict[int, Sharding]
-    ) -> None:
+    def __init__(self, lowered: Lowered, plan: ext.native.Plan) -> None:
+        function, program, outline = lowered._function, lowered._program, lowered._outline
         self.executable: Executable = plan.executable
-        self._profile = _dispatcher_of(function, profiling(plan, moves), outline)
+        self._inputs, self._outputs = (
+            lowered._input_shardings,
+            (program.structure, program.result_shardings(plan.executable)),
+        )
+        self._profile = _dispatcher_of(function, profiling(plan, program.place.moves), outline)
         setattr(self, "__call__", _dispatcher_of(function, plan, outline))  # noqa: B010
+
+    @property
+    def input_shardings(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The positional and the keyword arguments that are not static, with a Sharding for each array."""
+        return tree.rebuild(self._inputs, iter(tree.leaves("input_shardings", self._inputs)))  # type: ignore[no-any-return]
+
+    @property
+    def output_shardings(self) -> Any:
+        """What a call returns, with a Sharding for each array."""
+        structure, shardings = self._outputs
+        return ext.native.Plan(lambda: shardings, (), structure, (), self.executable)()
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """`Executable.profile`, with the arguments of a call."""

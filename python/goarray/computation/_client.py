@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, Final, NamedTuple, Self
 
 from numpy.typing import DTypeLike
@@ -19,7 +20,6 @@ from .._core.compile_options import Program, program_code
 from .._core.defaults import defaults
 from .._core.device import Device
 from .._core.hlo_sharding import HloSharding
-from .._core.host import NDArray
 from .._processes.job import Job
 from ._arguments import Sources, device_name, device_names, for_each, many, one, text, tiling, tiling_handle
 from ._data import Batch, Data, own, own_all
@@ -189,7 +189,10 @@ class ComputationClient:
         return own(self.runtime, ext.native.facade_DataShard(self._handle, handle, index))
 
     def wrap_data_shards(self, shards: Iterable[Data], shape: Sequence[int], sharding: Tiling) -> Data:
-        """Sharded data on the memory of one shard for each local device, or under "{manual}", for some."""
+        """Sharded data on the memory of one shard for each local device, or under "{manual}", for some.
+
+        Where a size does not divide, a short shard may come padded to the shape of the others, and is then copied.
+        """
         op = "wrap_data_shards"
         parts, hlo, sizes = Batch(op, "shard", shards), tiling(op, sharding), ext.encode(as_shape(shape))
         made = ext.native.facade_WrapDataShards(self._handle, parts.request, sizes, tiling_handle(hlo))
@@ -216,12 +219,18 @@ class ComputationClient:
         made = ext.native.facade_TransferDataShards(self._handle, sources.request, sizes, tiling_handle(hlo))
         return own(self.runtime, made)
 
-    def transfer_from_device(self, data: Iterable[Data]) -> list[NDArray]:
-        """Wait, and return read-only NumPy arrays. Sharded data is read as `replicate_sharded_data` gives it."""
-        batch = Batch("transfer_from_device", "value", data)
+    def transfer_from_device(self, data: Iterable[Data | tuple[Data, ...]]) -> list[Any]:
+        """Wait, and return read-only NumPy arrays. Sharded data is read as `replicate_sharded_data` gives it.
+
+        A tuple among the data gives a tuple of arrays.
+        """
+        op = "transfer_from_device"
+        given: list[Any] = many(op, "value", data, object)
+        batch = Batch(op, "value", [part for x in given for part in (x if isinstance(x, tuple) else [x])])
         reply = ext.decode(ext.native.facade_TransferDataFromDevice(self._handle, batch.request))
         views = [(ext.native.Handle(view), at, code, shape) for view, at, code, shape in reply]
-        return [ext.native.ndarray_at(view, at, dtype_of(code), tuple(shape), None) for view, at, code, shape in views]
+        read = (ext.native.ndarray_at(view, at, dtype_of(code), tuple(shape), None) for view, at, code, shape in views)
+        return [tuple(islice(read, len(x))) if isinstance(x, tuple) else next(read) for x in given]
 
     def copy_to_device(self, data: Data, device: str) -> Data:
         """Unsharded data's values on a device of this process. On its own device, they share the memory."""
@@ -272,28 +281,47 @@ class ComputationClient:
         return Computation._own(self.runtime, ext.native.Handle(made))
 
     def execute_computation(
-        self, computation: Computation, arguments: Iterable[Data], device: str | None = None
-    ) -> list[Data]:
-        """Start a program on the device where its arguments lie. The results may not be ready yet.
+        self,
+        computation: Computation,
+        arguments: Iterable[Data | tuple[Data, ...]],
+        device: str | None = None,
+        *,
+        explode_tuple: bool = True,
+    ) -> list[Any]:
+        """Start a program on the device where its arguments lie, and return Data that may not be ready yet.
 
-        Of a program with several replicas it starts that device's. They run together once each in
-        this process has been started, from any thread.
+        Without `explode_tuple` the list has one item, a tuple of all the results. Such a tuple
+        can be the only argument of another call, and `transfer_from_device` reads it.
+
+        Of a program with several replicas it starts that device's. If they have a collective, they run
+        together once each in this process has been started, from any thread.
         """
         op = "execute_computation"
-        program, batch = one(op, "the computation", computation, Computation), Batch(op, "argument", arguments)
+        one(op, "explode_tuple", explode_tuple, bool)
+        program, batch = (
+            one(op, "the computation", computation, Computation),
+            Batch(op, "argument", _untupled(op, arguments)),
+        )
         name = text(op, "the device", device_name(op, device))
         made = ext.native.facade_ExecuteComputation(self._handle, program._handle, batch.request, name)
-        return own_all(self.runtime, made)
+        return _exploded(own_all(self.runtime, made), explode_tuple)
 
-    def execute_replicated(self, computation: Computation, arguments: Iterable[Data]) -> list[Data]:
+    def execute_replicated(
+        self, computation: Computation, arguments: Iterable[Data | tuple[Data, ...]], *, explode_tuple: bool = True
+    ) -> list[Any]:
         """Start a program on all its devices, with sharded arguments and results.
 
         A replicated program takes data each shard of which has the parameter's shape, and
-        returns data with the sharding "{manual}".
+        returns data with the sharding "{manual}". `explode_tuple` is that of `execute_computation`.
         """
         op = "execute_replicated"
-        program, batch = one(op, "the computation", computation, Computation), Batch(op, "argument", arguments)
-        return own_all(self.runtime, ext.native.facade_ExecuteReplicated(self._handle, program._handle, batch.request))
+        one(op, "explode_tuple", explode_tuple, bool)
+        program, batch = (
+            one(op, "the computation", computation, Computation),
+            Batch(op, "argument", _untupled(op, arguments)),
+        )
+        made = ext.native.facade_ExecuteReplicated(self._handle, program._handle, batch.request)
+        return _exploded(own_all(self.runtime, made), explode_tuple)
 
     def wait_device_ops(self, devices: Iterable[str] | None = None) -> None:
         """Wait for what this client has started on the devices, or on all. Raises a failure since the last wait."""
@@ -333,3 +361,12 @@ class ComputationClient:
             yield
         finally:
             ext.native.facade_EndComputationSpan(span)
+
+
+def _untupled(op: str, arguments: object) -> Sequence[Any]:
+    given: list[Any] = many(op, "argument", arguments, object)
+    return given[0] if len(given) == 1 and isinstance(given[0], tuple) else given
+
+
+def _exploded(results: list[Data], explode_tuple: bool) -> list[Any]:
+    return results if explode_tuple else [tuple(results)]
