@@ -31,6 +31,11 @@ CASES = {
         np.transpose(t), np.transpose(t, (1, 0, 2)), np.swapaxes(t, 0, -1), np.ravel(m, "F"), np.copy(m)
         np.zeros_like(m, "i2"), np.ones_like(m, bool), np.full_like(m, 3, "f4"), np.concatenate([v, u])
     """),
+    "masked": ("biuf", True, """
+        np.mean(m, 0, where=m > 0), np.max(m, 1, initial=s, where=m[0] < 1), m.sum(where=m[0] > 0, initial=s), np.any(m, 0, where=m < 1), m.std(1, where=m != 1)
+        np.prod(m, 1, where=m > 0, initial=s), np.min(e, 0, initial=s), np.var(m, 1, where=[True, False] * 3, ddof=1), np.all(m, where=m[:, :1] > 0)
+        m.min(0, keepdims=True, where=m > 0, initial=s), m.mean(where=False), m.var(0, where=m > 0), m.all(1, where=m > 0), m.any(where=True), m.prod(initial=s)
+    """),
     "sequences": ("biufc", False, """
         np.add(u, [1, 2, 3]), np.mean([1, 2]), np.sum([u, [s, s, s]], 0), (1, 2, 3) * u, u + range(3), np.stack([[1, 0, 1], u])
         np.where([True, False, True], u, (s, s, s)), [[1, 0, 2]] @ u, np.repeat([1, 2], 2), np.take([s, s], [1]), np.concat([[s], u])
@@ -331,6 +336,12 @@ def test_leading_parameters_are_in_numpys_order(module, model):
 BAD = [
     ("xp.var(m, correction=1, ddof=1)", ValueError, "var: .* want one"),
     ("xp.mean(m, 0, int)", TypeError, "mean: got the dtype int64"),
+    ("xp.sum(m, where=m)", TypeError, "sum: where has the dtype float64"),
+    ("xp.mean(m[0], where=m > 0)", ValueError, "mean: where has the shape"),
+    ("xp.max(m, where=m > 0)", ValueError, "max: .* want initial too"),
+    ("xp.min(n, initial=0.5)", TypeError, "min: an array of int64 cannot hold"),
+    ("xp.sum(m, initial=v)", ValueError, "sum: initial has the shape"),
+    ("xp.any(m, out=m)", TypeError, "any: out is not supported"),
     ("xp.sort(m, kind='fast')", ValueError, "sort: the kind is 'fast'"),
     ("xp.where(m, 1)", TypeError, "where: got one of"),
     ("xp.hstack([m, v])", ValueError, "hstack: the shapes"),

@@ -139,7 +139,7 @@ def test_numpys_functions_and_ufuncs_join_a_trace():
         (lambda x: np.add(np.ones(2), x, out=np.ones(2)), "add: .* cannot take out"),
         (lambda x: np.sin(x, where=x > 0), "sin: .* cannot take where"),
         (lambda x: np.sum(x, 0, None, np.ones(())), "sum: .* cannot take out"),
-        (lambda x: np.max(x, initial=0), "max: .* cannot take initial"),
+        (lambda x: np.nanmax(x, initial=0), "nanmax: .* cannot take initial"),
         (lambda x: np.add.at(np.ones(2), [0, 1], x), "use goarray.numpy"),
         # NumPy keeps a reference to the operand of a `reduce` that fails, so this asks as NumPy would.
         (lambda x: x.__array_ufunc__(np.subtract, "reduce", x), "use goarray.numpy"),

@@ -76,6 +76,13 @@ def _check_kind(op: str, kind: str | None) -> None:
         raise ValueError(f"{op}: the kind is {kind!r}; want 'quicksort', 'mergesort', 'heapsort', 'stable' or None")
 
 
+def _given(where: Any, initial: Any = None) -> dict[str, Any]:
+    """Those options of a reduction that are not None, so that the usual call has none to look at."""
+    if where is None and initial is None:
+        return {}
+    return {name: value for name, value in (("where", where), ("initial", initial)) if value is not None}
+
+
 class Operators:
     """No operator works in place, so `x += 1` makes a new array. `x[index] = values`, `fill` and `sort` change `x`."""
 
@@ -297,40 +304,70 @@ class Operators:
         flat, axis = (self.ravel(), 0) if axis is None else (self, axis)
         return xp.argsort(flat, axis=axis, descending=descending, stable=stable or kind is not None)
 
-    def sum(self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+    def sum(
+        self,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = None,
+    ) -> Array:
         """The sum over axes, by default all."""
-        return xp.sum(self, axis=axis, dtype=dtype, keepdims=keepdims)
+        return xp.sum(self, axis=axis, dtype=dtype, keepdims=keepdims, **_given(where, initial))
 
-    def prod(self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+    def prod(
+        self,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = None,
+    ) -> Array:
         """The product over axes, by default all."""
-        return xp.prod(self, axis=axis, dtype=dtype, keepdims=keepdims)
+        return xp.prod(self, axis=axis, dtype=dtype, keepdims=keepdims, **_given(where, initial))
 
-    def mean(self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
+    def mean(
+        self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, where: Any = None
+    ) -> Array:
         """The mean over axes, by default all."""
-        return xp.mean(self._as(dtype), axis=axis, keepdims=keepdims)
+        return xp.mean(self._as(dtype), axis=axis, keepdims=keepdims, **_given(where))
 
     def var(
-        self, axis: Axes = None, dtype: DTypeLike | None = None, *, ddof: float = 0, keepdims: bool = False
+        self,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+        where: Any = None,
     ) -> Array:
         """The variance over axes, by default all. The divisor is the count less `ddof`."""
-        return xp.var(self._as(dtype), axis=axis, correction=ddof, keepdims=keepdims)
+        return xp.var(self._as(dtype), axis=axis, correction=ddof, keepdims=keepdims, **_given(where))
 
     def std(
-        self, axis: Axes = None, dtype: DTypeLike | None = None, *, ddof: float = 0, keepdims: bool = False
+        self,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+        where: Any = None,
     ) -> Array:
         """The square root of `var`."""
-        return xp.std(self._as(dtype), axis=axis, correction=ddof, keepdims=keepdims)
+        return xp.std(self._as(dtype), axis=axis, correction=ddof, keepdims=keepdims, **_given(where))
 
     def _as(self, dtype: DTypeLike | None) -> Any:
         return self if dtype is None else self.astype(dtype, copy=False)
 
-    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    def min(self, axis: Axes = None, *, keepdims: bool = False, initial: Any = None, where: Any = None) -> Array:
         """The least value over axes, by default all. It is NaN if any is."""
-        return xp.min(self, axis=axis, keepdims=keepdims)
+        return xp.min(self, axis=axis, keepdims=keepdims, **_given(where, initial))
 
-    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    def max(self, axis: Axes = None, *, keepdims: bool = False, initial: Any = None, where: Any = None) -> Array:
         """The greatest value over axes, by default all. It is NaN if any is."""
-        return xp.max(self, axis=axis, keepdims=keepdims)
+        return xp.max(self, axis=axis, keepdims=keepdims, **_given(where, initial))
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
         """The first position of the least value along an axis, or with None, in the flattened array."""
@@ -340,13 +377,13 @@ class Operators:
         """The first position of the greatest value along an axis, or with None, in the flattened array."""
         return xp.argmax(self, axis=axis, keepdims=keepdims)
 
-    def any(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    def any(self, axis: Axes = None, *, keepdims: bool = False, where: Any = None) -> Array:
         """Whether any element is true, over axes, by default all."""
-        return xp.any(self, axis=axis, keepdims=keepdims)
+        return xp.any(self, axis=axis, keepdims=keepdims, **_given(where))
 
-    def all(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    def all(self, axis: Axes = None, *, keepdims: bool = False, where: Any = None) -> Array:
         """Whether every element is true, over axes, by default all."""
-        return xp.all(self, axis=axis, keepdims=keepdims)
+        return xp.all(self, axis=axis, keepdims=keepdims, **_given(where))
 
     def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
         """The running sums along an axis, or with None, of the flattened array."""

@@ -11,14 +11,13 @@ from .._core.array import Array
 from .._core.operators import xp
 from .._trace.tracing import Tracer, as_tracer
 from ._array_like import ArrayLike, traced, values_of
-from ._complex import by_parts, parts
-from ._floats import NAN, widened
+from ._complex import by_parts
 from ._operation import Operand, operation
 from ._ordering import from_key, to_key
-from ._promotion import BOOL, INEXACT, REAL, check_same_kind, convert, kind, real_dtype, require
+from ._promotion import BOOL, INEXACT, REAL, check_same_kind, convert, kind, require
 from ._reduction import require_elements
-from ._shapes import Axes, Shape, check_axes, check_axis, constant
-from ._statistics import lost_freedom, samples
+from ._shapes import Axes, check_axes, check_axis, constant
+from ._statistics import lost_freedom, mean_of, samples, spread_of
 
 __all__ = [
     "nan_to_num",
@@ -65,36 +64,11 @@ def nancumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = 
     return xp.cumprod(_filled("nancumprod", a, 1), axis, dtype)
 
 
-def _count(x: Array, axes: Shape, keepdims: bool) -> Array:
-    """How many elements are not NaN. They are counted in integers, which a float32 sum would lose."""
-    return convert(xp.count_nonzero(~xp.isnan(x), axes, keepdims=keepdims), real_dtype(x.dtype))
-
-
-def _mean(x: Array, axes: Shape, keepdims: bool) -> Array:
-    total, count = nansum(x, axes, keepdims=keepdims), _count(x, axes, keepdims)
-    return by_parts(lambda a, b: (a / count, b / count), total) if kind(x.dtype) == "c" else total / count
-
-
 @operation("a")
 def nanmean(a: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Array:
     """`mean` of the elements that are not NaN, or NaN where there is none."""
     x = samples("nanmean", traced("nanmean", a), dtype)
-    axes = check_axes("nanmean", axis, x.ndim)
-    return widened(lambda wide: _mean(wide, axes, keepdims), x)
-
-
-def _spread(op: str, a: ArrayLike, axis: Axes, dtype: DTypeLike | None, lost: float, keepdims: bool) -> Array:
-    x = samples(op, traced(op, a), dtype)
-    axes = check_axes(op, axis, x.ndim)
-
-    def measure(wide: Array) -> Array:
-        gap = xp.where(xp.isnan(wide), 0, wide - _mean(wide, axes, True))
-        squares = sum(part * part for part in (parts(gap) if kind(gap.dtype) == "c" else [gap]))
-        freedom = _count(wide, axes, keepdims) - lost
-        variance = xp.where(freedom > 0, xp.sum(squares, axes, keepdims=keepdims) / freedom, NAN)
-        return xp.sqrt(variance) if op == "nanstd" else variance
-
-    return widened(measure, x)
+    return mean_of("nanmean", x, axis, keepdims, ~xp.isnan(x))
 
 
 @operation("a")
@@ -108,7 +82,8 @@ def nanvar(
     keepdims: bool = False,
 ) -> Array:
     """`var` of the elements that are not NaN."""
-    return _spread("nanvar", a, axis, dtype, lost_freedom("nanvar", correction, ddof), keepdims)
+    x = samples("nanvar", traced("nanvar", a), dtype)
+    return spread_of("nanvar", x, axis, lost_freedom("nanvar", correction, ddof), keepdims, ~xp.isnan(x))
 
 
 @operation("a")
@@ -122,7 +97,8 @@ def nanstd(
     keepdims: bool = False,
 ) -> Array:
     """`std` of the elements that are not NaN."""
-    return _spread("nanstd", a, axis, dtype, lost_freedom("nanstd", correction, ddof), keepdims)
+    x = samples("nanstd", traced("nanstd", a), dtype)
+    return spread_of("nanstd", x, axis, lost_freedom("nanstd", correction, ddof), keepdims, ~xp.isnan(x))
 
 
 def _keys(op: str, x: Array, axis: Axes, *, zeros_differ: bool) -> Tracer:

@@ -9,8 +9,9 @@ import numpy as np
 from .. import stablehlo as hlo
 from .._core.array import Array
 from .._trace.tracing import Tracer, apply, apply_all, as_tracer
+from ._operation import Operand
 from ._promotion import DType
-from ._shapes import Shape, constant, reshaped, stretch
+from ._shapes import Shape, common_shape, constant, reshaped, stretch
 
 Combine = Callable[[Array, Array], Array]
 
@@ -24,6 +25,23 @@ def count_along(x: Array, axes: Shape) -> int:
 def require_elements(op: str, x: Array, axes: Shape) -> None:
     if not count_along(x, axes):
         raise ValueError(f"{op}: the shape {x.shape} has no elements along the axes {axes}; want at least one")
+
+
+def mask_for(op: str, where: Operand | None, x: Array) -> Tracer | None:
+    """A reduction's `where`, in the shape of its operand."""
+    if where is None:
+        return None
+    mask = as_tracer(where, op)
+    if mask.dtype != bool:
+        raise TypeError(f"{op}: where has the dtype {mask.dtype}; want bool")
+    if common_shape(op, mask.shape, x.shape) != x.shape:
+        raise ValueError(f"{op}: where has the shape {mask.shape}; want one that broadcasts to {x.shape}")
+    return stretch(mask, x.shape)
+
+
+def masked(x: Array, mask: Array | None, filler: float) -> Array:
+    """`x` with the filler wherever there is a mask and it is false."""
+    return x if mask is None else apply(hlo.select, mask, x, constant(filler, x.dtype, x.shape))
 
 
 def kept(result: Array, x: Array, axes: Shape, keepdims: bool) -> Tracer:

@@ -7,25 +7,35 @@ from .._trace.tracing import as_tracer
 from ._logic import truth
 from ._operation import Operand, operation
 from ._promotion import promote
-from ._reduction import cut, fold
+from ._reduction import cut, fold, mask_for, masked
 from ._shapes import Axes, as_int, check_axes, check_axis, stretch
 from ._split_axes import concatenated, split_like
 
 __all__ = ["all", "any", "diff"]
 
 
-@operation("x")
-def all(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+def _tested(op: str, x: Operand, axis: Axes, keepdims: bool, where: Operand | None, out: object) -> Array:
+    if out is not None:  # numpy.any passes None on, through xarray's method
+        raise TypeError(f"{op}: out is not supported; use the result")
+    z = truth(op, x)
+    identity, combine = (True, operator.and_) if op == "all" else (False, operator.or_)
+    return fold(masked(z, mask_for(op, where, z), identity), check_axes(op, axis, z.ndim), identity, combine, keepdims)
+
+
+@operation("x", "where")
+def all(
+    x: Operand, /, axis: Axes = None, *, keepdims: bool = False, where: Operand | None = None, out: None = None
+) -> Array:
     """Whether no element along those axes, by default all, is false or zero."""
-    z = truth("all", x)
-    return fold(z, check_axes("all", axis, z.ndim), True, operator.and_, keepdims)
+    return _tested("all", x, axis, keepdims, where, out)
 
 
-@operation("x")
-def any(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+@operation("x", "where")
+def any(
+    x: Operand, /, axis: Axes = None, *, keepdims: bool = False, where: Operand | None = None, out: None = None
+) -> Array:
     """Whether some element along those axes, by default all, is true or not zero."""
-    z = truth("any", x)
-    return fold(z, check_axes("any", axis, z.ndim), False, operator.or_, keepdims)
+    return _tested("any", x, axis, keepdims, where, out)
 
 
 @operation("x", "prepend", "append")
