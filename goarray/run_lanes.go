@@ -54,7 +54,7 @@ func (e *Executable) deserializeIn(l *lanes.Lane) (*laneProgram, error) {
 	if p := e.programIn(l); p != nil {
 		return p, nil
 	}
-	if e.spans() {
+	if e.owner().spans() {
 		return nil, fault.Status(pjrt.Unimplemented, "a CPU program that calls the host cannot span processes")
 	}
 	handle, err := e.reload(l.Client)
