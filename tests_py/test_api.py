@@ -10,7 +10,7 @@ from support import ROOT, run_script
 import goarray as ga
 
 RECORD = ROOT / "tests_py" / "stored" / "api.txt"
-EXTENSIONS = ["numpy.fft", "numpy.linalg", "numpy.random"]
+EXTENSIONS = ["numpy.fft", "numpy.lib.stride_tricks", "numpy.linalg", "numpy.random"]
 
 
 def parameters(function):

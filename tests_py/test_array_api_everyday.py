@@ -41,6 +41,22 @@ CASES = {
         np.where([True, False, True], u, (s, s, s)), [[1, 0, 2]] @ u, np.repeat([1, 2], 2), np.take([s, s], [1]), np.concat([[s], u])
         np.zeros_like([[1, 2]]), np.linalg.inv([[2.0]]), np.fft.fft([1.0, 0]), np.sum([]), np.sort(range(3, 0, -1)), np.meshgrid([1, 2], [3])[0]
     """),
+    "methods": ("biuf", True, """
+        np.maximum.accumulate(long), np.add.reduceat(m, [0, 4, 1, 5], 1), np.logical_xor.reduce(t, (0, 2)), np.less.outer(m, u), np.bitwise_and.accumulate(v > 0)
+        np.minimum.accumulate(m, 1), np.fmax.accumulate(long), np.fmin.accumulate(e), np.add.accumulate(m), np.multiply.accumulate(u, dtype="f8"), np.logical_or.accumulate(m, -1)
+        np.add.reduce(m, where=m > 0), np.maximum.reduce(t, None, initial=s), np.fmin.reduce(m, 1), np.logical_and.reduce(m), np.bitwise_and.reduce(e > 0, keepdims=True)
+        np.bitwise_xor.reduce((long > 0) * np.arange(37)), np.maximum.reduceat(long, [3, 3, 30]), np.minimum.reduceat(m, [1]), np.multiply.reduceat(v, [0, 2]), np.multiply.outer(s, [1, 2])
+    """),
+    "order": ("biuf", True, """
+        np.partition(m, 2)[:, 2], np.sort(v[np.argpartition(v, -3)[-3:]]), np.lib.stride_tricks.sliding_window_view(m, (2, 3)), np.block([[m, m], [m[0], m[1]]])
+        np.partition(t, [0, 5], None)[[0, 5]], np.take_along_axis(m, np.argpartition(m, 1, 0), 0)[1], np.partition(e, 1), np.block([s, 1, u]), np.block([[[m]], [[m]]]), np.block(s)
+        np.lib.stride_tricks.sliding_window_view(t, (2, 2), (2, 2)), np.lib.stride_tricks.sliding_window_view(v, 0), np.lib.stride_tricks.sliding_window_view(m, 4, 0)
+    """),
+    "series": ("if", False, """
+        np.unwrap(long * 3.0), np.sinc(m), np.vander(u), np.logaddexp.reduce(m, 1), np.gradient(v, edge_order=2), np.heaviside(m, s), np.geomspace(2.0 + (s > 0), 90, 5)
+        np.unwrap(m * 1.0, 2, 0, period=1.5), np.unwrap(e), np.vander(v, 2, True), np.vander(u, 0), np.logaddexp.accumulate(long), np.logaddexp.reduce(e), np.gradient(m, [0, 1, 3, 7], axis=0, edge_order=2)
+        np.geomspace(-1 - (u > 0), [[-8], [-0.1]], 3, False), np.geomspace(2, 8, 1), np.geomspace(1, 2, 0, dtype="f4")
+    """),
     "stacking": ("biufc", True, """
         np.hstack([v, s, u]), np.vstack([m, m[0]]), np.column_stack([m[:, 0], m]), np.array_split(m, 4, 1)
         np.hstack((m, m)), np.hstack(t), np.vstack([s, s]), np.dstack([m, m]), np.dstack([v, v]), np.dstack([s, s])
@@ -104,7 +120,8 @@ CASES = {
         np.average(m), np.average(m, 1, returned=True), np.average(t, (2, 0), [[0.0, 1], [2, 3], [4, 5], [6, 7]]), np.ptp(m.real, 0)
     """),
     "bins": ("iuf", True, """
-        np.histogram(m, 5, (-1, 2)), np.digitize(m, [2, 1, 1, 0], True)
+        np.histogram(m, 5, (-1, 2)), np.digitize(m, [2, 1, 1, 0], True), np.histogram2d(v, long[:7], (2, 3), [[-1, 1], [0, 3]])
+        np.histogram2d(*np.nan_to_num(m[:2], posinf=0, neginf=0), 4), np.histogram2d(v, v[::-1], [-2.0, 0, 1, 9], density=True, weights=range(7))
         np.histogram(v, [0, 0.5, 2], weights=list(range(7)))
         np.histogram(np.nan_to_num(m, posinf=0, neginf=0)), np.histogram(long, [-2, 0, 0, 1, 9], weights=[0.5] * 37)
         np.histogram(e), np.histogram(np.ones_like(v), 3), np.histogram(long, [-9, 0, 9], density=True), np.histogram(s, [0])
@@ -177,7 +194,8 @@ def values(dtype, infinities=True):
         drawn = {name: arrays("u1", shape).map(lambda x: np.array(x % 5, dtype)) for name, shape in SHAPES.items()}
     else:
         drawn = {name: arrays(dtype, shape, tame=True).map(np.asarray) for name, shape in SHAPES.items()}
-    found = st.fixed_dictionaries(drawn)
+    # Not fixed_dictionaries, which shuffles the keys, so that jit would compile for each example.
+    found = st.tuples(*drawn.values()).map(lambda made: dict(zip(drawn, made, strict=True)))
     if infinities or np.dtype(dtype).kind not in "fc":
         return found
     return found.map(lambda all: {name: np.where(np.isinf(x), x.dtype.type(3), x) for name, x in all.items()})
@@ -300,8 +318,32 @@ def test_what_a_trace_cannot_check():
 def test_creation_takes_numpys_positions():
     source = """(np.zeros(2, int), np.full(2, 1, "f4"), np.arange(1, 5, 2, "i2"), np.eye(2, 3, 1, bool), np.identity(2),
         np.linspace(0, 1), np.linspace(0, 1, 4, False), np.logspace(0, 2, 3), np.triu_indices(3, 1), np.tril_indices(2, 0, 3),
-        np.array([1, 2], "f4", ndmin=2))"""
+        np.array([1, 2], "f4", ndmin=2), np.indices((2, 3)), np.indices((2, 0), "f4", True), np.mgrid[:3, 0:1:3j], np.ogrid[1:7:2, :2],
+        np.mgrid[0:1:0.25], np.fromfunction(lambda i, j: i - j, (2, 3)), [f(n) for f in (np.hanning, np.hamming, np.blackman, np.bartlett) for n in (0, 1, 6)])"""
     assert_close(ga.jit(lambda: evaluate(source, xp, {}))(), evaluate(source, np, {}), source)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int32"] if SWEEP else ["float64"])
+def test_functions_that_assign(client, dtype):
+    def changed(np, given):
+        m, v, t = given["m"].copy(), given["v"].copy(), given["t"][:, :2, :2].copy()
+        np.add.at(m, ([0, 3, 0], [1, 1, 1]), given["u"])
+        np.maximum.at(v, [2, 2, -1], given["u"])
+        np.fill_diagonal(m, given["u"])
+        np.fill_diagonal(t, 7)
+        return m, v, t
+
+    jitted = ga.jit(lambda given: changed(xp, given))
+
+    @settings(max_examples=10 if SWEEP else 3, phases=[Phase.generate])
+    @given(values(dtype))
+    def check(host):
+        with quiet():
+            want = changed(np, host)
+        assert_close(changed(xp, ga.device_put(host)), want, "eager")
+        assert_close(jitted(host), want, "jit")
+
+    check()
 
 
 def test_fits_and_the_extensions_take_tracers():
@@ -342,6 +384,20 @@ BAD = [
     ("xp.min(n, initial=0.5)", TypeError, "min: an array of int64 cannot hold"),
     ("xp.sum(m, initial=v)", ValueError, "sum: initial has the shape"),
     ("xp.any(m, out=m)", TypeError, "any: out is not supported"),
+    ("xp.subtract.accumulate(v)", TypeError, "subtract.accumulate is not supported"),
+    ("xp.bitwise_or.reduce(v)", TypeError, "bitwise_or.reduce: got the dtype float64"),
+    ("xp.logaddexp.reduce(v, initial=0)", TypeError, "cannot take initial"),
+    ("xp.add.reduceat(v, [7])", IndexError, "add.reduceat: the index 7"),
+    ("xp.add.at(np.ones(2), [0], 1)", TypeError, "add.at: got a ndarray"),
+    ("xp.partition(v, 7)", ValueError, "partition: kth is 7"),
+    ("xp.histogram2d(v, u)", ValueError, "histogram2d: the shapes"),
+    ("xp.geomspace(-1, 1)", ValueError, "geomspace: the ends"),
+    ("xp.block([[v], v])", ValueError, "block: .* depths"),
+    ("xp.fill_diagonal(t, 0)", ValueError, "fill_diagonal: the shape"),
+    ("xp.lib.stride_tricks.sliding_window_view(v, 8)", ValueError, "the size 8"),
+    ("xp.gradient(v[:2], edge_order=2)", ValueError, "gradient: .* at least 3"),
+    ("xp.mgrid[3]", TypeError, "mgrid: got 3"),
+    ("xp.errstate(all='raise')", ValueError, "errstate: a device cannot raise"),
     ("xp.sort(m, kind='fast')", ValueError, "sort: the kind is 'fast'"),
     ("xp.where(m, 1)", TypeError, "where: got one of"),
     ("xp.hstack([m, v])", ValueError, "hstack: the shapes"),

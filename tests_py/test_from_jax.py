@@ -90,8 +90,8 @@ def test_a_compiled_program_is_called_under_jit_through_a_callback():
         ("ga.jit(lambda x: x.addressable_shards)(1)", TypeError, "use it outside"),
         ("ga.jit(ga.block_until_ready)(1)", TypeError, "call it on the result"),
         ("ga.grad", AttributeError, "load_exported"),
-        ("ga.numpy.mgrid", AttributeError, "use meshgrid"),
-        ("ga.numpy.unwrap", AttributeError, "computes on the host"),
+        ("ga.numpy.putmask", AttributeError, "use x.index. = values"),
+        ("ga.numpy.kaiser", AttributeError, "computes on the host"),
     ],
 )
 def test_a_refusal_says_what_to_write(expression, error, advice):

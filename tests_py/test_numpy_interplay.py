@@ -140,9 +140,9 @@ def test_numpys_functions_and_ufuncs_join_a_trace():
         (lambda x: np.sin(x, where=x > 0), "sin: .* cannot take where"),
         (lambda x: np.sum(x, 0, None, np.ones(())), "sum: .* cannot take out"),
         (lambda x: np.nanmax(x, initial=0), "nanmax: .* cannot take initial"),
-        (lambda x: np.add.at(np.ones(2), [0, 1], x), "use goarray.numpy"),
+        (lambda x: np.add.at(np.ones(2), [0, 1], x), "add.at: got a ndarray to change"),
         # NumPy keeps a reference to the operand of a `reduce` that fails, so this asks as NumPy would.
-        (lambda x: x.__array_ufunc__(np.subtract, "reduce", x), "use goarray.numpy"),
+        (lambda x: x.__array_ufunc__(np.subtract, "reduce", x), "subtract.reduce is not supported"),
         (np.emath.sqrt, "use goarray.numpy"),
     ],
 )

@@ -15,11 +15,8 @@ GOARRAY = {
 }
 
 _NUMPY = {
-    "block": "use hstack and vstack",
-    **dict.fromkeys(("mgrid", "ogrid", "indices"), "use meshgrid"),
-    **dict.fromkeys(("partition", "argpartition"), "use sort or argsort"),
-    **dict.fromkeys(("put", "putmask", "place", "copyto", "fill_diagonal"), "use x[index] = values"),
-    **dict.fromkeys(("errstate", "seterr"), "a device gives no floating-point warnings, so leave it out"),
+    **dict.fromkeys(("put", "putmask", "place", "copyto"), "use x[index] = values"),
+    "seterr": "a device gives no floating-point warnings, so leave it out",
     **dict.fromkeys(("save", "load"), "it is in goarray itself"),
     **dict.fromkeys(
         ("loadtxt", "genfromtxt", "frombuffer", "fromiter"), "call NumPy's, and pass its result to asarray"

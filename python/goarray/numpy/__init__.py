@@ -1,6 +1,7 @@
 """The Python array API standard, 2025.12, and NumPy's everyday names, on the device. Importing it starts no thread."""
 # ruff: noqa: F403
 
+import importlib as _importlib
 import typing as _typing
 
 from .._base import hints as _hints
@@ -14,6 +15,7 @@ from . import (
     _diagonals,
     _einsum,
     _elementwise,
+    _grids,
     _histograms,
     _indexing,
     _inspection,
@@ -38,6 +40,7 @@ from . import (
     _transcendental,
     _utility,
     fft,
+    lib,
     linalg,
     random,
 )
@@ -50,6 +53,7 @@ from ._data_types import *
 from ._diagonals import *
 from ._einsum import *
 from ._elementwise import *
+from ._grids import *
 from ._histograms import *
 from ._indexing import *
 from ._inspection import *
@@ -84,6 +88,7 @@ __all__ += _data_types.__all__
 __all__ += _diagonals.__all__
 __all__ += _einsum.__all__
 __all__ += _elementwise.__all__
+__all__ += _grids.__all__
 __all__ += _histograms.__all__
 __all__ += _indexing.__all__
 __all__ += _inspection.__all__
@@ -107,9 +112,13 @@ __all__ += _stacking.__all__
 __all__ += _statistics.__all__
 __all__ += _transcendental.__all__
 __all__ += _utility.__all__
-__all__ += ["fft", "linalg", "random"]
+__all__ += ["fft", "lib", "linalg", "random"]
 
-if not _typing.TYPE_CHECKING:  # or a checker would accept any name
+if _typing.TYPE_CHECKING:
+    from numpy import testing as testing
+else:  # or a checker would accept any name
 
     def __getattr__(name: str) -> object:
+        if name == "testing":  # NumPy's own, which is slow to import
+            return _importlib.import_module("numpy.testing")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}{_hints.for_numpy_name(name)}")

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import stablehlo as hlo
@@ -19,6 +20,7 @@ from ._operation import Operand, operation
 from ._promotion import BOOL, FLOAT, INEXACT, REAL, check_dtype, check_keeps_imaginary, convert, promote, require
 from ._sequences import operand
 from ._shapes import align, check_axis
+from ._ufuncs import ufunc
 
 __all__ = [
     "angle",
@@ -27,15 +29,19 @@ __all__ = [
     "deg2rad",
     "degrees",
     "divmod",
+    "errstate",
     "exp2",
     "fabs",
     "fmax",
     "fmin",
+    "heaviside",
     "logspace",
     "rad2deg",
     "radians",
     "rint",
     "select",
+    "sinc",
+    "unwrap",
 ]
 
 
@@ -86,6 +92,7 @@ def rint(x: Operand, /) -> Array:
     return xp.round(*promote("rint", x, inexact=True))
 
 
+@ufunc
 @operation("x1", "x2")
 def fmax(x1: Operand, x2: Operand, /) -> Array:
     """`maximum`, which is NaN only if both are."""
@@ -93,6 +100,7 @@ def fmax(x1: Operand, x2: Operand, /) -> Array:
     return xp.where((a >= b) | xp.isnan(b), a, b)
 
 
+@ufunc
 @operation("x1", "x2")
 def fmin(x1: Operand, x2: Operand, /) -> Array:
     """`minimum`, which is NaN only if both are."""
@@ -152,3 +160,42 @@ def _select(conditions: list[Array], choices: list[Array]) -> Array:
         require("select", condition.dtype, BOOL)
         made = xp.where(condition, value, made)
     return traced("select", made)
+
+
+@operation("x")
+def sinc(x: ArrayLike) -> Array:
+    """`sin(pi x) / (pi x)`, and 1 at 0."""
+    (z,) = promote("sinc", traced("sinc", x), inexact=True)
+    return widened(lambda wide: xp.where(wide == 0, 1, xp.sin(math.pi * wide) / (math.pi * wide)), z)
+
+
+@operation("x1", "x2")
+def heaviside(x1: Operand, x2: Operand, /) -> Array:
+    """0 where `x1` is negative, 1 where it is positive, and `x2` where it is 0."""
+    x, at_zero = align("heaviside", x1, x2, kinds=FLOAT, inexact=True)
+    return xp.where(x == 0, at_zero, xp.maximum(xp.sign(x), 0))
+
+
+@operation("p")
+def unwrap(p: ArrayLike, discont: float | None = None, axis: int = -1, *, period: float = 2 * math.pi) -> Array:
+    """`p` in floats, with periods added so that no step along the axis exceeds half of one, or `discont` if more."""
+    (x,) = promote("unwrap", traced("unwrap", p), kinds=FLOAT, inexact=True)
+    along, half = check_axis("unwrap", axis, x.ndim), period / 2
+    if not x.size:
+        return x
+
+    def unwrapped(wide: Array) -> Array:
+        steps = xp.diff(wide, axis=along)
+        least = (steps + half) % period - half
+        least = xp.where((least == -half) & (steps > 0), half, least)
+        shifts = xp.where(abs(steps) < (half if discont is None else discont), 0, least - steps)
+        return wide + xp.cumulative_sum(shifts, axis=along, include_initial=True)
+
+    return widened(unwrapped, x)
+
+
+def errstate(**actions: Any) -> np.errstate:
+    """NumPy's context, for code that silences floating-point warnings. A device gives none, and raises nothing."""
+    if unmet := [action for action in actions.values() if action in ("raise", "call", "log")]:
+        raise ValueError(f"errstate: a device cannot {unmet[0]} at a floating-point error; check with isfinite")
+    return np.errstate(**actions)

@@ -3,17 +3,18 @@
 
 from __future__ import annotations
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from .._core.array import Array
 from .._core.operators import xp
-from ._array_like import ArrayLike, traced
+from ._array_like import ArrayLike, traced, with_shape
 from ._devices import Place
 from ._operation import operation
 from ._reduction import padded, position_dtype
 from ._shapes import as_int, check_axes, constant, iota
 
-__all__ = ["diag", "diagonal", "identity", "trace"]
+__all__ = ["diag", "diagonal", "fill_diagonal", "identity", "trace"]
 
 
 def _diagonal(op: str, a: ArrayLike, offset: int, axis1: int, axis2: int) -> Array:
@@ -57,3 +58,14 @@ def diag(v: ArrayLike, k: int = 0) -> Array:
 def identity(n: int, dtype: DTypeLike | None = None, *, device: Place = None) -> Array:
     """`eye(n)`."""
     return xp.eye(n, dtype=dtype, device=device)
+
+
+def fill_diagonal(a: Array, val: ArrayLike) -> None:
+    """Assign to the main diagonal of `a` a number, or the elements of an array, repeated as needed."""
+    if not isinstance(a, Array):
+        raise TypeError(f"fill_diagonal: got a {type(a).__name__} to change; want an Array")
+    if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
+        raise ValueError(f"fill_diagonal: the shape is {a.shape}; want a matrix, or more axes that have one size")
+    values, positions = with_shape("fill_diagonal", val), np.arange(min(a.shape))
+    if values.size:
+        a[(positions,) * a.ndim] = values.ravel()[positions % values.size] if values.ndim else val

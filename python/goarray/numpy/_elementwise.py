@@ -13,6 +13,7 @@ from ._logic import known_int
 from ._operation import Operand, operation
 from ._promotion import BOOL, FLOAT, INTEGER, NUMERIC, REAL, DType, convert, kind, promote, real_dtype, require, strong
 from ._shapes import align, as_int, broadcast, constant
+from ._ufuncs import ufunc
 
 __all__ = [
     "abs",
@@ -42,6 +43,7 @@ __all__ = [
 ]
 
 
+@ufunc
 @operation("x1", "x2")
 def add(x1: Operand, x2: Operand, /) -> Array:
     """`x1 + x2`. Integers wrap around, and of bools it is `or`."""
@@ -49,12 +51,14 @@ def add(x1: Operand, x2: Operand, /) -> Array:
     return apply(hlo.or_ if a.dtype == bool else hlo.add, a, b)
 
 
+@ufunc
 @operation("x1", "x2")
 def subtract(x1: Operand, x2: Operand, /) -> Array:
     """`x1 - x2`. Integers wrap around."""
     return apply(hlo.subtract, *align("subtract", x1, x2, kinds=NUMERIC))
 
 
+@ufunc
 @operation("x1", "x2")
 def multiply(x1: Operand, x2: Operand, /) -> Array:
     """`x1 * x2`. Integers wrap around, and of bools it is `and`."""
@@ -62,6 +66,7 @@ def multiply(x1: Operand, x2: Operand, /) -> Array:
     return apply(hlo.and_ if a.dtype == bool else hlo.multiply, a, b)
 
 
+@ufunc
 @operation("x1", "x2")
 def divide(x1: Operand, x2: Operand, /) -> Array:
     """`x1 / x2`. Of integers it is the default float."""
@@ -90,6 +95,7 @@ def _integer_remainder(a: Array, b: Array) -> Array:
     return select(b == 0, 0, select(differs, rest + b, rest))
 
 
+@ufunc
 @operation("x1", "x2")
 def floor_divide(x1: Operand, x2: Operand, /) -> Array:
     """`x1 // x2`. An integer divided by 0 gives 0. With an infinite operand it is `x1 / x2`."""
@@ -97,6 +103,7 @@ def floor_divide(x1: Operand, x2: Operand, /) -> Array:
     return widened(_floats.floor_quotient if kind(a.dtype) == "f" else _integer_floor_quotient, a, b)
 
 
+@ufunc
 @operation("x1", "x2")
 def remainder(x1: Operand, x2: Operand, /) -> Array:
     """`x1 % x2`, with the sign of `x2`. An integer divided by 0 leaves 0."""
@@ -212,12 +219,14 @@ def round(x: Operand, /, decimals: int = 0) -> Array:
     return _rounded("round", z, lambda a: apply(hlo.round_nearest_even, a))
 
 
+@ufunc
 @operation("x1", "x2")
 def maximum(x1: Operand, x2: Operand, /) -> Array:
     """The greater of each pair, or NaN if either is."""
     return apply(hlo.maximum, *align("maximum", x1, x2, kinds=BOOL + REAL))
 
 
+@ufunc
 @operation("x1", "x2")
 def minimum(x1: Operand, x2: Operand, /) -> Array:
     """The lesser of each pair, or NaN if either is."""

@@ -19,7 +19,7 @@ from ._reduction import binned, cut, flat
 from ._sequences import operand
 from ._shapes import as_int, constant, iota
 
-__all__ = ["bincount", "digitize", "histogram", "histogram_bin_edges"]
+__all__ = ["bincount", "digitize", "histogram", "histogram2d", "histogram_bin_edges"]
 
 
 def _tally(bins: Array, is_counted: Array, weights: Array | None, count: int) -> Array:
@@ -192,15 +192,65 @@ def histogram(
     return _histogram(x, _edges("histogram", x, bins, range, weights), bool(density), operand(weights))
 
 
+def _located(x: Array, edges: Array) -> tuple[Array, Array]:
+    """Each element's bin, and whether it has one."""
+    bins = xp.minimum(xp.searchsorted(edges, x, side="right"), edges.size - 1) - 1
+    return bins, (x >= edges[0]) & (x <= edges[-1]) & (bins >= 0)
+
+
 @operation("a", "edges", "weights")
 def _histogram(a: Array, edges: Array, density: bool, weights: Array | None = None) -> tuple[Array, Array]:
     x, count = flat(traced("histogram", a)), edges.size - 1
     if weights is not None:
         _check_weights("histogram", weights, a)
         weights = flat(convert(weights, index_dtype() if weights.dtype == bool else weights.dtype))
-    bins = xp.minimum(xp.searchsorted(edges, x, side="right"), count) - 1
-    totals = _tally(bins, (x >= edges[0]) & (x <= edges[-1]) & (bins >= 0), weights, count)
+    totals = _tally(*_located(x, edges), weights, count)
     if density:
         widths = xp.diff(convert(edges, common_dtype([edges.dtype, canonical(float)], [])))
         totals = totals / widths / xp.sum(totals)
     return totals, traced("histogram", edges)
+
+
+def histogram2d(
+    x: ArrayLike,
+    y: ArrayLike,
+    bins: ArrayLike = 10,
+    range: ArrayLike | None = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
+) -> tuple[Array, Array, Array]:
+    """`histogram` of the points (x, y), in floats, and the edges along `x` and along `y`.
+
+    `bins` is one number or one vector of edges for both, or a pair of these. `range` is a pair of ranges.
+    """
+    op = "histogram2d"
+    points = [with_shape(op, x), with_shape(op, y)]
+    if points[0].ndim != 1 or points[0].shape != points[1].shape:
+        raise ValueError(f"{op}: the shapes are {points[0].shape} and {points[1].shape}; want vectors of one length")
+    is_pair = len(bins) == 2 if isinstance(bins, list | tuple) else np.shape(bins)[:1] == (2,)
+    counts: Any = bins if is_pair else (bins, bins)
+    ranges: Any = (None, None) if range is None else range
+    if not hasattr(ranges, "__len__") or len(ranges) != 2:
+        raise ValueError(f"{op}: the range is {range!r}; want one for x and one for y")
+    edges = [
+        _edges(op, z.astype(xp.result_type(*points) if limits is None else canonical(float)), count, limits, weights)
+        for z, count, limits in zip(points, counts, ranges, strict=True)
+    ]
+    return _histogram2d(points, edges, bool(density), weights)
+
+
+@operation("*points", "*edges", "weights")
+def _histogram2d(
+    points: list[Array], edges: list[Array], density: bool, weights: Any = None
+) -> tuple[Array, Array, Array]:
+    (rows, has_row), (columns, has_column) = map(_located, points, edges)
+    (height, width), dtype = (e.size - 1 for e in edges), canonical(float)
+    if weights is not None:
+        _check_weights("histogram2d", weights, points[0])
+        require("histogram2d", weights.dtype, BOOL + REAL)
+        weights = convert(weights, dtype)
+    totals = _tally(rows * width + columns, has_row & has_column, weights, height * width)
+    totals = xp.reshape(convert(totals, dtype), (height, width))
+    if density:
+        totals = totals / xp.outer(*(xp.diff(convert(e, dtype)) for e in edges)) / xp.sum(totals)
+    return totals, traced("histogram2d", edges[0]), traced("histogram2d", edges[1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -18,21 +19,9 @@ from .._core.transfer import put_exactly
 from .._trace.tracing import Tracer, current, default_dtype, host_constant
 from ._devices import beside
 from ._promotion import ANY, INEXACT, common_dtype, kind
-from ._sequences import operand
 
 # These read no element, so they cause no transfer and work on tracers.
 _DESCRIBING = {np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj}
-
-_REPEATED = {
-    ("add", "reduce"): "sum",
-    ("multiply", "reduce"): "prod",
-    ("maximum", "reduce"): "max",
-    ("minimum", "reduce"): "min",
-    ("logical_and", "reduce"): "all",
-    ("logical_or", "reduce"): "any",
-    ("add", "accumulate"): "cumsum",
-    ("multiply", "accumulate"): "cumprod",
-}
 
 _SYMBOLS: dict[str, Callable[[Any, Any], Any]] = {
     "add": operator.add,
@@ -71,9 +60,9 @@ def _holds_tracer(arg: Any, depth: int = 0) -> bool:
 
 def _namesake(module: str, name: str) -> Any:
     """Our function for one of NumPy's, or None."""
-    if module not in ("numpy", "numpy.linalg", "numpy.fft"):
+    if module not in ("numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks"):
         return None
-    found = getattr(xp if module == "numpy" else getattr(xp, module.removeprefix("numpy."), None), name, None)
+    found = getattr(functools.reduce(getattr, module.split(".")[1:], xp), name, None)
     return found if inspect.isfunction(found) else None
 
 
@@ -119,18 +108,13 @@ def call_ufunc(
     # `ndarray += tracer` has no values to write, so it binds the name to the result.
     options = {} if is_augmenting else dict(kwargs)
     ours = _namesake("numpy", name) if getattr(np, name, None) is ufunc else None
-    if ours and method in ("reduce", "accumulate"):
-        ours, options = _namesake("numpy", _REPEATED.get((name, method), "")), {"axis": 0, **options}
-    elif ours and method == "outer":
-        first, second = map(operand, inputs)
-        inputs = xp.reshape(first, np.shape(first) + (1,) * np.ndim(second)), second
-    elif method != "__call__":
-        ours = None
+    if method != "__call__":
+        ours = getattr(ours, method, None)
     if ours is None:
         tracer._refuse("values", "use goarray.numpy instead of NumPy, or call NumPy through pure_callback")
     if unknown := [option for option in options if option not in inspect.signature(ours).parameters]:
         raise TypeError(f"{name}: with a traced array, NumPy's function cannot take {unknown[0]}")
-    return ours(*map(operand, inputs), **options)
+    return ours(*inputs, **options)
 
 
 def call_numpy(

@@ -13,6 +13,7 @@ from ._floats import select, widened
 from ._operation import Operand, operation
 from ._promotion import ANY, BOOL, FLOAT, INTEGER, REAL, convert, kind, promote, real_dtype, result_dtype, strong
 from ._shapes import align, broadcast, constant
+from ._ufuncs import ufunc
 
 __all__ = [
     "bitwise_and",
@@ -96,36 +97,42 @@ def _compare_integers(op: str, a: Tracer, b: Tracer, direction: str) -> Array:
     return apply(hlo.compare, *promote(op, a, b), direction)
 
 
+@ufunc
 @operation("x1", "x2")
 def equal(x1: Operand, x2: Operand, /) -> Array:
     """`x1 == x2`. Integers of any dtypes and sizes compare exactly."""
     return _compare("equal", x1, x2, "EQ")
 
 
+@ufunc
 @operation("x1", "x2")
 def not_equal(x1: Operand, x2: Operand, /) -> Array:
     """`x1 != x2`. Integers of any dtypes and sizes compare exactly."""
     return _compare("not_equal", x1, x2, "NE")
 
 
+@ufunc
 @operation("x1", "x2")
 def less(x1: Operand, x2: Operand, /) -> Array:
     """`x1 < x2`. Integers of any dtypes and sizes compare exactly."""
     return _compare("less", x1, x2, "LT")
 
 
+@ufunc
 @operation("x1", "x2")
 def less_equal(x1: Operand, x2: Operand, /) -> Array:
     """`x1 <= x2`. Integers of any dtypes and sizes compare exactly."""
     return _compare("less_equal", x1, x2, "LE")
 
 
+@ufunc
 @operation("x1", "x2")
 def greater(x1: Operand, x2: Operand, /) -> Array:
     """`x1 > x2`. Integers of any dtypes and sizes compare exactly."""
     return _compare("greater", x1, x2, "GT")
 
 
+@ufunc
 @operation("x1", "x2")
 def greater_equal(x1: Operand, x2: Operand, /) -> Array:
     """`x1 >= x2`. Integers of any dtypes and sizes compare exactly."""
@@ -175,18 +182,21 @@ def truth(op: str, x: Operand) -> Tracer:
     return z if z.dtype == bool else as_tracer(not_equal(z, 0))
 
 
+@ufunc
 @operation("x1", "x2")
 def logical_and(x1: Operand, x2: Operand, /) -> Array:
     """Whether both are true, or not zero."""
     return apply(hlo.and_, *_truths("logical_and", x1, x2))
 
 
+@ufunc
 @operation("x1", "x2")
 def logical_or(x1: Operand, x2: Operand, /) -> Array:
     """Whether either is true, or not zero."""
     return apply(hlo.or_, *_truths("logical_or", x1, x2))
 
 
+@ufunc
 @operation("x1", "x2")
 def logical_xor(x1: Operand, x2: Operand, /) -> Array:
     """Whether exactly one is true, or not zero."""
@@ -199,18 +209,21 @@ def logical_not(x: Operand, /) -> Array:
     return apply(hlo.not_, truth("logical_not", x))
 
 
+@ufunc
 @operation("x1", "x2")
 def bitwise_and(x1: Operand, x2: Operand, /) -> Array:
     """`x1 & x2`, of integers or bools."""
     return apply(hlo.and_, *align("bitwise_and", x1, x2, kinds=BOOL + INTEGER))
 
 
+@ufunc
 @operation("x1", "x2")
 def bitwise_or(x1: Operand, x2: Operand, /) -> Array:
     """`x1 | x2`, of integers or bools."""
     return apply(hlo.or_, *align("bitwise_or", x1, x2, kinds=BOOL + INTEGER))
 
 
+@ufunc
 @operation("x1", "x2")
 def bitwise_xor(x1: Operand, x2: Operand, /) -> Array:
     """`x1 ^ x2`, of integers or bools."""

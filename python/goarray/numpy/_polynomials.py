@@ -11,7 +11,7 @@ from ._operation import operation
 from ._promotion import common_dtype, convert
 from ._shapes import as_int, constant
 
-__all__ = ["polyfit", "polyval"]
+__all__ = ["polyfit", "polyval", "vander"]
 
 
 @operation("x", "y", "w")
@@ -51,3 +51,16 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Array:
     for coefficient in xp.unstack(coefficients):
         made = made * at + coefficient
     return made
+
+
+@operation("x")
+def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Array:
+    """The first `N` powers of a vector as columns, by default as many as it has elements. The highest is first."""
+    at = traced("vander", x)
+    count = at.size if N is None else as_int("vander", "N", N)
+    if at.ndim != 1 or count < 0:
+        raise ValueError(f"vander: the shape is {at.shape}, and N is {count}; want a vector, and 0 or more")
+    at = convert(at, common_dtype([at.dtype, canonical(int)], []))
+    factors = xp.where(xp.arange(count) == 0, 1, at[:, None])
+    powers = xp.cumprod(factors, 1)
+    return powers if increasing else xp.flip(powers, 1)

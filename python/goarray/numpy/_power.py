@@ -9,6 +9,7 @@ from ._logic import known_int
 from ._operation import Operand, operation
 from ._promotion import INTEGER, NUMERIC, kind, promote, result_dtype
 from ._shapes import broadcast, constant
+from ._ufuncs import ufunc
 from ._utility import any
 
 __all__ = ["pow"]
@@ -17,6 +18,7 @@ __all__ = ["pow"]
 _SMALL = 4
 
 
+@ufunc
 def pow(x1: Operand, x2: Operand, /) -> Array:
     """`x1 ** x2`. Integers wrap around.
 

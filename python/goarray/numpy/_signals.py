@@ -122,17 +122,20 @@ def interp(
     return ops.where(ops.isnan(at), convert(at, dtype), made)
 
 
-def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None) -> Any:
+def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int = 1) -> Any:
     """The slopes along each of those axes, by default all: central differences, and one-sided ones at the ends.
 
     After `f` comes one spacing for all axes, or for each a spacing or its coordinates. Several axes give a tuple.
+    With an `edge_order` of 2, the slope at an end is that of the parabola through three elements.
     """
-    slopes = _gradient(operand(f), [operand(spacing) for spacing in varargs], axis)
+    if edge_order not in (1, 2):
+        raise ValueError(f"gradient: edge_order is {edge_order!r}; want 1 or 2")
+    slopes = _gradient(operand(f), [operand(spacing) for spacing in varargs], axis, int(edge_order))
     return slopes[0] if len(slopes) == 1 else slopes
 
 
 @operation("f", "*spacings")
-def _gradient(f: Array, spacings: list[Any], axis: Axes) -> tuple[Array, ...]:
+def _gradient(f: Array, spacings: list[Any], axis: Axes, order: int) -> tuple[Array, ...]:
     (y,) = promote("gradient", traced("gradient", f), inexact=True)
     axes = check_axes("gradient", axis, y.ndim)
     if not spacings or (len(spacings) == 1 and not spacings[0].ndim):
@@ -140,15 +143,15 @@ def _gradient(f: Array, spacings: list[Any], axis: Axes) -> tuple[Array, ...]:
     if len(spacings) != len(axes):
         raise ValueError(f"gradient: got {len(spacings)} spacings; want none, one number, or one for each of {axes}")
     wide = convert(y, working_dtype(y.dtype))
-    return tuple(convert(_slopes(wide, *pair), y.dtype) for pair in zip(spacings, axes, strict=True))
+    return tuple(convert(_slopes(wide, *pair, order), y.dtype) for pair in zip(spacings, axes, strict=True))
 
 
-def _slopes(y: Array, spacing: Array, axis: int) -> Array:
+def _slopes(y: Array, spacing: Array, axis: int, order: int) -> Array:
     n = y.shape[axis]
-    if n < 2 or spacing.shape not in ((), (n,)):
+    if n <= order or spacing.shape not in ((), (n,)):
         raise ValueError(
             f"gradient: axis {axis} has {n} elements, and its spacing the shape {spacing.shape}; "
-            "want at least 2, and one number or a coordinate for each"
+            f"want at least {order + 1}, and one number or a coordinate for each"
         )
     require("gradient", spacing.dtype, REAL)
     if spacing.ndim:
@@ -160,7 +163,13 @@ def _slopes(y: Array, spacing: Array, axis: int) -> Array:
     else:
         sided = ops.diff(y, axis=axis) / spacing
         inner = (cut(y, axis, 2, n) - cut(y, axis, 0, n - 2)) / (2.0 * spacing)
-    return joined([cut(sided, axis, 0, 1), as_tracer(inner), cut(sided, axis, n - 2, n - 1)], axis)
+    first, last = cut(sided, axis, 0, 1), cut(sided, axis, n - 2, n - 1)
+    if order == 2:  # a parabola's chord has the mean of the slopes at its ends
+        first, last = (
+            as_tracer(2 * first - cut(inner, axis, 0, 1)),
+            as_tracer(2 * last - cut(inner, axis, n - 3, n - 2)),
+        )
+    return joined([first, as_tracer(inner), last], axis)
 
 
 @operation("y", "x", "dx")

@@ -6,9 +6,9 @@ from ._operation import Operand, operation
 from ._ordering import from_key, sort_by, to_key, to_keys
 from ._promotion import convert, index_dtype, kind as kind_of, strong
 from ._reduction import flat, position_dtype
-from ._shapes import check_axis, iota
+from ._shapes import Axes, as_ints, check_axis, iota
 
-__all__ = ["argsort", "sort"]
+__all__ = ["argpartition", "argsort", "partition", "sort"]
 
 _KINDS = (None, "stable", "quicksort", "mergesort", "heapsort")
 
@@ -45,3 +45,24 @@ def argsort(
     z, along, stable = _request("argsort", x, axis, kind, stable)
     positions = iota(z.shape, along, position_dtype(z.shape[along]))
     return convert(sort_by(to_keys(z), [positions], along, descending=descending, stable=stable)[-1], index_dtype())
+
+
+def _check_kth(op: str, x: Operand, kth: Axes, axis: int | None) -> None:
+    z, along, _ = _request(op, x, axis, None, False)
+    size = z.shape[along]
+    if outside := [k for k in as_ints(op, "kth", kth) if z.size and not -size <= k < size]:
+        raise ValueError(f"{op}: kth is {outside[0]}; want a position in an axis of size {size}")
+
+
+@operation("a")
+def partition(a: Operand, kth: Axes, axis: int | None = -1) -> Array:
+    """The elements with the `kth` in their sorted places, and no greater one before them. Here all are sorted."""
+    _check_kth("partition", a, kth, axis)
+    return sort(a, axis, stable=False)
+
+
+@operation("a")
+def argpartition(a: Operand, kth: Axes, axis: int | None = -1) -> Array:
+    """The positions from which `partition` takes its elements."""
+    _check_kth("argpartition", a, kth, axis)
+    return argsort(a, axis)

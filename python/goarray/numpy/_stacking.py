@@ -18,7 +18,7 @@ from ._operation import operation
 from ._promotion import check_dtype, check_same_kind, convert, promote
 from ._reduction import cut
 from ._sequences import operand
-from ._shapes import Shape, as_int, as_ints, check_axes, check_axis, reshaped
+from ._shapes import MAX_RANK, Shape, as_int, as_ints, check_axes, check_axis, reshaped
 from ._split_axes import split_like
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "atleast_1d",
     "atleast_2d",
     "atleast_3d",
+    "block",
     "c_",
     "column_stack",
     "delete",
@@ -275,3 +276,36 @@ def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
     for _ in range(as_int("rot90", "k", k) % 4):
         x = xp.flip(x, axis=plane[1]).swapaxes(*plane)
     return x
+
+
+def block(arrays: Any) -> Array:
+    """Join nested lists of arrays: the innermost along the last axis, the next along the one before, and so on."""
+    found: list[tuple[int, Any]] = []
+
+    def visit(item: Any, depth: int) -> Any:
+        if isinstance(item, tuple):
+            raise TypeError("block: got a tuple; want lists of arrays")
+        if not isinstance(item, list):
+            found.append((depth, item if isinstance(item, int | float | complex) else with_shape("block", item)))
+            return len(found) - 1
+        if not item or depth >= MAX_RANK:
+            raise ValueError(f"block: a list is empty, or lies over {MAX_RANK} deep; want arrays in each")
+        return tuple(visit(part, depth + 1) for part in item)
+
+    outline = visit(arrays, 0)
+    if len(depths := {depth for depth, _ in found}) > 1:
+        raise ValueError(f"block: the arrays lie at the depths {sorted(depths)}; want all in as many lists")
+    return _block([x for _, x in found], outline, *depths)
+
+
+@operation("*parts")
+def _block(parts: list[Any], outline: Any, depth: int) -> Array:
+    arrays = [traced("block", x) for x in parts]
+    rank = max(depth, *(x.ndim for x in arrays))
+
+    def built(item: Any, axis: int) -> Array:
+        if isinstance(item, int):
+            return reshaped(arrays[item], (1,) * (rank - arrays[item].ndim) + arrays[item].shape)
+        return xp.concat([built(part, axis + 1) for part in item], axis=axis)
+
+    return built(outline, -depth)

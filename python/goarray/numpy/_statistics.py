@@ -61,7 +61,7 @@ def _folded(op: str, x: Tracer, axis: Axes, keepdims: bool, initial: Operand | N
 
     def total(wide: Array) -> Array:
         made = fold(masked(wide, mask_for(op, where, x), identity), axes, identity, combine, keepdims)
-        return made if initial is None else combine(made, _start(op, initial, x.dtype))  # type: ignore[no-any-return]
+        return made if initial is None else combine(made, _start(op, initial, x.dtype))
 
     return widened(total, x)
 

@@ -14,6 +14,7 @@ from ._floats import widened
 from ._operation import Operand, operation
 from ._promotion import FLOAT, kind, promote
 from ._shapes import align
+from ._ufuncs import ufunc
 
 __all__ = [
     "acos",
@@ -164,18 +165,21 @@ def atanh(x: Operand, /) -> Array:
     return _either("atanh", x, _floats.atanh, _complex.atanh)
 
 
+@ufunc
 @operation("x1", "x2")
 def atan2(x1: Operand, x2: Operand, /) -> Array:
     """The angle of the point with the ordinate `x1` and the abscissa `x2`, from -pi to pi."""
     return _of_reals("atan2", x1, x2, partial(apply, hlo.atan2))
 
 
+@ufunc
 @operation("x1", "x2")
 def hypot(x1: Operand, x2: Operand, /) -> Array:
     """`sqrt(x1**2 + x2**2)`, without overflow or underflow on the way."""
     return _of_reals("hypot", x1, x2, _floats.hypot)
 
 
+@ufunc
 @operation("x1", "x2")
 def logaddexp(x1: Operand, x2: Operand, /) -> Array:
     """`log(exp(x1) + exp(x2))`, without overflow or underflow on the way."""
