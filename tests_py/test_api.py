@@ -32,7 +32,9 @@ def is_ours(value):
 
 def is_written_by_us(member):
     """Python versions differ in the special methods that they generate."""
-    return inspect.isfunction(member) and is_ours(member) and "goarray" in member.__code__.co_filename
+    if not inspect.isfunction(member) or member.__name__ == "__annotate__":
+        return False
+    return is_ours(member) and "goarray" in member.__code__.co_filename
 
 
 def describe(path, value):
