@@ -1,4 +1,4 @@
-# Everything installs into a virtual environment, so PYTHON=python3.13 VENV=.venv313 tests another Python.
+# Everything installs into a virtual environment, so PYTHON=python3.15 VENV=.venv315 tests another Python.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
@@ -67,6 +67,7 @@ benchmark-models:
 	$(PYTHON) benchmarks/models.py --small
 	$(PYTHON) benchmarks/serving.py
 
+# PYTHONS=3.15 or MACHINES=aarch64 builds fewer.
 wheels:
 	.ci/wheels
 
@@ -90,8 +91,10 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: $(SOURCES) | $(BIN)/python
-	rm -rf build
-	$(BIN)/pip install -q .
+	@echo "Installing goarray into $(VENV). pip fetches NumPy and XLA's CPU plugin, and Go fetches its modules and"
+	@echo "compiles the extension and etcd. That takes about two minutes the first time, most of it in 'Building wheel'."
+	@rm -rf build
+	$(BIN)/pip install --disable-pip-version-check .
 	touch $@
 
 $(VENV)/.test-tools: $(VENV)/.test-packages $(VENV)/.installed

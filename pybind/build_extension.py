@@ -35,8 +35,8 @@ def build(target: Path) -> None:
     work = HERE / f"_gen-{sys.implementation.cache_tag}"
     shutil.rmtree(work, ignore_errors=True)
     try:
-        _go("tool", "gopy", "gen", "-no-make", "-no-warn", "-name", "native", "-vm", sys.executable,
-            "-output", str(work), "goarray/pybind/facade")  # fmt: skip
+        _go_tool("gopy", "gen", "-no-make", "-no-warn", "-name", "native", "-vm", sys.executable,
+                 "-output", str(work), "goarray/pybind/facade")  # fmt: skip
         _adapt_go(work / "native.go")
         _generate_c(work)
         for source in [*(HERE / "ext").iterdir(), *(HERE / "internal" / "bridge").glob("*.h")]:
@@ -91,10 +91,16 @@ def _check_tools() -> None:
         raise BuildError("building goarray needs Python's C headers; install your system's python3-dev package")
 
 
-def _go(*args: str) -> str:
+def _go(*args: str, unset: tuple[str, ...] = ()) -> str:
     flags = f"{os.environ.get('GOFLAGS', '')} {_FLAGS}"
     environment = {"GOGC": "400", **os.environ, "CGO_ENABLED": "1", "GOFLAGS": flags}  # GOGC speeds the compiler up
-    return _run(["go", *args], ROOT, environment)
+    return _run(["go", *args], ROOT, {name: value for name, value in environment.items() if name not in unset})
+
+
+def _go_tool(*args: str) -> None:
+    """Run a generator, which is built for this machine even when GOARCH and CC are set for another."""
+    target, host = _go("env", "GOARCH", "GOHOSTARCH").split()
+    _go("tool", *args, unset=("GOARCH", "CC") if target != host else ())
 
 
 def _run(command: list[str], folder: Path, environment: dict[str, str] | None = None) -> str:
@@ -120,7 +126,7 @@ def _adapt_go(path: Path) -> None:
     text = _edit(text, r"^#cgo CFLAGS:.*$", f"#cgo CFLAGS: -std=gnu11 -Wall -DNDEBUG {includes}")
     text = _edit(text, r"^.*\b_saved_thread\b.*\n", "")
     path.write_text(text)
-    _go("tool", "goimports", "-w", str(path))
+    _go_tool("goimports", "-w", str(path))
 
 
 def _generate_c(work: Path) -> None:
