@@ -9,6 +9,7 @@ import (
 	"io"
 	"log"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +17,7 @@ import (
 
 	"goarray/goarray/internal/async"
 	"goarray/goarray/internal/cache"
+	"goarray/goarray/internal/caps"
 	"goarray/goarray/internal/cenv"
 	"goarray/goarray/internal/cores"
 	"goarray/goarray/internal/fault"
@@ -191,6 +193,11 @@ func (s startup) startPlugin(at pjrt.Location) (*pjrt.Plugin, pjrt.Client, error
 	}
 	first := !started.paths[at.Path]
 	if first {
+		if info, err := os.Stat(at.Path); err == nil {
+			if err := caps.Check("loading the plugin", caps.Need{Code: info.Size()}); err != nil {
+				return nil, pjrt.Client{}, err
+			}
+		}
 		defer quirks.HideEnvironment()()
 	}
 	plugin, err := pjrt.Load(at.Path)
@@ -206,6 +213,8 @@ func (s startup) startPlugin(at pjrt.Location) (*pjrt.Plugin, pjrt.Client, error
 	attempts := []pjrt.NamedValues{cpu, s.gpuOptions, nil}
 	if quirks.IsGPU(at.Name) {
 		attempts = attempts[1:2]
+	} else if err := checkPools(s.cpuDevices, s.Threads); err != nil {
+		return nil, pjrt.Client{}, err
 	}
 	defer quirks.SizePools(s.Threads)()
 	var client pjrt.Client

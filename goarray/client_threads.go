@@ -1,8 +1,11 @@
 package goarray
 
 import (
+	"fmt"
 	"strconv"
+	"sync/atomic"
 
+	"goarray/goarray/internal/caps"
 	"goarray/goarray/internal/cenv"
 	"goarray/goarray/internal/cores"
 	"goarray/goarray/internal/fault"
@@ -31,4 +34,25 @@ func (o ClientOptions) threadCount() (int, error) {
 		return cores.Available(), nil
 	}
 	return min(count, cores.Available()), nil
+}
+
+// checkPools refuses a CPU client whose threads the system would not allow. The plugin would abort.
+func checkPools(devices, threads int) error {
+	what := fmt.Sprintf("starting %d CPU devices", devices)
+	if devices == 1 {
+		what = "starting a CPU device"
+	}
+	return caps.Check(what, caps.Need{Threads: quirks.PoolThreads(devices, threads)})
+}
+
+// compilerStarted says that a program has been compiled, so the threads that the compiler keeps are there.
+var compilerStarted atomic.Bool
+
+// checkCompiler refuses a compilation for which the system has too little left.
+func checkCompiler(codeBytes int) error {
+	need := caps.Need{Bytes: copiesToCompile * int64(codeBytes)}
+	if !compilerStarted.Load() {
+		need.Threads = quirks.CompilerThreads()
+	}
+	return caps.Check("compiling", need)
 }

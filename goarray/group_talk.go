@@ -59,7 +59,11 @@ func (t talk) hold(ctx context.Context, side func(context.Context) error) error 
 			return nil
 		}
 		if heard == nil || context.Cause(ctx) != heard {
-			t.notify(outer, fmt.Sprintf("process %d gave up: %v", t.member.ProcessIndex(), err))
+			reason := err.Error()
+			if errors.Is(err, context.Canceled) {
+				reason = "it was interrupted"
+			}
+			t.notify(outer, fmt.Sprintf("process %d gave up: %s", t.member.ProcessIndex(), reason))
 			return err
 		}
 		if notice, ok := heard.(*pjrt.Error); ok && t.leads() {

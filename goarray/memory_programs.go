@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"goarray/goarray/internal/async"
+	"goarray/goarray/internal/caps"
 	"goarray/goarray/internal/hlo"
 	"goarray/goarray/internal/ir/bytecode"
 	"goarray/goarray/internal/lanes"
@@ -37,9 +38,16 @@ func OnMappingShortage(shed func() bool) (cancel func()) { return mappings.Subsc
 
 // compileInPlugin is the one way to a plugin's compiler for code that it will load.
 func (c *Client) compileInPlugin(r *request, options []byte) (pjrt.LoadedExecutable, error) {
+	if err := checkCompiler(len(r.code)); err != nil {
+		return pjrt.LoadedExecutable{}, err
+	}
 	return c.withMappings(mappings.Need{Count: mappingsOf(r.guessKernels()), Guessed: true}, func() (pjrt.LoadedExecutable, error) {
 		defer func(begin time.Time) { reclaim.Note(int64(time.Since(begin).Seconds() * compilerBytesPerSecond)) }(time.Now())
-		return c.handle.Compile(r.code, r.format, options)
+		handle, err := c.handle.Compile(r.code, r.format, options)
+		if err == nil {
+			compilerStarted.Store(true)
+		}
+		return handle, err
 	})
 }
 
@@ -54,6 +62,9 @@ func (r *request) guessKernels() int {
 
 // loadIn is the one way to load a plugin's bytes, in c's own client or in a lane.
 func (c *Client) loadIn(in pjrt.Client, code, options []byte) (pjrt.LoadedExecutable, error) {
+	if err := caps.Check("loading a program", caps.Need{Bytes: 2 * int64(len(code))}); err != nil {
+		return pjrt.LoadedExecutable{}, err
+	}
 	need := mappings.Need{Count: mappingsOf(hlo.CPUObjects(code))}
 	return c.withMappings(need, func() (pjrt.LoadedExecutable, error) { return in.Deserialize(code, options) })
 }

@@ -30,6 +30,9 @@ func (e *Executable) newLaunch() *pjrt.Launch {
 func (e *Executable) takeLane(ctx context.Context) (*lanes.Lane, error) {
 	c := e.client
 	return c.calls.lanes.Take(ctx, e.hasProgram, func() (*lanes.Lane, error) {
+		if err := checkPools(len(c.devices), c.threads); err != nil {
+			return nil, fault.Explain(err, "a program that calls the host runs on devices of its own")
+		}
 		defer quirks.SizePools(c.threads)() // as the user's client has, since sums are split by thread
 		return lanes.Open(c.plugin, len(c.devices), quirks.NewLaunchID())
 	})

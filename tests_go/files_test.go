@@ -10,6 +10,7 @@ import (
 
 	"goarray/goarray"
 	"goarray/goarray/dtype"
+	"goarray/goarray/exported"
 )
 
 func TestAnArrayIsSavedAndLoadedOnAnotherSharding(t *testing.T) {
@@ -52,4 +53,16 @@ func TestACancelledSaveLeavesNoFile(t *testing.T) {
 		require.NoError(r, err)
 		require.Empty(r, left)
 	})
+}
+
+func TestAFileOfAnotherKindIsToldFromItsStart(t *testing.T) {
+	path, weights := filepath.Join(t.TempDir(), "a"), append([]byte("\x93NUMPY\x01\x00"), make([]byte, 1<<16)...)
+	require.NoError(t, goarray.WriteFile(path, weights))
+	require.NoError(t, os.Truncate(path, 1<<40))
+	requireRefusal(t, failure(exported.ReadFile(path)), goarray.ErrInvalid, "this is a NumPy array file")
+	requireRefusal(t, exported.CheckStart([]byte(negateFour)), goarray.ErrInvalid, "pass it to compile")
+	require.ErrorContains(t, goarray.CheckProgramStart(weights), "this is a NumPy array file")
+	for end := range len(negateFour) {
+		require.NoError(t, goarray.CheckProgramStart([]byte(negateFour[:end])))
+	}
 }

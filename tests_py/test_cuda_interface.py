@@ -52,7 +52,8 @@ def test_a_cpu_array_has_none(client):
     ("changes", "message"),
     [
         *[({key: ...}, f"no '{key}'") for key in ("data", "shape", "typestr", "version")],
-        ({"version": 1}, "want 2 or 3"),
+        ({"version": 4}, "want 0 to 3"),
+        ({"data": (None, False), "version": 1}, "want an address"),
         ({"data": (0, False)}, "address is null"),
         ({"data": 4096}, "want an address"),
         ({"stream": 0}, "stream is 0"),
@@ -72,7 +73,9 @@ def test_bad_interfaces_are_named(changes, message):
 
 def test_which_stream_counts():
     assert cuda.parse(interface(stream=77)).stream == 77
-    assert cuda.parse(interface(version=2)).stream == 1
+    for version in 0, 1, 2:
+        assert cuda.parse(interface(version=version, strides=(12, 4))) == (4096, np.float32, (2, 3), (12, 4), 1)
+    assert cuda.parse(interface(version=0, shape=(0,), data=(None, False))).address == 0
     for changes in (
         {},
         {"stream": None},

@@ -82,6 +82,39 @@ def test_an_empty_array_is_contiguous_in_both_orders(cpu):
         api.PyObject_GetBuffer(ctypes.py_object(ga.device_put(np.zeros((2, 1, 3)))), view, fortran)
 
 
+@pytest.mark.parametrize("shape", [(), (0, 3), (5,), (4, 3), (5, 3)])
+def test_float4_crosses_two_to_a_byte(client, shape):
+    host = sample(shape, jnp.float4_e2m1fn)
+    for x in ga.device_put([host] * 2, [None, named((4,), *["x"][: len(shape)])]):
+        capsule, tensor = opened(x)
+        assert (tensor.code, tensor.bits, tensor.lanes, tensor.shape[: tensor.ndim]) == (17, 4, 1, list(shape))
+        codes = np.append(host.view(np.uint8), np.zeros(host.size % 2, np.uint8))
+        assert ctypes.string_at(tensor.data, codes.size // 2) == bytes(codes[::2] + 16 * codes[1::2])
+        assert_same(ga.from_dlpack(capsule), host)
+        with pytest.raises(BufferError, match="takes a copy"):
+            x.__dlpack__(copy=False)
+
+
+def test_float4_with_jax_both_ways(client):
+    host = sample((5, 7), jnp.float4_e2m1fn)
+    assert_same(ga.from_dlpack(jnp.asarray(host)), host)
+    if jax.__version_info__ >= (0, 12):  # 0.10 cannot import even its own
+        assert_same(jnp.from_dlpack(ga.device_put(host)), host)
+
+
+def test_float4_that_is_padded_or_strided(client):
+    host = sample((2, 3), jnp.float4_e2m1fn)
+    capsule, tensor = opened(ga.device_put(host.view(np.uint8)))
+    tensor.code, tensor.bits, tensor.flags = 17, 4, 4
+    assert_same(ga.from_dlpack(capsule), host)
+    capsule, tensor = opened(ga.device_put(host))
+    with pytest.raises(BufferError, match="copy=False"):
+        ga.from_dlpack(capsule, copy=False)
+    tensor.strides[0], tensor.strides[1] = 1, 2
+    with pytest.raises(BufferError, match="want row-major"):
+        ga.from_dlpack(capsule)
+
+
 def test_export_refusals(client):
     x = ga.device_put(counting(8))
     for source, options, error, message in [

@@ -1,42 +1,91 @@
 package exported
 
 import (
+	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"math"
 	"os"
 	"slices"
 	"strconv"
 
+	"goarray/goarray/internal/caps"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/program"
 )
 
 const wanted = "want the bytes of jax.export.export(...).serialize()"
 
-// ReadFile is Read on the content of a file.
+// startBytes is how much of a file tells whether the rest is worth reading.
+const startBytes = 64 << 10
+
+// ReadFile is Read on the content of a file. It refuses one of another kind from its first bytes.
 func ReadFile(path string) (*Export, error) {
-	data, err := os.ReadFile(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	e, err := Read(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	defer file.Close()
+	data, err := readExport(file)
+	if _, system := errors.AsType[*fs.PathError](err); system {
+		return nil, err
 	}
-	return e, nil
+	var e *Export
+	if err == nil {
+		e, err = Read(data)
+	}
+	return e, fault.Explain(err, "%s", path)
+}
+
+func readExport(file *os.File) ([]byte, error) {
+	start, err := io.ReadAll(io.LimitReader(file, startBytes))
+	if err != nil || len(start) < startBytes {
+		return start, err
+	}
+	if err := CheckStart(start); err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.Size() > math.MaxInt32 {
+		return nil, tooLarge(info.Size())
+	}
+	if err := caps.Check("reading it", caps.Need{Bytes: info.Size()}); err != nil {
+		return nil, err
+	}
+	content := bytes.NewBuffer(append(make([]byte, 0, max(info.Size(), startBytes)+bytes.MinRead), start...))
+	_, err = content.ReadFrom(io.LimitReader(file, math.MaxInt32)) // a pipe has no size
+	return content.Bytes(), err
+}
+
+// CheckStart refuses a file that cannot be an export, from its first bytes, so that a large one of
+// another kind need not be read. Some tens of kilobytes are enough. It does not vouch for what it accepts.
+func CheckStart(start []byte) error {
+	if Is(start) {
+		return nil
+	}
+	return foreign(start, fmt.Sprint("at least ", len(start)))
+}
+
+func tooLarge(size int64) error {
+	return fault.Invalid("it has %d bytes, and an export has less than 2 GiB; %s", size, wanted)
 }
 
 // Read decodes what Exported.serialize() wrote. The result refers to data. The
 // gradients that a file may also hold are left unread.
 func Read(data []byte) (*Export, error) {
 	if len(data) > math.MaxInt32 {
-		return nil, fault.Invalid("it has %d bytes, and an export has less than 2 GiB; %s", len(data), wanted)
+		return nil, tooLarge(int64(len(data)))
 	}
 	b := newBuffer(data)
 	root := b.tableVia(0)
 	if !isExport(root) {
-		return nil, foreign(data)
+		return nil, foreign(data, strconv.Itoa(len(data)))
 	}
 	e := readVersions(root)
 	e.Name, e.Platforms, e.Module = root.text(exportName), root.texts(exportPlatforms), root.bytes(exportModule)
@@ -56,14 +105,14 @@ func Read(data []byte) (*Export, error) {
 	return e, nil
 }
 
-func foreign(data []byte) error {
+func foreign(data []byte, size string) error {
 	switch name, isProgram := program.Identify(data); {
 	case isProgram:
 		return fault.Invalid("this is %s, not an export; pass it to compile", name)
 	case name != "":
 		return fault.Invalid("this is %s; %s", name, wanted)
 	}
-	return fault.Invalid("this is not an export, or only the start of one: it has %d bytes, from % x; %s", len(data), data[:min(len(data), 8)], wanted)
+	return fault.Invalid("this is not an export, or only the start of one: it has %s bytes, from % x; %s", size, data[:min(len(data), 8)], wanted)
 }
 
 func readVersions(root table) *Export {

@@ -125,6 +125,9 @@ func Install(plugin *pjrt.Plugin, platform string, searchPath func() []string, n
 		}
 		k := key{name, platform}
 		err := provide(k, searchPath)
+		if errors.Is(err, pjrt.ResourceExhausted) {
+			return err
+		}
 		if err != nil && !slices.Contains(reasons, err.Error()) {
 			causes, reasons = append(causes, err), append(reasons, err.Error())
 		}

@@ -1,6 +1,7 @@
 // Handle owns one entry of Go's handle table. It converts to that integer, so it
 // can be passed to gopy's functions, and stays alive while they run.
 #include "ext.h"
+#include <sys/mman.h>
 
 typedef struct {
   PyObject_HEAD
@@ -44,12 +45,22 @@ PyTypeObject ga_handle_type = {
     .tp_as_number = &(PyNumberMethods){.nb_index = handle_index},
 };
 
+// Whether Go's heap can grow by a large size, and then once more. Refused, Go would end the process.
+static int go_has_room(Py_ssize_t size) {
+  if (size < 8 << 20) return 1;
+  size_t length = (size_t)size + (128 << 20);
+  void *trial = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return trial != MAP_FAILED && munmap(trial, length) == 0;
+}
+
 // A blob is a Go copy of some bytes: gopy's strings end at the first NUL.
 PyObject *ga_py_blob(PyObject *module, PyObject *buffer) {
   Py_buffer view;
   if (PyObject_GetBuffer(buffer, &view, PyBUF_SIMPLE) < 0) return NULL;
   ga_handle blob = 0;
-  int status = GA_CROSS(blob = ga_blob_new(view.buf, view.len));
+  int status = -1;
+  if (go_has_room(view.len)) status = GA_CROSS(blob = ga_blob_new(view.buf, view.len));
+  else PyErr_Format(PyExc_MemoryError, "the system refuses the memory to copy %zd bytes; see ulimit -v and -d", view.len);
   PyBuffer_Release(&view);
   return status < 0 ? NULL : ga_own(blob);
 }

@@ -15,6 +15,11 @@ func IsExport(blob int64) bool {
 	return bridge.Protect(func() (bool, error) { return exported.Is(blobOf(blob)), nil })
 }
 
+// CheckExportStart refuses the first bytes of a file that cannot be an export.
+func CheckExportStart(origin string, blob int64) bool {
+	return checkStart(origin, blob, exported.CheckStart)
+}
+
 // ReadExport reads the export in a blob, or in the file whose path that is.
 func ReadExport(op string, blob int64, isPath bool) int64 {
 	return handle(func() (e any, err error) {

@@ -1,6 +1,8 @@
 package facade
 
 import (
+	"fmt"
+
 	"goarray/goarray"
 	"goarray/pybind/internal/bridge"
 )
@@ -67,4 +69,24 @@ func SaveAll(path int64, arrays, options string) bool {
 		})
 		return goarray.SaveAll(bridge.Context, pathOf(path), list, decode[goarray.SaveOptions](options))
 	})
+}
+
+// CheckProgramStart refuses the first bytes of a file that cannot be a program.
+func CheckProgramStart(origin string, blob int64) bool {
+	return checkStart(origin, blob, goarray.CheckProgramStart)
+}
+
+// checkStart puts the origin, which is given in JSON, before a refusal.
+func checkStart(origin string, blob int64, check func([]byte) error) bool {
+	return act(func() error {
+		if err := check(blobOf(blob)); err != nil {
+			return fmt.Errorf("%s: %w", decode[string](origin), err)
+		}
+		return nil
+	})
+}
+
+// WriteFile replaces a file with a blob.
+func WriteFile(path, blob int64) bool {
+	return act(func() error { return goarray.WriteFile(pathOf(path), blobOf(blob)) })
 }

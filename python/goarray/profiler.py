@@ -15,7 +15,7 @@ def device_memory_profile(client: Client | str | None = None) -> bytes:
 
 def save_device_memory_profile(filename: str | os.PathLike[str], client: Client | str | None = None) -> None:
     """Write `device_memory_profile` to a file, whole or not at all."""
-    write_whole(filename, device_memory_profile(client))
+    write_whole("save_device_memory_profile", filename, device_memory_profile(client))
 
 
 def __dir__() -> list[str]:

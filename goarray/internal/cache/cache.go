@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -83,10 +85,30 @@ func (c *Cache) Put(key Key, data []byte) {
 	}
 	defer folder.Close()
 	draft := rand.Text() + draftSuffix
-	if folder.WriteFile(draft, data, 0o600) != nil || folder.Rename(draft, key.name()) != nil {
+	if writeDraft(folder, draft, data) != nil || folder.Rename(draft, key.name()) != nil {
 		_ = folder.Remove(draft)
 	}
 	c.trim(folder)
+}
+
+// writeDraft names the file only once it is whole, where the file system can, so that a killed writer leaves nothing.
+func writeDraft(folder *os.Root, name string, data []byte) error {
+	dir, err := folder.Open(".")
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if fd, err := unix.Openat(int(dir.Fd()), ".", unix.O_WRONLY|unix.O_TMPFILE|unix.O_CLOEXEC, 0o600); err == nil {
+		file := os.NewFile(uintptr(fd), name)
+		defer file.Close()
+		if _, err := file.Write(data); err != nil {
+			return err
+		}
+		if unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", fd), int(dir.Fd()), name, unix.AT_SYMLINK_FOLLOW) == nil {
+			return nil
+		}
+	}
+	return folder.WriteFile(name, data, 0o600)
 }
 
 func (c *Cache) trim(folder *os.Root) {

@@ -1,9 +1,13 @@
 package hostmem
 
 import (
+	"errors"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"goarray/goarray/internal/caps"
+	"goarray/pjrt"
 )
 
 // mapPlain maps memory in ordinary pages. It refuses huge ones, with which a system that enables
@@ -43,6 +47,9 @@ func AdviseHuge(data []byte) {
 }
 
 func mapAnonymous(size int64) (unsafe.Pointer, error) {
+	if refusal, ok := errors.AsType[*pjrt.Error](caps.Check("it", caps.Need{Bytes: size})); ok {
+		return nil, errors.New(refusal.Message) // the pool's own error has the kind
+	}
 	return unix.MmapPtr(-1, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 }
 

@@ -1,14 +1,19 @@
 package lapack
 
 import (
+	"cmp"
 	"debug/elf"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
+	"strconv"
 	"sync"
 
 	"github.com/ebitengine/purego"
 
+	"goarray/goarray/internal/caps"
+	"goarray/goarray/internal/cenv"
 	"goarray/goarray/internal/cores"
 )
 
@@ -17,6 +22,9 @@ const remedy = "pip install scipy-openblas32"
 // maxCallers bounds the threads that are in OpenBLAS at once. It has a fixed number of
 // buffers for them and its own threads, and prints and then exits when they run out.
 const maxCallers = 32
+
+// What the build in scipy-openblas32 takes.
+const maxThreads, codeBytes, bufferBytes = 64, 32 << 20, 32 << 20
 
 // library is OpenBLAS.
 type library struct {
@@ -47,6 +55,15 @@ func find(folders []string) (*library, error) {
 		path := filepath.Join(folder, "scipy_openblas32", "lib", "libscipy_openblas.so")
 		if _, err := os.Stat(path); err != nil {
 			continue
+		}
+		// It starts a thread for each core as it loads, and exits or spins if it gets no buffer for one.
+		threads := min(runtime.NumCPU(), maxThreads)
+		if asked, _ := strconv.Atoi(cmp.Or(cenv.Get("OPENBLAS_NUM_THREADS"), cenv.Get("OMP_NUM_THREADS"))); asked > 0 {
+			threads = min(threads, asked)
+		}
+		need := caps.Need{Code: codeBytes, Bytes: int64(threads) * bufferBytes, Threads: threads - 1}
+		if err := caps.Check("loading OpenBLAS", need); err != nil {
+			return nil, err
 		}
 		lib, err := open(path)
 		if err != nil {

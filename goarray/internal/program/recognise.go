@@ -44,6 +44,32 @@ func recognise(code []byte) (Format, error) {
 	return 0, ir.Invalid("it starts with the bytes % x; want %s", code[:min(len(code), 8)], formats)
 }
 
+// mlirStart matches what can come first in MLIR text: an alias, a value, metadata or an operation.
+var mlirStart = regexp.MustCompile(`^(?:[#!][A-Za-z_]|%\w|\{-#|module\b|"?[A-Za-z_]\w*\.[A-Za-z_])`)
+
+// CheckStart refuses what cannot be the start of a program.
+func CheckStart(start []byte) error {
+	format, err := recognise(start)
+	text := bytes.TrimPrefix(start, utf8Mark)
+	switch {
+	case len(bytes.TrimSpace(text)) == 0:
+		return nil
+	case err == nil && format == Text && !startsLikeMLIR(text):
+		return ir.Invalid("this is text that starts with %.24q; want %s", text, formats)
+	}
+	return err
+}
+
+// startsLikeMLIR skips whole lines of comments. It accepts a start that ends before it can tell.
+func startsLikeMLIR(text []byte) bool {
+	for {
+		if text = bytes.TrimSpace(text); !bytes.HasPrefix(text, []byte("//")) {
+			return len(text) < 64 || mlirStart.Match(text)
+		}
+		_, text, _ = bytes.Cut(text, []byte("\n"))
+	}
+}
+
 // Identify says what kind of file code is, in words that follow "this is", and
 // whether that is a program. The name is empty for a FlatBuffer, and for what is
 // not known.

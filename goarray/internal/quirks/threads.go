@@ -42,6 +42,12 @@ func SizePools(threads int) (restore func()) {
 	}
 }
 
+// PoolThreads returns how many threads a client starts: two pools, of the size that SizePools gives.
+func PoolThreads(devices, threads int) int { return 2 * max(devices, threads) }
+
+// CompilerThreads returns how many threads the first compilation starts, for all that follow.
+func CompilerThreads() int { return min(runtime.NumCPU(), 32) }
+
 // Size estimates a run's time on the CPU, in elements computed.
 func Size(m *hlo.Summary) float64 {
 	const productsForEach = 8

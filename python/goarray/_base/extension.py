@@ -13,6 +13,7 @@ else:
     def __getattr__(name: str) -> object:
         if name != "native":
             raise AttributeError(name)
+        importlib.import_module("goarray._base.caps").prepare()
         module = globals()["native"] = importlib.import_module("goarray._native")
         return module
 

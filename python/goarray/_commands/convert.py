@@ -27,7 +27,7 @@ def main(options: argparse.Namespace) -> None:
 
         data = retarget(file, data, version, platform)
         ExportFile("convert: the installed JAX wrote what goarray cannot read", data)
-    write_whole(options.target, data)
+    write_whole("convert", options.target, data)
 
 
 def _sizes(file: ExportFile, assignments: list[str]) -> dict[str, int]:

@@ -7,7 +7,7 @@ from typing import Any
 from goarray._base import extension as ext
 from goarray._base.dtypes import dtype_of, is_token, type_string
 from goarray._exports.bundle import Bundle, is_bundle
-from goarray._exports.export_file import ExportFile, Leaf, is_export
+from goarray._exports.export_file import ExportFile, Leaf, bare_program
 
 # JAX did not record these versions, and their files look alike.
 _FORMATS = {9: "9 or older", 10: "10 or 11"}
@@ -15,9 +15,9 @@ _FORMATS = {9: "9 or older", 10: "10 or 11"}
 
 def main(options: argparse.Namespace) -> None:
     bundle = Bundle("inspect", options.program) if is_bundle(options.program) else None
-    code = b"" if bundle else options.program.read_bytes()
-    file = bundle.export if bundle else ExportFile("inspect", options.program) if is_export(code) else None
-    program = ext.decode(ext.native.facade_SummarizeProgram(file.handle if file else ext.native.blob(code)))
+    code = b"" if bundle else bare_program("inspect", options.program)
+    file = bundle.export if bundle else ExportFile("inspect", options.program) if code is None else None
+    program = ext.decode(ext.native.facade_SummarizeProgram(file.handle if file else ext.native.blob(code or b"")))
     facts, inputs, outputs = _export(file, program) if file else _program(program)
     if bundle and inputs is not None:
         bundle.verify()

@@ -9,14 +9,14 @@ import numpy as np
 
 import goarray as ga
 from goarray._exports.bundle import is_bundle
-from goarray._exports.export_file import Leaf, is_export
+from goarray._exports.export_file import Leaf, bare_program
 from goarray._exports.export_nesting import nested
 
 from .run import describe_call, given_inputs, one_array
 
 
 def main(options: argparse.Namespace) -> None:
-    if is_bundle(options.program) or is_export(code := options.program.read_bytes()):
+    if is_bundle(options.program) or (code := bare_program("profile", options.program)) is None:
         file = describe_call("profile", options.program)
         function = ga.load_exported(options.program)
         arrays = _completed(given_inputs(file, options.arguments), file.inputs, options.seed)

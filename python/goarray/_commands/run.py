@@ -7,12 +7,12 @@ from typing import Any
 
 import goarray as ga
 from goarray._exports.bundle import Bundle, is_bundle
-from goarray._exports.export_file import ExportFile, Kind, Leaf, Tree, is_export
+from goarray._exports.export_file import ExportFile, Kind, Leaf, Tree, bare_program
 from goarray._exports.export_nesting import dotted_names, nested
 
 
 def main(options: argparse.Namespace) -> None:
-    if is_bundle(options.program) or is_export(code := options.program.read_bytes()):
+    if is_bundle(options.program) or (code := bare_program("run", options.program)) is None:
         results = _run_export(options.program, options.arguments)
     else:
         arrays = [one_array(path, ga.load(path)) for path in options.arguments]

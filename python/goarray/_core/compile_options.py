@@ -8,7 +8,9 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from .._base import extension as ext
 from .._base.options import OptionValue, as_count, typed_options
+from .._base.paths import read_whole
 from .device import Device
 from .layout import AutoLayout, Layout, write_layout
 
@@ -120,8 +122,7 @@ def program_code(program: Program) -> bytes | bytearray | memoryview:
             "as_text(), or the path of a file"
         )
     try:
-        with open(program, "rb") as file:
-            return file.read()
+        return read_whole("compile", program, ext.native.facade_CheckProgramStart)
     except FileNotFoundError as error:
         raise FileNotFoundError(error.errno, "compile: neither a program nor the path of one", error.filename) from None
 

@@ -42,14 +42,16 @@ def parse(interface: object) -> Memory:
     for key in ("data", "shape", "typestr", "version"):
         if key not in interface:
             raise ValueError(f"{op}: the interface has no {key!r}")
-    if interface["version"] not in (2, 3):
-        raise ValueError(f"{op}: the interface has version {interface['version']!r}; want 2 or 3")
+    if interface["version"] not in (0, 1, 2, 3):
+        raise ValueError(f"{op}: the interface has version {interface['version']!r}; want 0 to 3")
     if interface.get("mask") is not None:
         raise ValueError(f"{op}: the interface has a mask, which an Array cannot keep")
     shape, dtype = as_shape(interface["shape"]), np.dtype(interface["typestr"])
     if not has_typestr(dtype) or not dtype.isnative:
         raise TypeError(f"{op}: the typestr is {interface['typestr']!r}; want a little-endian number or bool")
     match interface["data"]:
+        case (None, _) if interface["version"] < 2 and 0 in shape:  # they left an empty array's address open
+            address = 0
         case (int(address), _) if 0 <= address < 2**64:
             pass
         case data:
@@ -60,7 +62,7 @@ def parse(interface: object) -> Memory:
     strides = None if strides is None or not address else tuple(map(operator.index, strides))
     if strides is not None and (len(strides) != len(shape) or any(abs(stride) >= 2**63 for stride in strides)):
         raise ValueError(f"{op}: the shape is {shape} and the strides {strides}; want one for each axis")
-    # Version 2 cannot name a stream, and its producers, PyTorch among them, count on the default one.
+    # Only version 3 can name a stream. The others' producers, PyTorch among them, count on the default one.
     stream = None if not address else interface.get("stream") if interface["version"] == 3 else LEGACY_STREAM
     if stream is not None and not 0 < (stream := operator.index(stream)) < 2**64:
         raise ValueError(f"{op}: the stream is {stream}; want None, 1, 2 or the address of a stream")

@@ -150,7 +150,8 @@ def _load(file: ArrayFile, name: str, target: Place) -> Array:
         return x
     with unguarded():
         if x.is_fully_addressable:
-            return device_put(np.asarray(x), target)
+            whole: Array = device_put(np.asarray(x), target)
+            return whole
         kind = x.sharding.memory_kind
         parts = [device_put(np.asarray(s.data), on_device(s.device, kind)) for s in x.addressable_shards]
         return make_array_from_single_device_arrays(x.shape, x.sharding, parts, dtype=narrowed(x.dtype))

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._base import extension as ext
 from .._base.dtypes import dtype_of, is_token
+from .guards import unguarded
 
 if TYPE_CHECKING:
     from .array import Array
@@ -20,8 +21,10 @@ _GPU_TYPES = {"cuda": CUDA, "rocm": ROCM}
 _READ_ONLY, _IS_COPIED = 1, 2
 _pins: dict[tuple[int, int], ext.native.Handle] = {}  # by the id of the array, and the address
 
-# The type code and the bits of each dtype that DLPack has in whole bytes.
+# The type code and the bits of each dtype that DLPack has.
+FLOAT4 = (17, 4)  # two to a byte, the first in the low bits
 TYPES = {
+    "float4_e2m1fn": FLOAT4,
     "bool": (6, 8),
     **{f"int{bits}": (0, bits) for bits in (8, 16, 32, 64)},
     **{f"uint{bits}": (1, bits) for bits in (8, 16, 32, 64)},
@@ -71,6 +74,13 @@ def capsule(
     versioned = max_version is not None and _pair("max_version", max_version)[0] >= 1
     if stream is not None:
         _check_stream(stream, wanted[0])
+    if dl_type == FLOAT4:
+        if copy is not None and not copy:
+            raise BufferError(f"__dlpack__: exporting {x._type()} takes a copy, which copy=False forbids")
+        packed = _packed(x)
+        held, address = ext.native.view(packed) if wanted[0] == CPU else pin(packed)
+        flags = _IS_COPIED if copy else _READ_ONLY | _IS_COPIED
+        return ext.native.dlpack_export(x, held, address, wanted, dl_type, flags if versioned else None)
     devices = x.sharding._devices
     # A CPU client without fast paths pins its memory, as a GPU client does.
     pinned = not x._in_place and len(devices) == 1 and (wanted[0] != CPU or devices[0].client.platform == "cpu")
@@ -84,6 +94,17 @@ def capsule(
         x = x.__deepcopy__(None) if shared or reordered else x.clone()
     held, address = pin(x) if pinned else ext.native.view(x)
     return ext.native.dlpack_export(x, held, address, wanted, dl_type, flags if versioned else None)
+
+
+def _packed(x: Array) -> Array:
+    """The elements of a float4 array as DLPack has them, in bytes on one of its devices."""
+    with unguarded():
+        codes = np.asarray(x.clone()).reshape(-1).view(np.uint8)  # a clone, or x would keep the host copy
+        pairs = codes[::2] & 15
+        pairs[: codes.size // 2] |= codes[1::2] << 4
+        device = next(device for device in x.sharding._devices if device.is_addressable)
+        packed: Array = ext.native.put_leaves((pairs,), (device,), bytes(1))[0]
+    return packed
 
 
 def pin(x: Array) -> tuple[ext.native.Handle, int]:

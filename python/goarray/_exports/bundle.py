@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from .._base import extension as ext
 from .._base.dtypes import code_of
-from .._base.paths import Path, path_blob
+from .._base.paths import Path, path_blob, read_whole
 from .._core.array import Array
 from .._core.client import Client, client_among
 from .._core.device import Device
@@ -43,8 +43,7 @@ def save_model(path: Path, export: Source | Serializable, weights: Any) -> None:
         raise ValueError(f"{op}: the export is a bundle already; want the bytes of jax.export.export(...).serialize()")
     origin = op
     if isinstance(source, str | os.PathLike):
-        with open(source, "rb") as stream:
-            origin, source = f"{op}: {os.fsdecode(source)}", stream.read()
+        origin, source = f"{op}: {os.fsdecode(source)}", read_whole(op, source, ext.native.facade_CheckExportStart)
     file = ExportFile(origin, source)
     if not file.arguments.children:
         raise TypeError(f"{op}: {file.name} has no positional argument; want the weights as its first")

@@ -17,6 +17,7 @@ import numpy as np
 from .. import _pickling
 from .._base import extension as ext
 from .._base.dtypes import dtype_of
+from .._base.paths import Path, read_whole
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -154,6 +155,7 @@ def _leaf(facts: dict[str, Any]) -> Leaf:
     return Leaf(facts["Path"], dtype, shape, facts["Extended"], facts["WeakType"], facts["Sharding"], facts["Unused"])
 
 
-def is_export(data: bytes) -> bool:
-    """Whether a file is an export rather than a bare program. Its start tells."""
-    return ext.native.facade_IsExport(ext.native.blob(data[:4096]))
+def bare_program(op: str, path: Path) -> bytes | None:
+    """The program in a file, or None if that holds an export."""
+    code = read_whole(op, path, ext.native.facade_CheckExportStart, ext.native.facade_CheckProgramStart)
+    return None if ext.native.facade_IsExport(ext.native.blob(code)) else code
