@@ -58,7 +58,7 @@ gpu-check:
 	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) .ci/gpu-check $(REPORT)
 
 benchmark: $(VENV)/.test-tools
-	for script in run compile_cache rewriting tracebacks shared_arrays exports symbolic_sizes processes threads; do $(BIN)/python benchmarks/$$script.py || exit; done
+	for script in run compile_cache rewriting tracebacks small_arrays shared_arrays exports symbolic_sizes processes threads; do $(BIN)/python benchmarks/$$script.py || exit; done
 	$(BIN)/python benchmarks/run.py --scaling
 
 # With whatever Python has goarray and the packages that benchmarks/models.py lists. It installs nothing.

@@ -77,8 +77,8 @@ def columns(s: Setting) -> Any:
     return s.lib.sharding((DEVICES,), None, "x")
 
 
-case("put 64 B", 8, "put 1 16")(lambda s: putting(s, source(16 * s.scale)))
-case("round trip of 64 B", 8, "read 1 16")(lambda s: round_trip(s, source(16 * s.scale)))
+case("put 64 B", 15, "put 1 16")(lambda s: putting(s, source(16 * s.scale)))
+case("round trip of 64 B", 15, "read 1 16")(lambda s: round_trip(s, source(16 * s.scale)))
 
 
 @case("put a list of 1,000 x 1 KB", 6, "put 1000 256")
@@ -138,7 +138,7 @@ def calling(s: Setting, count: int, size: int, sharding: Any = None) -> Work:
 case("compiled call, 1 in and 1 out", 1.3, "call 1 1")(lambda s: calling(s, 1, 16 * s.scale))
 
 
-@case("compiled call, NumPy in and out", 2, "numpy 1 1")
+@case("compiled call, NumPy in and out", 1.5, "numpy 1 1")
 def _(s: Setting) -> Work:
     host = source(16 * s.scale)
     compiled = s.lib.doubler([host])

@@ -15,7 +15,7 @@ def _(s: Setting) -> Work:
     return Work(lambda: double(x).block_until_ready(), 2 * host)
 
 
-@case("eager a + b", 2, "call 1 1")
+@case("eager a + b", 3, None)
 def _(s: Setting) -> Work:
     host = source(16 * s.scale)
     a, b = s.lib.put([host, host + 1])

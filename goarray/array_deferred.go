@@ -126,13 +126,17 @@ type carried struct{ error }
 
 func (c carried) Unwrap() error { return c.error }
 
+func isCarried(err error) bool {
+	_, is := errors.AsType[carried](err)
+	return is
+}
+
 // failedFor returns the failure of f if it is known, and is not one to carry.
 func failedFor(f *async.Future) error {
-	err := f.Err()
-	if _, carry := errors.AsType[carried](err); carry {
-		return nil
+	if err := f.Err(); !isCarried(err) {
+		return err
 	}
-	return err
+	return nil
 }
 
 // NewErrorArray makes an array that has an error in place of values. Waiting for it

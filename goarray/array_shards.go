@@ -120,10 +120,31 @@ func (a *Array) acquireLocked(op string, how access, to shardList) (shardList, e
 		}
 		return append(to, copies...), nil
 	}
+	if len(a.shards) == 1 && a.shards[0].block != nil {
+		if err := a.ensureBuffer(a.shards[0]); err != nil {
+			return to, err
+		}
+	}
 	for _, s := range a.shards {
 		to = append(to, s.retain())
 	}
 	return to, nil
+}
+
+// firstShard returns a reference to the values of an array that views in place. They are only for
+// the host to read, since the shard may have no buffer.
+func (a *Array) firstShard(op string) (*storage, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.state == stateLive && a.sharding.local == nil {
+		return a.shards[0].retain(), nil
+	}
+	shards, err := a.acquireLocked(op, wholeShards, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer shards.release()
+	return shards[0].retain(), nil
 }
 
 func (a *Array) goneLocked(op string) error {

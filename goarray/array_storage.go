@@ -3,6 +3,7 @@ package goarray
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -29,6 +30,9 @@ type storage struct {
 	memory    *Memory
 	lender    *loan // of a view of device memory, which work that reads it must hold
 	entry
+
+	block   *hostmem.Block // the memory of a pooled shard, which has no buffer until it is acquired (array_small.go)
+	lending sync.Mutex     // held while such a shard gets its buffer
 
 	// The fields below launched are set by the time that it ends. It is nil unless the shard is deferred.
 	launched *async.Future
@@ -99,12 +103,18 @@ func (s *storage) release() {
 	} else if s.buffer != (pjrt.Buffer{}) {
 		s.buffer.Destroy()
 	}
+	if s.block != nil {
+		s.block.Release()
+	}
 	s.unlist()
 	s.memory.device.client.release()
 }
 
-// hasBuffer is false while a launch in the background is pending, and if it failed.
-func (s *storage) hasBuffer() bool { return s.launched.IsDone() && s.buffer != (pjrt.Buffer{}) }
+// hasBuffer is false while a launch in the background is pending, and if it failed. A pooled shard has
+// one for whoever has acquired it.
+func (s *storage) hasBuffer() bool {
+	return s.block != nil || s.launched.IsDone() && s.buffer != (pjrt.Buffer{})
+}
 
 func (s *storage) isReady() bool { return s.launched.IsDone() && s.ready.IsDone() }
 
@@ -121,6 +131,9 @@ func (s *storage) wait(ctx context.Context) error {
 func (s *storage) bytes() ([]byte, error) {
 	if s.Size == 0 {
 		return nil, nil
+	}
+	if s.block != nil {
+		return s.block.Bytes(), nil
 	}
 	address, err := s.buffer.Pointer()
 	if err != nil {

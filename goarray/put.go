@@ -124,7 +124,12 @@ func putHost(ctx context.Context, op string, h *Host, to *Sharding, committed bo
 	if err := guardTransfer(ctx, hostToDevice, true, want); err != nil {
 		return nil, fmt.Errorf("%s: %w", op, err)
 	}
-	return build(op, want, nil, committed, func(shards shardList) error {
+	return build(op, want, nil, committed, func(shards shardList) (err error) {
+		if lent == nil && want.isWholeOnHost() {
+			if shards[0], err = putSmall(h, want); shards[0] != nil || err != nil {
+				return err
+			}
+		}
 		if lent != nil && lent.briefly && to.local == nil {
 			return scatterLater(*h, want, shards, lent)
 		}

@@ -217,17 +217,21 @@ func (s spec) upload(ctx context.Context, position int, block *hostmem.Block) (*
 	return shard.track(c.uploads.Release)
 }
 
-func (s spec) fromHost(position int, data []byte, o ownership, semantics pjrt.HostSemantics) (*storage, pjrt.Event, error) {
+// hostBuffer has the plugin make the buffer at a position from dense values. The event ends its use of them.
+func (s spec) hostBuffer(position int, data []byte, semantics pjrt.HostSemantics) (pjrt.Buffer, pjrt.Event, error) {
 	if len(data) == 0 {
 		data = nothing
 	}
-	memory, shape := s.sharding.memories[position], s.region(position).Extent
-	host := pjrt.HostBuffer{Data: unsafe.Pointer(unsafe.SliceData(data)), Type: quirks.UploadType(s.dtype), Dims: shape}
-	buffer, done, err := s.client().handle.BufferFromHost(host, memory.handle, semantics)
+	host := pjrt.HostBuffer{Data: unsafe.Pointer(unsafe.SliceData(data)), Type: quirks.UploadType(s.dtype), Dims: s.region(position).Extent}
+	return s.client().handle.BufferFromHost(host, s.sharding.memories[position].handle, semantics)
+}
+
+func (s spec) fromHost(position int, data []byte, o ownership, semantics pjrt.HostSemantics) (*storage, pjrt.Event, error) {
+	buffer, done, err := s.hostBuffer(position, data, semantics)
 	if err != nil {
 		return nil, done, err
 	}
-	shard, err := newShard(buffer, memory, s.dtype, shape, o)
+	shard, err := newShard(buffer, s.sharding.memories[position], s.dtype, s.region(position).Extent, o)
 	if err != nil { // the plugin may be reading data still
 		_ = async.Finish(s.client().watchFuture(done, nil))
 	}

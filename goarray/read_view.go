@@ -74,20 +74,19 @@ func (a *Array) View(ctx context.Context) (*View, error) {
 }
 
 func (a *Array) viewShard(ctx context.Context, op string) (*storage, []byte, error) {
-	var room [8]*storage
-	shards, err := a.acquire(op, wholeShards, room[:0])
+	shard, err := a.firstShard(op)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer shards.release()
-	if err := shards[0].wait(ctx); err != nil {
-		return nil, nil, err
+	var data []byte
+	if err = shard.wait(ctx); err == nil {
+		data, err = shard.bytes()
 	}
-	data, err := shards[0].bytes()
 	if err != nil {
+		shard.release()
 		return nil, nil, err
 	}
-	return shards[0].retain(), data, nil
+	return shard, data, nil
 }
 
 func (a *Array) viewCopy(ctx context.Context, op string) (*hostCopy, []byte, error) {
@@ -122,8 +121,8 @@ func Values[T Element](ctx context.Context, a *Array) ([]T, error) {
 func (a *Array) CopyToHostAsync() error {
 	const op = "copy_to_host_async"
 	if a.ViewsInPlace() || a.dtype == dtype.Token {
-		shards, err := a.acquire(op, wholeShards, nil)
-		shards.release()
+		shard, err := a.firstShard(op)
+		shardList{shard}.release()
 		return err
 	}
 	h, err := a.startHostCopy(op)

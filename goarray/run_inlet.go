@@ -41,18 +41,16 @@ func (in *inlet) open(p *port) bool {
 	size := p.hostBytes(p.geometry.Shape)
 	room := make([]byte, size+quirks.ZeroCopyAlignment)
 	data := room[-addressOf(room)%quirks.ZeroCopyAlignment:][:size]
-	host := pjrt.HostBuffer{Data: unsafe.Pointer(&data[0]), Type: quirks.UploadType(p.dtype), Dims: p.geometry.Shape}
-	memory := p.sharding.memories[0]
-	buffer, done, err := p.client().handle.BufferFromHost(host, memory.handle, pjrt.ImmutableZeroCopy)
+	buffer, done, err := p.hostBuffer(0, data, pjrt.ImmutableZeroCopy)
 	if err != nil {
 		return false
 	}
 	p.client().watch(done, func(error) { runtime.KeepAlive(data) })
-	if address, _ := buffer.Pointer(); address != host.Data {
+	if address, _ := buffer.Pointer(); address != unsafe.Pointer(&data[0]) {
 		buffer.Destroy()
 		return false
 	}
-	in.data, in.shard = data, &storage{memory: memory, ownership: shared, buffer: buffer}
+	in.data, in.shard = data, &storage{memory: p.sharding.memories[0], ownership: shared, buffer: buffer}
 	in.shard.refs.Store(1) // never released: close destroys the buffer
 	return true
 }

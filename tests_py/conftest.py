@@ -15,6 +15,7 @@ from goarray._base import extension
 from goarray._core.defaults import defaults, open_clients
 from goarray._trace import lowering
 from goarray._trace.dispatch import operations
+from goarray.numpy import _small
 
 os.environ.pop("GOARRAY_CPU_DEVICES", None)
 os.environ.pop("GOARRAY_CACHE_DIR", None)
@@ -99,6 +100,7 @@ def settled(clients):
     while (now := held(clients)) != last:
         last = now
         operations.plans.clear()
+        _small.forget()
         gc.collect()
         time.sleep(0.02)
     return now
@@ -114,6 +116,7 @@ def _no_leak(request, clients, pytestconfig):
     while defaults._others:  # a client that was started for another platform would last for good
         defaults._others.popitem()[1].close()
     operations.plans.clear()  # the cache of eager operations keeps their programs' handles
+    _small.forget()
     deadline = time.monotonic() + 3  # work that is still running frees its memory when it ends
     while leaked := {key: n for key, n in held(clients).items() if n > before[key]}:
         assert time.monotonic() < deadline, (leaked, before)

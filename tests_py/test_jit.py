@@ -198,7 +198,7 @@ def test_lowering(client):
         (lambda x: range(x.astype(int)), "static_argnums"),
         (xp.zeros, "static_argnums"),
         (np.spacing, "use goarray.numpy"),
-        (np.unwrap, "use goarray.numpy"),
+        (np.i0, "use goarray.numpy"),
         (ga.Array.tolist, "use goarray.numpy"),
         (lambda x: x.sharding, "lies on no device"),
         (lambda x: x.block_until_ready(), "call it on the result"),

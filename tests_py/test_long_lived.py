@@ -110,7 +110,7 @@ def test_at_the_limit_a_program_is_refused_and_the_rest_goes_on():
     "use",
     [
         "f(np.ones(n, 'f'))",
-        "xp.sin(ga.device_put(np.ones(n, 'f')))",
+        "xp.sin(ga.device_put(np.ones(n + 2**15, 'f')))",
         "ga.device_put(ga.device_put(np.ones((2 * n, 2), 'f'), rows), columns)",
         "calling(np.ones(n, 'f'))",
     ],

@@ -29,6 +29,7 @@ enum {
   GA_DTYPE_LIMIT = 64,
 };
 enum { GA_COPY, GA_FORCE_COPY, GA_ALIAS, GA_DONATE, GA_SHARE, GA_COPY_LATER };
+enum { GA_IMPLICIT = 32 }; // added to a mode: a transfer guard takes the batch as implicit
 enum { GA_EXACT = GA_DTYPE_LIMIT }; // added to a mode, or as what is wanted: an ndarray keeps its dtype whatever enable_x64 says
 
 // module.c
@@ -143,6 +144,9 @@ PyObject *ga_py_ndarray_at(PyObject *module, PyObject *args);
 
 // caller.c: Caller, the callable of an executable.
 extern PyTypeObject ga_caller_type;
+
+// small.c: Evaluator, which stands in for a Caller where NumPy computes.
+extern PyTypeObject ga_evaluator_type;
 
 // ffi.c, jit.c and shared.c each add their own names to the module.
 int ga_ffi_ready(PyObject *module);

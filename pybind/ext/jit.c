@@ -5,10 +5,11 @@
 
 enum { DIGEST_SIZE = 16 }; // as in _trace/dispatch.py
 enum { MAX_DEPTH = 200 }; // as in _base/tree.py
+enum { SMALL = 1 << 15 }; // LIMIT in numpy/_small.py
 enum { HOST_TO_DEVICE = 0, ALLOW = 1 }; // an index in ga_thread_state.guards, and an entry
 
 static _Thread_local int tracing;
-static PyObject *digests, *digest_of, *as_leaf, *registered, *for_signature;
+static PyObject *digests, *digest_of, *as_leaf, *registered, *for_signature, *small_plans;
 static int64_t dispatchers; // how many there have been; guarded by the GIL
 
 typedef struct {
@@ -20,6 +21,8 @@ typedef struct {
   PyObject *plans; // a dict, which several dispatchers may share
   PyObject *miss;  // (key, args, kwargs) gives a Plan
   PyObject *join;  // (args, kwargs) gives the results, under a trace
+  PyObject *small_miss; // null, or miss for small_plans; it may give None
+  int is_elastic;   // a key of small_plans tells only whether each size is 0, 1 or more
   int is_operation; // a static argument may be a list, and an int too large for a parameter is static
   int is_placed;    // it has shardings, so the default device does not matter
   int64_t serial;
@@ -59,7 +62,11 @@ static int note_sharding(signature *s, PyObject *sharding) {
 }
 
 static int note_type(signature *s, char tag, int facts, int ndim, const npy_intp *dims) {
-  return note(s, tag, (int64_t)facts << 8 | ndim) < 0 ? -1 : ndim ? ga_list_add(&s->text, dims, ndim * sizeof *dims) : 0;
+  if (note(s, tag, (int64_t)facts << 8 | ndim) < 0) return -1;
+  if (!s->of->is_elastic) return ndim ? ga_list_add(&s->text, dims, ndim * sizeof *dims) : 0;
+  char kinds[GA_MAX_RANK]; // note_sizes has the rest
+  for (int axis = 0; axis < ndim; axis++) kinds[axis] = (char)Py_MIN(dims[axis], 2);
+  return ga_list_add(&s->text, kinds, ndim);
 }
 
 static int too_deep(signature *s, int depth) {
@@ -237,16 +244,66 @@ static PyObject *ask(PyObject *function, PyObject *key, PyObject *const *args, P
   return answer;
 }
 
-static PyObject *find_plan(signature *s, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+static int sizes_of(PyObject *leaf, npy_intp **dims) {
+  if (GA_IS_ARRAY(leaf)) return *dims = ((ga_array *)leaf)->dims, (int)Py_SIZE(leaf);
+  if (PyArray_CheckExact(leaf)) return *dims = PyArray_DIMS((PyArrayObject *)leaf), PyArray_NDIM((PyArrayObject *)leaf);
+  return 0;
+}
+
+static int note_sizes(signature *s) {
+  for (Py_ssize_t i = 0; i < ga_object_count(&s->leaves); i++) {
+    npy_intp *dims;
+    int ndim = sizes_of(ga_objects(&s->leaves)[i], &dims);
+    if (ndim && ga_list_add(&s->text, dims, ndim * sizeof *dims) < 0) return -1;
+  }
+  return 0;
+}
+
+// An empty axis counts as one element, since a reduction can take it away.
+static int fits(int ndim, const npy_intp *dims) {
+  npy_intp size = 1;
+  for (int axis = 0; axis < ndim; axis++)
+    if (dims[axis] > SMALL || (size *= Py_MAX(dims[axis], 1)) > SMALL) return 0;
+  return 1;
+}
+
+// Whether the host reads each leaf in place, and each is small. Those of an elastic operation must also broadcast to a small shape.
+static int is_small(signature *s) {
+  npy_intp common[GA_MAX_RANK]; // the last axis first
+  int rank = 0, wanted = GA_IN_PLACE | GA_ONE_DEVICE;
+  for (Py_ssize_t i = 0; i < ga_object_count(&s->leaves); i++) {
+    PyObject *leaf = ga_objects(&s->leaves)[i];
+    npy_intp *dims = NULL;
+    int ndim = sizes_of(leaf, &dims);
+    if ((GA_IS_ARRAY(leaf) && (((ga_array *)leaf)->flags & wanted) != wanted) || !fits(ndim, dims)) return 0;
+    for (int back = 0; back < ndim && s->of->is_elastic; back++) {
+      npy_intp size = dims[ndim - 1 - back];
+      if (back == rank) common[rank++] = 1;
+      if (common[back] == 1) common[back] = size;
+      else if (size != 1 && size != common[back]) return 0;
+    }
+  }
+  return fits(rank, common);
+}
+
+// A static argument may have no hash. Then miss is asked each time, with None as the key.
+static PyObject *look_up(signature *s, PyObject *plans, PyObject *miss, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
   PyObject *key = key_of(s);
   if (!key) return NULL;
-  PyObject *plan = Py_XNewRef(PyDict_GetItemWithError(s->of->plans, key));
+  PyObject *plan = Py_XNewRef(PyDict_GetItemWithError(plans, key));
   if (!plan && PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_TypeError)) {
     PyErr_Clear();
-    Py_SETREF(key, Py_NewRef(Py_None)); // a static argument has no hash
+    Py_SETREF(key, Py_NewRef(Py_None));
   }
-  if (!plan && !PyErr_Occurred()) plan = ask(s->of->miss, key, args, count, keywords);
+  if (!plan && !PyErr_Occurred()) plan = ask(miss, key, args, count, keywords);
   Py_DECREF(key);
+  return plan;
+}
+
+static PyObject *find_plan(signature *s, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+  dispatcher *d = s->of;
+  PyObject *plan = d->small_miss && is_small(s) ? look_up(s, small_plans, d->small_miss, args, count, keywords) : Py_NewRef(Py_None);
+  if (plan == Py_None) Py_SETREF(plan, d->is_elastic && note_sizes(s) < 0 ? NULL : look_up(s, d->plans, d->miss, args, count, keywords));
   if (plan && !Py_IS_TYPE(plan, &ga_plan_type)) Py_SETREF(plan, PyErr_Format(PyExc_TypeError, "got %R; want a Plan", plan));
   return plan;
 }
@@ -285,9 +342,10 @@ static PyObject *dispatcher_new(PyTypeObject *type, PyObject *args, PyObject *kw
   dispatcher d = {.vectorcall = call};
   static PyObject *hooks; // kept for good, since its items are borrowed
   if (!hooks) hooks = PyObject_CallMethod(ga_hooks, "for_dispatchers", NULL);
-  if (!hooks || !PyArg_ParseTuple(hooks, "OOOOO", &digests, &digest_of, &as_leaf, &registered, &for_signature) ||
-      !PyArg_ParseTuple(args, "U(SppO!)O!OOpp", &d.name, &d.positions, &d.later_positions, &d.keywords, &PyFrozenSet_Type,
-                        &d.other_keywords, &PyDict_Type, &d.plans, &d.miss, &d.join, &d.is_operation, &d.is_placed))
+  if (!hooks || !PyArg_ParseTuple(hooks, "OOOOOO", &digests, &digest_of, &as_leaf, &registered, &for_signature, &small_plans) ||
+      !PyArg_ParseTuple(args, "U(SppO!)O!OOpp|Op", &d.name, &d.positions, &d.later_positions, &d.keywords, &PyFrozenSet_Type,
+                        &d.other_keywords, &PyDict_Type, &d.plans, &d.miss, &d.join, &d.is_operation, &d.is_placed,
+                        &d.small_miss, &d.is_elastic))
     return NULL;
   d.serial = d.is_operation ? ++dispatchers : 0; // operations share one cache
   return ga_record_new(type, &d.ob_base);
@@ -301,7 +359,8 @@ static PyTypeObject dispatcher_type = {
     .tp_call = PyVectorcall_Call,
     .tp_new = dispatcher_new,
     .tp_members = (PyMemberDef[]){GA_HELD(dispatcher, name), GA_HELD(dispatcher, positions), GA_HELD(dispatcher, other_keywords),
-                                  GA_HELD(dispatcher, plans), GA_HELD(dispatcher, miss), GA_HELD(dispatcher, join), {0}},
+                                  GA_HELD(dispatcher, plans), GA_HELD(dispatcher, miss), GA_HELD(dispatcher, join),
+                                  GA_HELD(dispatcher, small_miss), {0}},
 };
 
 static PyObject *set_tracing(PyObject *module, PyObject *enabled) {

@@ -54,6 +54,7 @@ int ga_module_ready(PyObject *module) {
   int ready = base && ga_origin_ready() == 0 && ga_cross_ready(PyLong_AsUnsignedLong(main_thread)) == 0 && ga_array_ready(base) == 0 &&
               ga_put_ready() == 0 && PyModule_AddType(module, ga_array_type) == 0 &&
               PyModule_AddType(module, &ga_handle_type) == 0 && PyModule_AddType(module, &ga_caller_type) == 0 &&
+              PyModule_AddType(module, &ga_evaluator_type) == 0 &&
               PyModule_AddFunctions(module, functions) == 0 && ga_ffi_ready(module) == 0 && ga_jit_ready(module) == 0 &&
               ga_shared_ready(module) == 0;
   Py_XDECREF(main_thread);

@@ -39,7 +39,8 @@ static PyObject *prepare(ga_batch *batch, Py_ssize_t i, PyObject *leaf, PyObject
   int weak_type = ga_batch_set(batch, i, leaf, mode & GA_EXACT);
   if (weak_type < 0) return NULL;
   ga_value *value = &batch->values[i];
-  value->mode = mode & ~GA_EXACT;
+  value->mode = mode & ~(GA_EXACT | GA_IMPLICIT);
+  value->implicit = mode & GA_IMPLICIT;
   if (value->array && target == Py_None) return (PyObject *)ga_array_like((ga_array *)leaf, ((ga_array *)leaf)->sharding);
   PyObject *sharding = sharding_for(target);
   if (!sharding) return NULL;

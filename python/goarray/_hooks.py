@@ -15,13 +15,17 @@ from ._core.avals import ShapedArray
 from ._core.defaults import defaults
 from ._core.device import Device
 from ._core.guards import HIDDEN_FOLDERS, log_collection, log_transfers
-from ._core.host import convert, to_host
+from ._core.host import NDArray, convert, to_host
 from ._core.readiness import in_event_loop
 from ._core.sharding import Sharding
 
 
 def aval_of(x: Array) -> ShapedArray:
     return ShapedArray(x.shape, x.dtype, x.weak_type)
+
+
+def number_to_host(number: complex) -> NDArray:
+    return to_host(number, 0, 0)[0]
 
 
 def configure(native: Any) -> None:
@@ -35,4 +39,11 @@ def main_thread_id() -> int | None:
 def for_dispatchers() -> tuple[object, ...]:
     from ._trace import dispatch, tracing  # noqa: PLC0415  (slow to import, and only tracing needs them)
 
-    return dispatch.digests, dispatch.digest_of, tracing.as_leaf, containers.registered, containers.for_signature
+    return (
+        dispatch.digests,
+        dispatch.digest_of,
+        tracing.as_leaf,
+        containers.registered,
+        containers.for_signature,
+        dispatch.small_plans,
+    )

@@ -1,6 +1,7 @@
 """The extension: pybind/ext, and with the prefix facade_, gopy's bindings of pybind/facade."""
 
 from collections.abc import Callable, Sequence
+from contextvars import Context
 from typing import Any, TypeVar
 
 import numpy as np
@@ -43,6 +44,23 @@ class Caller:
     def with_results(self, prototypes: tuple[Array, ...], /) -> Caller: ...
     def start(self, *args: object) -> tuple[tuple[Array, ...], Handle]: ...
 
+class Evaluator:
+    prototype: Array
+    committed: bool
+    def __new__(
+        cls,
+        function: Callable[..., Any],
+        casts: bytes,
+        prototype: Array,
+        placement: Handle,
+        committed: bool,
+        quiet: Context,
+        later: Callable[..., Array],
+        /,
+    ) -> Evaluator: ...
+    def __call__(self, *leaves: object) -> tuple[Array]: ...
+    def evaluate(self, *operands: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]: ...
+
 class Plan:
     captured: tuple[Array, ...]
     bounds: tuple[Bound, ...]
@@ -54,7 +72,7 @@ class Plan:
         captured: tuple[Array, ...],
         structure: object,
         bounds: tuple[Bound, ...],
-        executable: Executable,
+        executable: Executable | None,
         /,
     ) -> Plan: ...
     def __call__(self, *leaves: object) -> Any: ...
@@ -69,6 +87,8 @@ class Dispatcher:
         join: Callable[..., Any],
         is_operation: bool,
         is_placed: bool,
+        small_miss: Callable[..., Plan | None] = ...,
+        is_elastic: bool = ...,
         /,
     ) -> Dispatcher: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...

@@ -84,6 +84,7 @@ typedef struct {
   // For a transfer only.
   int32_t mode;        // a goarray.Mode
   int32_t uncommitted;
+  int32_t implicit;    // for a transfer guard; the first value's holds for a batch
   ga_handle placement; // zero leaves an array where it is
   void *owner;         // if set, Go passes it to give_back exactly once
 } ga_value;
@@ -106,6 +107,10 @@ void ga_wait(ga_handle *arrays, int64_t count);
 void ga_prefetch(ga_handle *arrays, int64_t count);
 void ga_read(ga_handle *arrays, int64_t count, ga_view *views);
 void ga_get(ga_handle *arrays, int64_t count, ga_view *views); // ga_read, explicit for a transfer guard
+// Replaces each handle of an array with a view, under no guard. If one is not ready and good, it views none and returns 0.
+int32_t ga_borrow(ga_view *views, int64_t count);
+// Makes an array of dense values, which is no transfer, and releases those views even if that fails.
+void ga_hold(ga_value *dense, ga_view *views, int64_t count, ga_result *result);
 ga_handle ga_traceback_new(ga_frame *frames, int64_t count);
 void ga_describe(ga_handle array, ga_description *description);
 int32_t ga_is_ready(ga_handle array);

@@ -34,6 +34,16 @@ func toValue(v *C.ga_value, host *goarray.Host) goarray.Value {
 	return host
 }
 
+func placementOf(v *C.ga_value) (to goarray.Placement) {
+	if v.placement != 0 {
+		to = Get[goarray.Placement](int64(v.placement))
+	}
+	if v.uncommitted != 0 {
+		return goarray.Uncommitted(to)
+	}
+	return to
+}
+
 func flagsOf(a *goarray.Array) (flags C.int32_t) {
 	if a.Committed() {
 		flags |= C.GA_COMMITTED
@@ -54,6 +64,10 @@ func handOver(arrays []*goarray.Array, first *C.ga_result) {
 	}
 }
 
+func handOverView(view *goarray.View) C.ga_view {
+	return C.ga_view{handle: C.ga_handle(NewHandle(view)), data: unsafe.Pointer(unsafe.SliceData(view.Bytes()))}
+}
+
 func array(handle C.ga_handle) *goarray.Array { return Get[*goarray.Array](int64(handle)) }
 
 // GiveBack queues the release of a reference to a Python object. It never blocks.
@@ -66,18 +80,16 @@ func ga_put(first *C.ga_value, count C.int64_t, results *C.ga_result) {
 		transfers, hosts := make([]goarray.Transfer, count), make([]goarray.Host, count)
 		for i := range values {
 			v, t := &values[i], &transfers[i]
-			t.Value, t.Mode = toValue(v, &hosts[i]), goarray.Mode(v.mode)
-			if v.placement != 0 {
-				t.To = Get[goarray.Placement](int64(v.placement))
-			}
-			if v.uncommitted != 0 {
-				t.To = goarray.Uncommitted(t.To)
-			}
+			t.Value, t.Mode, t.To = toValue(v, &hosts[i]), goarray.Mode(v.mode), placementOf(v)
 			if owner := v.owner; owner != nil {
 				t.Done = func() { GiveBack(uintptr(owner)) }
 			}
 		}
-		arrays, err := goarray.PutAll(Context, transfers...)
+		ctx := Context
+		if count > 0 && first.implicit != 0 {
+			ctx = Implicit
+		}
+		arrays, err := goarray.PutAll(ctx, transfers...)
 		handOver(arrays, results)
 		return err
 	})
@@ -170,7 +182,7 @@ func read(ctx context.Context, first *C.ga_handle, count C.int64_t, firstView *C
 				}
 				return err
 			}
-			views[i] = C.ga_view{handle: C.ga_handle(NewHandle(view)), data: unsafe.Pointer(unsafe.SliceData(view.Bytes()))}
+			views[i] = handOverView(view)
 		}
 		return nil
 	})

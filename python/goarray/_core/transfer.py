@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 # goarray.Mode in Go.
 COPY, FORCE_COPY, ALIAS, DONATE, SHARE, COPY_LATER = range(6)
-_EXACT = 64  # GA_EXACT in the extension
+IMPLICIT, _EXACT = 32, 64  # GA_IMPLICIT and GA_EXACT in the extension, which are added to a mode
 
 
 class _HasArray(Protocol):

@@ -108,6 +108,9 @@ def _subscribe() -> None:
 
 operations = Cache(1024)  # of all of goarray.numpy together
 
+# For operations on small arrays (numpy/_small.py): a plan, or None for a signature that takes a program after all.
+small_plans: dict[object, ext.native.Plan | None] = {}
+
 # By the id of a sharding. The extension reads it, and so compares shardings without running Python.
 digests: dict[int, bytes] = {}
 

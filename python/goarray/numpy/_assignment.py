@@ -20,6 +20,7 @@ from .._core.transfer import device_put, put_exactly
 from .._trace.dispatch import operations
 from .._trace.lowering import Argument, Program
 from .._trace.tracing import Scalar, Tracer, TracerError, as_leaf, as_tracer, current, host_constant, place
+from . import _small
 from ._indexing import updated
 from ._operation import _Operation, operation
 from ._promotion import check_keeps_imaginary, convert
@@ -55,7 +56,19 @@ def set_item(x: Array, index: Any, values: Any) -> None:
     is_exempt = is_exempt and not any(isinstance(indexes, np.ndarray) for indexes in arrays)
     operands = _near(values, x), [_near(at, x) for at in starts], [_near(indexes, x) for indexes in arrays]
     with unguarded() if is_exempt else contextlib.nullcontext():
-        (_in_place() if _lies_as_computed(x) else _replace)(x, *operands, selection)
+        is_copied = _is_at_hand(x, operands) or not _lies_as_computed(x)
+        (_replace if is_copied else _in_place())(x, *operands, selection)
+
+
+def _is_at_hand(x: Array, operands: object) -> bool:
+    """Whether NumPy can make the new value now, which is quicker than a program. A failed operand raises."""
+    if not _small.is_small(x) or x.dtype.char not in _small.MOVABLE:
+        return False
+    arrays = [x, *(leaf for leaf in tree.leaves(_OP, operands) if isinstance(leaf, Array))]
+    if not all(array.is_ready() for array in arrays):
+        return False
+    ext.native.wait(tuple(arrays[1:]))
+    return True
 
 
 def _cast(values: Any, x: Array) -> Any:

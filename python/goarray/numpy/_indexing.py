@@ -87,11 +87,6 @@ def _vectors(s: Selection, arrays: Sequence[Array]) -> Tracer:
     return apply(hlo.concatenate, parts, len(s.batch))
 
 
-def _batch_axes(s: Selection) -> tuple[range, range]:
-    """Where the axes from arrays lie in what gather gives, and in the result."""
-    return range(len(s.batch)), range(s.batch_at, s.batch_at + len(s.batch))
-
-
 def _sources(shape: Sequence[int], of: Sequence[int]) -> list[int | None]:
     """For each axis of a shape, the same axis of one that differs only by axes of size 1."""
     axes = (axis for axis, n in enumerate(of) if n != 1)
@@ -193,7 +188,7 @@ def _read(x: Array, starts: list[Array], arrays: list[Array], s: Selection) -> T
             index_vector_dim=len(s.batch),
             slice_sizes=[1 if axis in s.picked else n for axis, n in enumerate(part.shape)],
         )
-    made = as_tracer(moveaxis(reshaped(part, s.batch + s.rest), *map(tuple, _batch_axes(s))))
+    made = as_tracer(moveaxis(reshaped(part, s.batch + s.rest), *s.batch_axes))
     if not rounds:  # where the partitioner gathers, the result is split as the indexes are
         axes = [None if axis in s.picked else axis for axis in axes]
     is_free = not rounds and any(n > 1 for indexes in arrays for n in parts_of(indexes))
@@ -269,7 +264,7 @@ def _changed(
     box = _box(whole, s, starts)
     old = split_like(_thinned(box, s), whole)
     kept = [n for axis, n in enumerate(old.shape) if axis not in s.picked]
-    new = reshaped(moveaxis(fitted, *map(tuple, _batch_axes(s)[::-1])), [*s.batch, *kept])
+    new = reshaped(moveaxis(fitted, *s.batch_axes[::-1]), [*s.batch, *kept])
     if rounds := _rounds(old, s, arrays):
         part = rounds.scattered(as_tracer(moveaxis(reshaped(new, [rounds.count, *kept]), 0, rounds.axis)), combine)
     elif s.picked:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
 
@@ -13,9 +14,11 @@ from .._base import extension as ext, tree
 from .._base.trace_state import tracing
 from .._core.array import Array
 from .._core.transfer import device_get
+from .._trace import placement
 from .._trace.dispatch import Arguments, Roles, labelled, operations
 from .._trace.lowering import Argument, Program
-from .._trace.tracing import Tracer, as_leaf, as_tracer, current, default_dtype, integer_range
+from .._trace.tracing import Bound, Tracer, as_leaf, as_tracer, current, default_dtype, integer_range
+from . import _small
 from ._sequences import SEQUENCES, operand
 
 P = ParamSpec("P")
@@ -38,7 +41,7 @@ def operation(*operands: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
         def dispatch(*args: Any, **kwargs: Any) -> Any:
             nonlocal dispatch
             op = _Operation(body, operands)  # only now, so that importing starts nothing
-            dispatch = ext.native.Dispatcher(op.name, op.roles, operations.plans, op.miss, op.join, True, False)
+            dispatch = op.dispatcher()
             vars(public)["_dispatcher"] = dispatch
             return dispatch(*args, **kwargs)
 
@@ -87,6 +90,13 @@ class _Operation:
         optional = {name for name in names if parameters[name].default is None}
         self.optional: set[int | str] = {*optional, *(i for i, name in enumerate(listed) if name in optional)}
 
+    def dispatcher(self) -> ext.native.Dispatcher:
+        from ._small_forms import FORMS  # noqa: PLC0415  (it needs modules that need this one)
+
+        form = FORMS.get(f"{self.body.__module__.rpartition('.')[2]}.{self.body.__name__}")
+        small = () if form is None else (functools.partial(self._small_miss, form), form.is_elastic)
+        return ext.native.Dispatcher(self.name, self.roles, operations.plans, self.miss, self.join, True, False, *small)
+
     def _leaves(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         dynamic = self.roles.dynamic(args, kwargs)
         for where, arg in dynamic:
@@ -114,19 +124,66 @@ class _Operation:
             return made.clone()
         return tree.rebuild(made, (x.clone() if isinstance(x, Tracer) else x for x in tree.leaves(self.name, made)))
 
-    def miss(self, key: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> ext.native.Plan:
-        leaves = [as_leaf(self.name, leaf) for leaf in self._leaves(args, kwargs)]
-
+    def _program(self, args: Sequence[Any], kwargs: Mapping[str, Any], leaves: list[Any]) -> Program:
         def call(tracers: list[Tracer]) -> Any:
             rest = iter(tracers)
             return self._call(args, kwargs, [leaf if _is_huge(leaf) else next(rest) for leaf in leaves])
 
+        arguments = [Argument(leaf) for leaf in leaves if not _is_huge(leaf)]
+        return Program(self.name, self.name, call, arguments, locations=False)
+
+    def miss(self, key: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> ext.native.Plan:
+        leaves = [as_leaf(self.name, leaf) for leaf in self._leaves(args, kwargs)]
+
         def make() -> ext.native.Plan:
-            arguments = [Argument(leaf) for leaf in leaves if not _is_huge(leaf)]
-            program = Program(self.name, self.name, call, arguments, locations=False)
+            program = self._program(args, kwargs, leaves)
             return program.plan(program.compile(shared=True))
 
         return operations.add(key, make)
+
+    def _small_miss(
+        self, form: _small.Form, key: object, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> ext.native.Plan | None:
+        """`miss` for small operands. None sends the call on to that."""
+        leaves = [as_leaf(self.name, leaf) for leaf in self._leaves(args, kwargs)]
+        if any(map(_is_huge, leaves)) or not _small.may_take(form, leaves):
+            return _small.remember(key, None, None)
+        bounds: tuple[Bound, ...] = ()
+        if form.result is not None:
+            result, given = form.result(*args, **kwargs), None
+            place = placement.choose(self.name, [(leaf, None) for leaf in leaves], (), ())
+        else:
+            program = self._program(args, kwargs, leaves)
+            (result,), (given,), place, bounds = program.results, program.out_shardings, program.place, program.bounds
+        sharding = given or place.devices[0]._sharding
+        function = self._of_leaves(form.function, args, kwargs)
+        made = _small.plan(form, function, leaves, result, sharding, place.committed, bounds)
+        return _small.remember(key, made, place.devices[0].client)
+
+    def _of_leaves(
+        self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Callable[..., Any]:
+        """The function with these static arguments, taking only the leaves. It keeps none of the present ones."""
+        roles, dynamic = self.roles, self.roles.dynamic(args, kwargs)
+        args, kwargs = roles.replace(args, kwargs, itertools.repeat(0))
+        args = [_frozen(arg) if roles.is_static(i) else arg for i, arg in enumerate(args)]
+        kwargs = {name: _frozen(arg) if roles.is_static(name) else arg for name, arg in kwargs.items()}
+        if not all(
+            where == i and arg is not None and where not in self.nested for i, (where, arg) in enumerate(dynamic)
+        ):
+
+            def call(*leaves: Any) -> Any:
+                listed, named = roles.replace(args, kwargs, iter(leaves))
+                return function(*listed, **named)
+
+            return call
+        rest = args[len(dynamic) :]
+        return (lambda *leaves: function(*leaves, *rest, **kwargs)) if rest or kwargs else function
+
+
+def _frozen(static: Any) -> Any:
+    static = _plain(static)
+    return tuple(map(_frozen, static)) if type(static) in (list, tuple) else static
 
 
 def _is_huge(leaf: object) -> bool:

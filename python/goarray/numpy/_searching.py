@@ -6,6 +6,7 @@ from typing import Literal, overload
 from .. import stablehlo as hlo
 from .._core.array import Array
 from .._trace.tracing import Tracer, apply, apply_all, as_tracer, builder, integer_range
+from . import _small
 from ._floats import select
 from ._logic import truth
 from ._operation import Operand, needs_values, operation, size_from
@@ -87,6 +88,8 @@ def nonzero(x: Operand, /) -> tuple[Array, ...]:
 
     It waits for their number, and so does not work under `jit`.
     """
+    if (values := _small.values(x)) is not None and values.ndim:
+        return tuple(_small.like(x, positions, index_dtype()) for positions in values.nonzero())
     ranks, count = _nonzero(x)
     return _nonzero_(ranks, getattr(x, "shape", ()), size_from(count))
 

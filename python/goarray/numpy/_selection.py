@@ -38,6 +38,11 @@ class Selection(NamedTuple):
     def shape(self) -> Shape:
         return self.rest[: self.batch_at] + self.batch + self.rest[self.batch_at :]
 
+    @property
+    def batch_axes(self) -> tuple[Shape, Shape]:
+        """Where the axes from arrays lie in what a gather gives, and in the result."""
+        return tuple(range(len(self.batch))), tuple(range(self.batch_at, self.batch_at + len(self.batch)))
+
 
 class Mask(NamedTuple):
     """An index that is one mask, which leaves the other axes whole."""

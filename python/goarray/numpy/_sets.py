@@ -10,10 +10,13 @@ import math
 import operator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .. import stablehlo as hlo
 from .._core.array import Array
 from .._core.operators import xp
 from .._trace.tracing import Tracer, apply_all, as_tracer, builder
+from . import _small
 from ._array_like import ArrayLike, with_shape
 from ._floats import select
 from ._logic import isnan
@@ -85,6 +88,10 @@ def _unique_(vectors: list[Array], count: int) -> list[Array]:
 
 def _distinct(x: Operand, fields: tuple[str, ...], equal_nan: bool = False) -> list[Array]:
     """Only the last step depends on the count, so a new one compiles little."""
+    if (values := _small.values(x)) is not None:
+        found = np.unique(values, True, True, True, equal_nan=equal_nan)
+        answers = dict(zip(UniqueAll._fields, (*found[:2], found[2].reshape(values.shape), found[3]), strict=True))
+        return [_small.like(x, answers[field], None if field == "values" else index_dtype()) for field in fields]
     count, padded = _unique(x, fields, equal_nan)
     made = dict(zip(fields, padded, strict=True))
     short = [field for field in fields if field != "inverse_indices"]
