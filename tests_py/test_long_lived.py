@@ -19,7 +19,7 @@ RESIDENT = """
             while resident() >= megabytes and time.monotonic() < deadline:
                 time.sleep(0.1)
             return resident() < megabytes
-        (ga.device_put(np.ones((3, 3))) @ np.ones(3)).tolist()
+        ga.jit(lambda x: x @ x[0])(np.ones((3, 3))).tolist()  # loads the compiler
         before = resident()
 """
 
