@@ -141,14 +141,15 @@ func (s *Sharding) positions() map[*Memory]int {
 
 // Uncommitted returns a placement that puts an array where p does, and leaves a
 // program free to move it.
-func Uncommitted(p Placement) Placement { return uncommitted{p} }
-
-type uncommitted struct{ Placement }
-
-func (u uncommitted) place() (*Sharding, bool) {
-	to, _ := resolve(u.Placement)
-	return to, false
+func Uncommitted(p Placement) Placement {
+	to, _ := resolve(p)
+	return uncommitted{to}
 }
+
+// uncommitted is one pointer, so that it takes no allocation to be a Placement.
+type uncommitted struct{ to *Sharding }
+
+func (u uncommitted) place() (*Sharding, bool) { return u.to, false }
 
 // resolve returns nil for any nil placement.
 func resolve(p Placement) (to *Sharding, committed bool) {

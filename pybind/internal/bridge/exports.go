@@ -60,8 +60,12 @@ func flagsOf(a *goarray.Array) (flags C.int32_t) {
 func handOver(arrays []*goarray.Array, first *C.ga_result) {
 	results := unsafe.Slice(first, len(arrays))
 	for i, a := range arrays {
-		results[i] = C.ga_result{handle: C.ga_handle(NewHandle(a)), flags: flagsOf(a)}
+		results[i] = handOverArray(a)
 	}
+}
+
+func handOverArray(a *goarray.Array) C.ga_result {
+	return C.ga_result{handle: C.ga_handle(NewHandle(a)), flags: flagsOf(a)}
 }
 
 func handOverView(view *goarray.View) C.ga_view {
@@ -76,6 +80,13 @@ func GiveBack(owner uintptr) { C.ga_give_back(C.uintptr_t(owner)) }
 //export ga_put
 func ga_put(first *C.ga_value, count C.int64_t, results *C.ga_result) {
 	protect(func() error {
+		ctx := Context
+		if count > 0 && first.implicit != 0 {
+			ctx = Implicit
+		}
+		if count == 1 && first.array == 0 && goarray.Mode(first.mode) == goarray.Copy {
+			return putOne(ctx, first, results)
+		}
 		values := unsafe.Slice(first, count)
 		transfers, hosts := make([]goarray.Transfer, count), make([]goarray.Host, count)
 		for i := range values {
@@ -85,14 +96,23 @@ func ga_put(first *C.ga_value, count C.int64_t, results *C.ga_result) {
 				t.Done = func() { GiveBack(uintptr(owner)) }
 			}
 		}
-		ctx := Context
-		if count > 0 && first.implicit != 0 {
-			ctx = Implicit
-		}
 		arrays, err := goarray.PutAll(ctx, transfers...)
 		handOver(arrays, results)
 		return err
 	})
+}
+
+// putOne is ga_put for a copy of one host value, with fewer allocations.
+func putOne(ctx context.Context, v *C.ga_value, result *C.ga_result) error {
+	a, err := goarray.Put(ctx, toValue(v, new(goarray.Host)), placementOf(v))
+	if err != nil {
+		return err
+	}
+	*result = handOverArray(a)
+	if a.ViewsInPlace() { // the host has made the copy itself
+		result.flags |= C.GA_FINISHED
+	}
+	return nil
 }
 
 //export ga_run

@@ -55,7 +55,8 @@ func ga_hold(dense *C.ga_value, firstView *C.ga_view, count C.int64_t, result *C
 			return nil
 		})
 		if err == nil {
-			*result = C.ga_result{handle: C.ga_handle(NewHandle(a)), flags: flagsOf(a) | C.GA_FINISHED}
+			*result = handOverArray(a)
+			result.flags |= C.GA_FINISHED
 		}
 		return err
 	})

@@ -23,6 +23,7 @@ def is_token(code: int) -> bool:
     return code == _codes()["token"]
 
 
+@cache
 def code_of(dtype: np.dtype[Any]) -> int:
     if dtype.name not in _codes():
         raise TypeError(

@@ -149,8 +149,8 @@ class _Operation:
         if any(map(_is_huge, leaves)) or not _small.may_take(form, leaves):
             return _small.remember(key, None, None)
         bounds: tuple[Bound, ...] = ()
-        if form.result is not None:
-            result, given = form.result(*args, **kwargs), None
+        given = None
+        if (result := form.result(*args, **kwargs)) is not None:
             place = placement.choose(self.name, [(leaf, None) for leaf in leaves], (), ())
         else:
             program = self._program(args, kwargs, leaves)

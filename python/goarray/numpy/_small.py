@@ -50,8 +50,8 @@ class Form(NamedTuple):
     # The operands broadcast, the result is about as large as they are then, and no other check depends on a size
     # above 1. One trace and one plan then serve all sizes.
     is_elastic: bool = False
-    # Gives the result's type from the arguments, for an operation that has nothing to check and needs no trace.
-    result: Callable[..., ShapedArray] | None = None
+    # Spares a slow trace: it gives the result's type from the arguments, or None if the operation might refuse them.
+    result: Callable[..., ShapedArray | None] = lambda *args, **kwargs: None
 
 
 def is_small(x: object) -> bool:
@@ -108,7 +108,7 @@ def plan(
     launch: Callable[..., tuple[Array]]
     launch = evaluator = _evaluator(function, casts, result, sharding._devices[0]._sharding, committed)
     try:
-        if form.result is None and _on_zeros(evaluator, avals).shape != result.shape:
+        if _on_zeros(evaluator, avals).shape != result.shape:
             return None
     except (NotImplementedError, TypeError, ValueError, OverflowError):  # or NumPy has no such argument
         return None

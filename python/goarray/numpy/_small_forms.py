@@ -339,6 +339,6 @@ FORMS: dict[str, Form] = {
     "_creation.eye": _sized(_eye),
     "_indexing._index": Form(_small_indexing.read, _as_given, MOVABLE, result=_small_indexing.type_of_read),
     "_indexing._take_along_axis": _sized(_small_indexing.read_along_axis, _as_given),
-    "_indexing._update": _sized(_small_indexing.update, _as_update),
-    "_assignment.assignment": _sized(_small_indexing.update, _as_update),
+    "_indexing._update": Form(_small_indexing.update, _as_update, MOVABLE, result=_small_indexing.type_of_update),
+    "_assignment.assignment": Form(_small_indexing.update, _as_update, MOVABLE, result=_small_indexing.type_of_update),
 }

@@ -32,6 +32,15 @@ def type_of_read(x: Array, starts: object, arrays: object, s: Selection) -> Shap
     return ShapedArray(s.shape, x.dtype, x.weak_type)
 
 
+def type_of_update(x: Array, values: Any, *others: object) -> ShapedArray | None:
+    """Values of the wrong shape make `update` raise. Others of the wrong kind, or too large, need the trace."""
+    if type(values) in (int, float):
+        is_valid = x.dtype.kind == "f" or (type(values) is int and x.dtype == np.int64)
+    else:
+        is_valid = getattr(values, "dtype", None) is x.dtype
+    return x.aval if is_valid else None
+
+
 def _windows(x: NDArray, starts: Sequence[NDArray], s: Selection) -> NDArray:
     """A view of the windows, with the picked axes first."""
     given, slices = iter(starts), []
@@ -82,9 +91,10 @@ def update(
         values = _spread(values, x[index].shape)
     else:
         sizes = (size for size, window in zip(s.view, s.windows, strict=True) if window.low is None)
+        values = _spread(values, s.shape)
         if 0 in s.shape or not all(-size <= int(start) < size for start, size in zip(starts, sizes, strict=True)):
             return made
-        part, values = _windows(made, starts, s), _spread(values, s.shape)
+        part = _windows(made, starts, s)
         if s.batch_at:
             values = np.moveaxis(values, *s.batch_axes[::-1])
         values = values.reshape(s.batch + part.shape[len(s.picked) :])
