@@ -171,6 +171,57 @@ def test_python_integers_are_checked_at_each_call(cpu):
 
 
 @pytest.mark.parametrize(
+    ("draw", "good", "bad", "message"),
+    [
+        (lambda r, a, b: r.integers(a, b), (-2, 0), [(3, 3), (0, -1)], "low < high"),
+        (lambda r, a: r.integers(a, 9, dtype="u1"), [np.r_[0, 8]], [[np.r_[-1, 8]], [np.r_[0, 9]]], "0 <= low"),
+        (lambda r, b: r.integers(-1, b, endpoint=True), (np.uint64(2**63 - 1),), [(np.uint64(2**63),)], "low <= high"),
+        (lambda r, p: r.choice(2, p=p), [np.r_[0.0, 1]], [[np.r_[1.5, -0.5]], [np.r_[1, np.nan]]], "sum is 1"),
+        (lambda r, p: r.choice(2, 2, False, p), (np.array([0.5, 0.5]),), [(np.array([0.0, 1]),)], "fewer have"),
+    ],
+)  # fmt: skip
+def test_traced_parameters_are_checked_when_the_program_runs(cpu, draw, good, bad, message):
+    f = ga.jit(lambda seed, *given: draw(default_rng(seed), *given))
+    for given in bad:
+        with pytest.raises(ValueError, match=message):
+            f(0, *given)
+    assert f(0, *good).tolist() == draw(default_rng(0), *good).tolist()
+
+
+def test_traced_bounds_are_checked_in_loops_and_on_shards(cpu):
+    mesh = ga.make_mesh((4,), "x")
+    stepped = ga.jit(lambda rng, highs: ga.scan(lambda c, high: (c, rng.integers(high)), 0, highs)[1])
+    mapped = ga.jit(
+        ga.shard_map(
+            lambda rng, highs: rng.integers(highs), mesh=mesh, in_specs=(ga.P(), ga.P("x")), out_specs=ga.P("x")
+        )
+    )
+    for f in (stepped, mapped, ga.jit(xp.random.Generator.integers)):
+        good, bad = ga.device_put([np.ones(4, int), np.array([1, 1, 0, 1])], ga.NamedSharding(mesh, ga.P("x")))
+        with pytest.raises(ValueError, match="low < high"):
+            f(default_rng(0), bad)
+        assert f(default_rng(0), good).tolist() == [0] * 4
+
+
+def test_bad_traced_parameters_of_floats_give_nan(cpu):
+    f = ga.jit(lambda rng, x: xp.stack([rng.normal(0, x), rng.uniform(0, x), rng.uniform(x, np.inf)]))
+    assert np.isnan(f(default_rng(0), -1.0)).all()
+
+
+def test_a_generator_is_not_taken_for_the_array_that_it_lends(cpu):
+    twin = np.zeros((1, 1, 4, 1, 1), np.uint32)
+    for order in ([default_rng(0), twin], [twin, default_rng(0)]):
+        traced = []
+        f = ga.jit(lambda x, traced=traced: traced.append(type(x)) or xp.asarray(isinstance(x, ga.Array)))
+        assert [bool(f(x)) for x in order * 2] == [x is twin for x in order * 2]
+        assert len(traced) == 2
+    compiled = f.lower(default_rng(0)).compile()
+    assert not compiled(default_rng(0))
+    with pytest.raises(TypeError, match=r"compiled for .*Generator"):
+        compiled(twin)
+
+
+@pytest.mark.parametrize(
     ("draw", "error", "message"),
     [
         (lambda r: default_rng(-1), ValueError, "not negative"),

@@ -20,8 +20,9 @@ from .._core.transfer import as_target, device_get, sharding_of
 from .._trace.tracing import RandomSource, Scalar, Tracer, TracerError, as_leaf, as_tracer, current, integer_range
 from . import _draws
 from ._devices import Place
+from ._draw_checks import check_bounds, check_probabilities
 from ._philox import WORD, fold, fold_on_host, marks
-from ._promotion import BOOL, INTEGER, REAL, DType, check_dtype, convert, index_dtype, kind, require
+from ._promotion import BOOL, INTEGER, REAL, DType, check_dtype, convert, index_dtype, require
 from ._shapes import Shape, as_int, check_axis, check_shape, common_shape, reshaped
 
 __all__ = ["Generator", "default_rng"]
@@ -175,7 +176,7 @@ class Generator(RandomSource):
         bounds = [_bound(x) for x in ((0, low) if high is None else (low, high))]
         shape = _shape(op, size, *bounds)
         if math.prod(shape):
-            _check_bounds(bounds[0], bounds[1], wanted, bool(endpoint))
+            check_bounds(bounds[0], bounds[1], wanted, bool(endpoint))
         in_halves = tuple(not isinstance(x, Array) for x in bounds)
         low, high = (x if isinstance(x, Array) else _halves(x) for x in bounds)
         where = _sharding(op, device, len(shape))
@@ -212,7 +213,7 @@ class Generator(RandomSource):
             raise ValueError(f"choice: cannot take {count} from {population}{' without replacement' * (not replace)}")
         if p is not None:
             p = _real(op, p)
-            _check_probabilities(p, population, 0 if replace else count)
+            check_probabilities(p, population, 0 if replace else count)
         where = _sharding(op, device, len(shape) + (np.ndim(array) or 1) - 1)
         return self._draw(_draws.choice, population, shape, bool(replace), axis, where, a=array, p=p)
 
@@ -351,26 +352,6 @@ def _halves(bound: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     return np.array([(n & WORD, n >> 32 & WORD) for n in bound.flat], np.uint32).reshape(*bound.shape, 2)
 
 
-def _check_bounds(low: Any, high: Any, dtype: DType, endpoint: bool) -> None:
-    """As far as they are known. One that is a Python int for a jitted function is checked at each call."""
-    least, most = (0, 1) if kind(dtype) == "b" else integer_range(dtype)
-    gap = int(not endpoint)
-
-    def refusal(got: object) -> Exception:
-        order = "<=" if endpoint else "<"
-        return ValueError(f"integers: got {got}; for {dtype}, want {least} <= low {order} high <= {most + gap}")
-
-    lows, highs = (None if isinstance(x, Tracer) else np.asarray(device_get(x), object) for x in (low, high))
-    if isinstance(low, Scalar):
-        low.limit(least, most if highs is None else highs.min() - gap, refusal)
-    if isinstance(high, Scalar):
-        high.limit((least if lows is None else lows.max()) + gap, most + gap, refusal)
-    first = np.array(least, object) if lows is None else lows
-    last = np.array(most + gap, object) if highs is None else highs
-    if first.min() < least or last.max() > most + gap or np.any(np.less(last, np.add(first, gap, dtype=object))):
-        raise refusal(f"the bounds {low} and {high}")
-
-
 def _population(op: str, x: Any, axis: int) -> tuple[Any, int, int]:
     """An array, or None for a range; the number of elements along the axis; and that axis."""
     x = _operand(op, x)
@@ -381,16 +362,3 @@ def _population(op: str, x: Any, axis: int) -> tuple[Any, int, int]:
     if not 0 <= count <= integer_range(index_dtype())[1]:
         raise ValueError(f"{op}: the population is {count}; want an array, or a count that {index_dtype()} holds")
     return None, count, check_axis(op, axis, 1)
-
-
-def _check_probabilities(p: Any, population: int, distinct: int) -> None:
-    if (shape := getattr(p, "shape", ())) != (population,):
-        raise ValueError(f"choice: p has the shape {shape}; want one probability for each of {population} elements")
-    if (known := _known(p)) is None:
-        return
-    weights = known[0].astype(np.float64)
-    tolerance = {8: 2.0**-26, 4: 2.0**-11}.get(known[0].dtype.itemsize, 2.0**-5)
-    if not (np.all(weights >= 0) and abs(weights.sum() - 1) <= tolerance):
-        raise ValueError(f"choice: p is {weights}; want probabilities, none negative or NaN, whose sum is 1")
-    if np.count_nonzero(weights) < distinct:
-        raise ValueError(f"choice: cannot take {distinct} without replacement when fewer have a probability above 0")
