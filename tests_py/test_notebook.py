@@ -101,6 +101,8 @@ def test_the_tour_runs(tmp_path, monkeypatch):
     notebook = NotebookClient(nbformat.read(ROOT / "examples" / "tour.ipynb", 4), timeout=120).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert [output for output in outputs if output.output_type in ("stream", "error")] == []
+    assert sum("image/png" in output.data for output in outputs) == 3
+    assert any(output.data["text/plain"].startswith("'accuracy 9") for output in outputs)
     assert (
         sum(
             "cpu:7" in output.data.get("text/html", "") or "cpu:3,7" in output.data.get("text/html", "")

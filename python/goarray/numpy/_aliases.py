@@ -54,8 +54,10 @@ __all__ = [
     "ndim",
     "number",
     "power",
+    "printoptions",
     "ravel",
     "right_shift",
+    "set_printoptions",
     "shape",
     "single",
     "size",
@@ -93,6 +95,7 @@ double = _data_types.float64
 dtype, issubdtype, isscalar, iscomplexobj = np.dtype, np.issubdtype, np.isscalar, np.iscomplexobj
 number, integer, inexact, floating = np.number, np.integer, np.inexact, np.floating
 shape, ndim, size = np.shape, np.ndim, np.size
+printoptions, set_printoptions = np.printoptions, np.set_printoptions
 
 
 def array(
