@@ -25,8 +25,9 @@ test-go: $(VENV)/.test-tools
 	$(WITH_PLUGIN) GORACE=atexit_sleep_ms=0 $(GO_TEST) -race ./tests_go \
 		$$(go list ./... | grep -v -x goarray/pybind/facade)
 
-# These files take two minutes of processor time, which `make test` has no room for. .ci/run runs them.
-LONG := $(patsubst %,tests_py/test_%.py,addresses damaged_exports long_lived random_programs symbolic_without_jax)
+# These files take minutes of processor time, which `make test` has no room for. .ci/run runs them.
+LONG := $(patsubst %,tests_py/test_%.py,addresses analysis damaged_exports long_lived notebook random_programs \
+	scikit_learn scipy symbolic_without_jax xarray)
 TESTS ?= $(addprefix --ignore=,$(LONG))
 
 test-long:

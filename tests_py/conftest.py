@@ -23,6 +23,7 @@ os.environ.pop("XLA_FLAGS", None)
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"
 os.environ["JAX_ENABLE_X64"] = "1"
+os.environ["SCIPY_ARRAY_API"] = "1"
 
 # A shell starts a background job with SIGINT ignored, which the processes that test Ctrl-C would inherit.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:

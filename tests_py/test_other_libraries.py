@@ -1,7 +1,9 @@
 """Arrays as the arguments of other libraries."""
 
 import numpy as np
-import pytest
+import polars as pl
+import pyarrow as pa
+from einops import array_api as einops
 from matplotlib.figure import Figure
 
 import goarray as ga
@@ -17,27 +19,18 @@ def test_matplotlib_plots_a_matrix_by_columns():
 
 
 def test_pyarrow_takes_a_vector():
-    pa, x = pytest.importorskip("pyarrow"), ga.device_put(HOST[0])
+    x = ga.device_put(HOST[0])
     assert pa.array(x).equals(pa.array(HOST[0]))
     assert pa.array(x, pa.float32()).type == pa.float32()
     assert pa.table({"a": x}).to_pydict() == {"a": [0, 1, 2]}
 
 
 def test_polars_takes_a_vector_or_a_matrix():
-    pl, x = pytest.importorskip("polars"), ga.device_put(HOST[0])
+    x = ga.device_put(HOST[0])
     assert pl.Series(x).equals(pl.Series(HOST[0]), check_dtypes=True)
     assert pl.DataFrame({"a": x}).equals(pl.DataFrame({"a": HOST[0]}))
     assert pl.DataFrame(ga.device_put(HOST)).equals(pl.DataFrame(HOST))
 
 
-@pytest.mark.parametrize("name", ["mean", "sum", "std", "max", "median"])
-def test_xarray_reduces_on_the_device(name):
-    xr, host = pytest.importorskip("xarray"), np.where(HOST == 4, np.nan, HOST)
-    got, want = (getattr(xr.DataArray(x, dims=("a", "b")), name)("a").data for x in (ga.device_put(host), host))
-    assert isinstance(got, ga.Array)
-    np.testing.assert_allclose(got, want)
-
-
 def test_einops_works_through_the_standard():
-    einops = pytest.importorskip("einops.array_api")
     np.testing.assert_array_equal(einops.rearrange(ga.device_put(HOST), "a b -> (b a)"), HOST.T.ravel())

@@ -160,6 +160,9 @@ def _slopes(y: Array, spacing: Array, axis: int, order: int) -> Array:
         sided = ops.diff(y, axis=axis) / steps
         behind, ahead = steps[:-1], steps[1:]
         inner = (cut(sided, axis, 0, n - 2) * ahead + cut(sided, axis, 1, n - 1) * behind) / (behind + ahead)
+        # With even steps the element itself has no weight, so it may be NaN.
+        central = (cut(y, axis, 2, n) - cut(y, axis, 0, n - 2)) / (behind + ahead)
+        inner = ops.where(ops.all(behind == ahead), central, inner)
     else:
         sided = ops.diff(y, axis=axis) / spacing
         inner = (cut(y, axis, 2, n) - cut(y, axis, 0, n - 2)) / (2.0 * spacing)
