@@ -1,5 +1,7 @@
 """Eager operations on small CPU arrays, which NumPy computes. They must give what their programs do."""
 
+import ctypes
+import os
 import threading
 
 import numpy as np
@@ -126,6 +128,23 @@ def test_each_element_is_what_the_program_gives(dtype):
 def test_whole_arrays_are_what_the_program_gives(dtype):
     compare = comparer(WHOLE, np.zeros((3, 4), dtype))
     settings(max_examples=60 if SWEEP else 15)(given(arrays(dtype, (3, 4), tame=True))(lambda x: compare(x)))()
+
+
+def test_a_product_with_one_zero_keeps_nan(no_program):
+    x, want = xp.asarray([np.nan, np.inf, 1]), np.array([np.nan, np.nan, 0])
+    for made in (xp.dot(0.0, x), xp.inner(x, 0.0), xp.dot(x[:, None], xp.zeros(1)), xp.dot(xp.zeros(1), x[None])):
+        assert_same(made, want)
+
+
+def test_more_differences_than_elements_take_no_time(no_program):
+    assert xp.diff(xp.arange(3), 10**12).shape == (0,)
+
+
+@pytest.mark.parametrize("name", ["min", "max"])
+def test_an_update_does_not_order_complex_numbers(name):
+    x = xp.ones(2, "complex64")
+    with pytest.raises(TypeError, match="complex64"):
+        getattr(x.at[:], name)(x)
 
 
 def test_dtypes_follow_the_program_without_x64():
@@ -271,6 +290,16 @@ def test_a_pending_operand_is_not_waited_for(no_program):
     assert mean.item() == host.mean()
     assert (picked.tolist(), changed.tolist()) == ([2, 2], [0, 0, 1])
     assert ga.jit(lambda x: x + 0)(mean).item() == host.mean()
+
+
+def test_many_calls_that_wait_for_one_operand_take_few_threads(no_program):
+    manager = ga.TransferManager([ga.ShapedArray((2,), "float32")])
+    made = [manager.arrays[0] + i for i in range(500)]
+    before = len(os.listdir("/proc/self/task"))
+    manager.transfer(0, np.ones(2, np.float32))
+    ctypes.PyDLL(None).usleep(300_000)  # which keeps the GIL
+    assert len(os.listdir("/proc/self/task")) < before + 20
+    assert [y[0].item() for y in made] == list(range(1, 501))
 
 
 def test_a_failure_is_passed_on_and_a_deleted_operand_refused(no_program):

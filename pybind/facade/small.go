@@ -12,6 +12,10 @@ import (
 
 var errNotComputed = errors.New("compute: NumPy's function did not finish")
 
+// inPython has room for the computations that run or wait for the GIL. Each of those takes a thread,
+// and thousands may become ready at once.
+var inPython = make(chan struct{}, 4)
+
 // ComputeLater makes an array whose values a lent receiver works out from those of the operands, once they are ready.
 func ComputeLater(receiver int64, operands string, dtype int64, shape string, placement int64, committed bool) int64 {
 	return handle(func() (any, error) {
@@ -27,6 +31,8 @@ func ComputeLater(receiver int64, operands string, dtype int64, shape string, pl
 			for i := range given {
 				given[i].Data = operands[i]
 			}
+			inPython <- struct{}{}
+			defer func() { <-inPython }()
 			err := bridge.CallPython(uintptr(receiver), 0, nil, given, []ffi.Buffer{{DType: result.DType, Shape: result.Shape, Data: values}})
 			if raised, ok := err.(interface{ Discard() }); ok { // it could be raised only once
 				raised.Discard()

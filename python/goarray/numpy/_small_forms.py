@@ -201,6 +201,19 @@ def _sort(x: Any, axis: int) -> Any:
     return np.sort(x, axis, "stable" if has_negative_zero else None)
 
 
+# Products
+
+
+def _product(function: Callable[[Any, Any], Any]) -> Form:
+    """NumPy scales by an operand of one element with BLAS, for which zero times NaN is zero."""
+
+    def multiply(a: Any, b: Any) -> Any:
+        made = function(a, b)
+        return (a.ravel() * b.ravel()).reshape(made.shape) if 1 in (a.size, b.size) else made
+
+    return _sized(multiply, dtypes=REAL)
+
+
 # Shapes and creation
 
 
@@ -318,11 +331,11 @@ FORMS: dict[str, Form] = {
         _sorted(partial(np.argsort, kind="stable"), lambda made, count: count - 1 - made), _as_given
     ),
     "_quantiles._quantile": _elastic(_quantile, _as_samples),
-    "_utility.diff": _elastic(lambda x, /, n=1, axis=-1: np.diff(x, n, axis)),
+    "_utility.diff": _elastic(lambda x, /, n=1, axis=-1: np.diff(x, min(n, x.shape[axis]), axis)),
     "_searching.searchsorted": _sized(lambda x1, x2, /, side="left": x1.searchsorted(x2, side), _as_common, REAL),
     "_linear_algebra.matmul": _sized(np.matmul, dtypes=REAL),
     "_linear_algebra.matrix_transpose": _rearranging(np.matrix_transpose),
-    **_namesakes("_products", "dot inner outer", partial(_sized, dtypes=REAL)),
+    **_namesakes("_products", "dot inner outer", _product),
     **_namesakes("_manipulation", "expand_dims squeeze flip permute_dims moveaxis roll", _rearranging),
     **_namesakes("_manipulation", "broadcast_to concat stack tile", _sized),
     "_manipulation.reshape": _sized(lambda x, /, shape, order="C", *, copy=None: x.reshape(shape, order=order)),

@@ -82,7 +82,8 @@ def update(
     s: Selection | Mask,
     name: str = "set",
 ) -> NDArray:
-    if (x.dtype.kind == "c" and name == "multiply") or (isinstance(s, Selection) and math.prod(s.shape) > LIMIT):
+    is_large = isinstance(s, Selection) and math.prod(s.shape) > LIMIT
+    if is_large or (x.dtype.kind == "c" and name in ("multiply", "min", "max")):
         raise NotImplementedError
     part = made = x.copy()
     index: Any = ...
