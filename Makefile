@@ -11,9 +11,12 @@ AS_BUILT := GOFLAGS='-buildvcs=false -trimpath -buildmode=pie -tags=grpcnotrace'
 # Go's compiler and linters are quicker when they collect less often. The tests keep the default.
 QUICKLY := GOGC=400
 GO_TEST := $(QUICKLY) go test -vet=off -exec 'env -u GOGC'
+# The requirements of one of pyproject.toml's extras, without goarray itself.
+EXTRA = $$($(BIN)/python -c \
+	"import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$(1)'])")
 WITH_PLUGIN := VIRTUAL_ENV=$(abspath $(VENV))
 
-.PHONY: example test test-go test-py test-long lint lint-py lint-go gpu-check benchmark benchmark-models soak stress sweep fuzz wheels
+.PHONY: example test test-go test-py test-long lint lint-py lint-go docs gpu-check benchmark benchmark-models soak stress sweep fuzz wheels
 
 example: $(VENV)/.installed
 	$(BIN)/python examples/mlp.py
@@ -72,6 +75,10 @@ benchmark-models:
 wheels:
 	.ci/wheels
 
+docs: $(VENV)/.installed
+	$(INSTALL_TOOLS) $(call EXTRA,docs)
+	PATH="$(BIN):$$PATH" mkdocs build --strict
+
 lint: lint-py lint-go
 
 lint-py: $(VENV)/.test-tools
@@ -102,6 +109,5 @@ $(VENV)/.test-tools: $(VENV)/.test-packages $(VENV)/.installed
 	touch $@
 
 $(VENV)/.test-packages: pyproject.toml | $(BIN)/python
-	$(INSTALL_TOOLS) $$($(BIN)/python -c \
-		"import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['test'])")
+	$(INSTALL_TOOLS) $(call EXTRA,test)
 	touch $@

@@ -17,6 +17,8 @@ from ._trace.tracing import Bound
 _Class = TypeVar("_Class", bound=type)
 
 class ArrayImpl(Array):
+    """The concrete type of an `Array`. Calling it assembles one from a shard for each device."""
+
     def __new__(cls, aval: ShapedArray, sharding: Sharding, arrays: Sequence[Array], committed: bool) -> ArrayImpl: ...
 
 class Handle:

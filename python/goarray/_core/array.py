@@ -36,7 +36,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Shard:
-    """The part of an array that one device holds."""
+    """The part of an array that one device holds.
+
+    Attributes:
+        device: The device that holds it.
+        index: The slices that cut it from the whole array.
+        replica_id: Its number among the shards with that index.
+        data: Its values, as an array on that device. None if that belongs to another process.
+    """
 
     __module__ = "goarray"
 

@@ -111,6 +111,7 @@ class Client:
         open_clients[self._token] = self
 
     def devices(self) -> list[Device]:
+        """All devices, those of a job's other processes included."""
         return list(self._devices.values())
 
     def local_devices(self) -> list[Device]:
@@ -118,12 +119,15 @@ class Client:
         return [device for device in self._devices.values() if device.is_addressable]
 
     def process_index(self) -> int:
+        """This process's number in its job, or 0 outside a job."""
         return self._process_index
 
     def process_count(self) -> int:
+        """The number of processes in its job, or 1 outside a job."""
         return self._process_count
 
     def device_count(self) -> int:
+        """The number of devices, those of a job's other processes included."""
         return len(self._devices)
 
     def lookup_device(self, id: int) -> Device:
@@ -227,6 +231,7 @@ class Client:
 
     @property
     def closed(self) -> bool:
+        """Whether it has been closed."""
         return self._token not in open_clients
 
     def close(self) -> None:

@@ -20,7 +20,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class DeviceDescription:
-    """A device, present or not, in its plugin's words."""
+    """A device, present or not, in its plugin's words.
+
+    Attributes:
+        id: The device's number among those of all processes.
+        process_index: The process that it belongs to.
+        device_kind: Its model.
+        name: The plugin's short text for it.
+        debug_string: The plugin's long one.
+        attributes: What else the plugin says, such as a GPU's `compute_capability`.
+    """
 
     __module__ = "goarray"
 
@@ -65,12 +74,15 @@ class Device:
         return read_description(ext.decode(ext.native.facade_DeviceDescription(self.client._handle, self._position)))
 
     def addressable_memories(self) -> list[Memory]:
+        """Its memories, one of each kind."""
         return list(self._memories.values())
 
     def default_memory(self) -> Memory:
+        """The memory in which an array lies unless another kind is named."""
         return self._memories[self._default_kind]
 
     def memory(self, kind: str) -> Memory:
+        """Its memory of that kind, such as "pinned_host". A kind that it lacks is a ValueError."""
         if kind not in self._memories:
             raise ValueError(f"device {self} has no memory of kind {kind!r}; want one of {list(self._memories)}")
         return self._memories[kind]

@@ -36,6 +36,7 @@ class HloSharding:
 
     @staticmethod
     def from_string(text: str, /) -> HloSharding:
+        """Parse XLA's text, such as "{devices=[2,4]<=[8]}"."""
         if not isinstance(text, str):
             raise TypeError(f"HloSharding.from_string: got {text!r}; want text such as '{{replicated}}'")
         return HloSharding._own(ext.native.facade_ParseTiling(text))
@@ -85,6 +86,7 @@ class HloSharding:
         return ext.native.blob_bytes(ext.native.Handle(ext.native.facade_TilingProto(self._handle)))
 
     def is_replicated(self) -> bool:
+        """Whether every device holds the whole array."""
         return bool(self._facts["kind"] == "replicated")
 
     def is_maximal(self) -> bool:
@@ -92,18 +94,23 @@ class HloSharding:
         return self._facts["kind"] in ("replicated", "maximal")
 
     def is_tiled(self) -> bool:
+        """Whether it splits the array by a grid of devices."""
         return bool(self._facts["kind"] == "tiled")
 
     def num_devices(self) -> int:
+        """The number of devices in its grid."""
         return int(self._facts["num_devices"])
 
     def tile_assignment_dimensions(self) -> list[int]:
+        """The shape of the grid."""
         return list(self._facts["dims"] or ())
 
     def tile_assignment_devices(self) -> list[int]:
+        """The devices' numbers, in the grid's row-major order."""
         return list(self._facts["devices"] or ())
 
     def replicate_on_last_tile_dim(self) -> bool:
+        """Whether the grid's last axis counts the replicas of a tile, and splits nothing."""
         return bool(self._facts["replicates_last"])
 
     def __eq__(self, other: object) -> bool:

@@ -73,6 +73,7 @@ class Mesh:
 
     @property
     def devices(self) -> np.ndarray[Any, Any]:
+        """The devices, in an array of the mesh's shape."""
         return np.array(self._flat, dtype=object).reshape(self._sizes)
 
     @property
@@ -82,26 +83,32 @@ class Mesh:
 
     @property
     def device_ids(self) -> np.ndarray[Any, Any]:
+        """The devices' ids, in an array of the mesh's shape."""
         return np.array([device.id for device in self._flat]).reshape(self._sizes)
 
     @property
     def axis_names(self) -> tuple[str, ...]:
+        """The name of each axis."""
         return self._names
 
     @property
     def axis_sizes(self) -> tuple[int, ...]:
+        """The number of devices along each axis."""
         return self._sizes
 
     @property
     def axis_types(self) -> tuple[AxisType, ...]:
+        """`AxisType.Auto` for each axis."""
         return (AxisType.Auto,) * len(self._names)
 
     @property
     def shape(self) -> OrderedDict[str, int]:
+        """The size of each axis, by its name."""
         return OrderedDict(zip(self._names, self._sizes, strict=True))
 
     @property
     def size(self) -> int:
+        """The number of devices."""
         return len(self._flat)
 
     def __enter__(self) -> Self:

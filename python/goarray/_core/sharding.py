@@ -50,21 +50,26 @@ class Sharding:
 
     @property
     def memory_kind(self) -> str:
+        """The kind of memory in which the shards lie, such as "device"."""
         return self._memory_kind
 
     def with_memory_kind(self, kind: str) -> Self:
+        """The same sharding in another kind of memory."""
         return type(self)(*self._geometry(), memory_kind=kind)  # type: ignore[misc]
 
     @property
     def device_set(self) -> set[Device]:
+        """Its devices, in every process."""
         return set(self._devices)
 
     @property
     def addressable_devices(self) -> set[Device]:
+        """Those of its devices that belong to this process."""
         return {device for device in self._devices if device.is_addressable}
 
     @property
     def num_devices(self) -> int:
+        """The number of its devices, in every process."""
         return len(self._devices)
 
     @property
@@ -86,6 +91,7 @@ class Sharding:
         return {device: tiles.indexes[tile] for device, tile in zip(self._devices, tiles.tile_of, strict=True)}
 
     def addressable_devices_indices_map(self, global_shape: Iterable[SupportsIndex]) -> dict[Device, Index]:
+        """`devices_indices_map` for this process's devices only."""
         return {d: index for d, index in self.devices_indices_map(global_shape).items() if d.is_addressable}
 
     def shard_shape(self, global_shape: Iterable[SupportsIndex]) -> tuple[int, ...]:
@@ -164,6 +170,7 @@ class SingleDeviceSharding(Sharding):
         return self._devices
 
     def to_hlo_sharding(self, ndim: int, /) -> HloSharding:
+        """XLA's form of it, which is replicated for any rank."""
         return HloSharding.replicate()
 
 
@@ -194,10 +201,12 @@ class NamedSharding(Sharding):
 
     @property
     def mesh(self) -> Mesh:
+        """The mesh whose axes `spec` names."""
         return self._mesh
 
     @property
     def spec(self) -> PartitionSpec:
+        """For each axis of an array, the mesh axes that split it."""
         return self._spec
 
     def _geometry(self) -> tuple[Any, ...]:
@@ -207,6 +216,7 @@ class NamedSharding(Sharding):
         return len(self._spec)
 
     def to_hlo_sharding(self, ndim: int, /) -> HloSharding:
+        """XLA's form of it, for an array of that rank."""
         if len(self._spec) > ndim:
             raise ValueError(
                 f"{self._spec} has {len(self._spec)} entries, and the array has rank {ndim}; "
@@ -234,6 +244,7 @@ class GSPMDSharding(Sharding):
 
     @classmethod
     def get_replicated(cls, devices: Sequence[Device], *, memory_kind: str | None = None) -> Self:
+        """The sharding that gives each of these devices the whole array."""
         return cls(devices, HloSharding.replicate(), memory_kind=memory_kind)
 
     def _geometry(self) -> tuple[Any, ...]:
@@ -243,4 +254,5 @@ class GSPMDSharding(Sharding):
         return max(int(self._tiling._facts["rank"]), 0)
 
     def to_hlo_sharding(self, ndim: int, /) -> HloSharding:
+        """The `HloSharding` that it was made with."""
         return self._tiling

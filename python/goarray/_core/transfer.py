@@ -95,7 +95,13 @@ def _put_under_jit(leaf: Any, place: Any, mode: int) -> Any:
 
 
 class HostBufferSemantics(enum.Enum):
-    """How long `Client.buffer_from_pyval` may use host memory, which must not be written meanwhile."""
+    """How long `Client.buffer_from_pyval` may use host memory, which must not be written meanwhile.
+
+    Attributes:
+        IMMUTABLE_ONLY_DURING_CALL: Until the call returns, as in `device_put`.
+        IMMUTABLE_UNTIL_TRANSFER_COMPLETES: Until the array is ready. The call returns at once.
+        ZERO_COPY: While the array lives, as with `may_alias=True`.
+    """
 
     __module__ = "goarray"
 

@@ -28,8 +28,8 @@ class Exported:
     uint32 data, both ways.
 
     Attributes:
-        fun_name, platforms, nr_devices, in_avals, out_avals: As in JAX's Exported.
-        donated: The paths of the arguments that a call deletes, such as "args[0]['w']".
+        fun_name, platforms, nr_devices: As in JAX's Exported.
+        donated: The paths of the arguments that a call deletes, such as `args[0]['w']`.
         symbolic_sizes: Their names. If there are any, the first call with each set of sizes compiles a
             program, and a shape has the expression of each such size, as a string.
     """
@@ -94,10 +94,12 @@ class Exported:
 
     @property
     def in_avals(self) -> tuple[ShapedArray, ...]:
+        """The shape and dtype of each array that it takes, flat."""
         return tuple(map(aval_of, self._inputs))
 
     @property
     def out_avals(self) -> tuple[ShapedArray, ...]:
+        """The shape and dtype of each array that it returns, flat."""
         return tuple(map(aval_of, self._outputs))
 
     @property
@@ -117,6 +119,7 @@ class Exported:
 
     @property
     def output_shardings(self) -> Any:
+        """The result, with a sharding in place of each array."""
         return nested([s.sharding for s in self._outputs], self._result)
 
     @cached_property

@@ -16,18 +16,29 @@ from .callback_checks import ResultType, check_channel, check_function, conform,
 
 @dataclass(frozen=True)
 class Chunk:
-    """A part of a value that a program sends. The parts come in order."""
+    """A part of a value that a program sends. The parts come in order.
+
+    Attributes:
+        data: The next of the value's row-major bytes, as read-only uint8. It may be kept.
+        total_bytes: The size of the whole value.
+        done: Whether it is the last part.
+        device_id: The device that sent it.
+    """
 
     __module__ = "goarray.ffi"
 
-    data: NDArray  #: The next of the value's row-major bytes, as read-only uint8. It may be kept.
-    total_bytes: int  #: The size of the whole value.
-    done: bool  #: Whether this is its last part.
+    data: NDArray
+    total_bytes: int
+    done: bool
     device_id: int
 
 
 class Stream:
-    """Takes the row-major bytes of a value that a program receives, until the function that got it returns."""
+    """Takes the row-major bytes of a value that a program receives, until the function that got it returns.
+
+    Attributes:
+        granule_size: Each chunk's size is a multiple of it.
+    """
 
     __module__ = "goarray.ffi"
 
@@ -35,7 +46,7 @@ class Stream:
         self._handle = ext.native.Handle(details["stream"])
         self.device_id = details["device"]
         self.total_bytes = details["total"]
-        self.granule_size = details["granule"]  #: Each chunk's size is a multiple of it.
+        self.granule_size = details["granule"]
         self.current_bytes = 0
 
     def add_chunk(self, data: Any) -> None:

@@ -135,10 +135,12 @@ class Executable:
 
     @property
     def input_layouts(self) -> tuple[Layout, ...]:
+        """The layout of each parameter, as compiled."""
         return tuple(map(Layout, self._layouts[0]))
 
     @property
     def output_layouts(self) -> tuple[Layout, ...]:
+        """The layout of each result, as compiled."""
         return tuple(map(Layout, self._layouts[1]))
 
     def device_assignment(self) -> list[list[Device]]:
@@ -152,6 +154,7 @@ class Executable:
         return str(ext.decode(ext.native.facade_Fingerprint(self._handle))).encode()
 
     def size_of_generated_code_in_bytes(self) -> int:
+        """The size of the machine code and its data."""
         return ext.native.facade_CodeSize(self._handle)
 
     def memory_analysis(self) -> CompiledMemoryStats:
@@ -211,6 +214,7 @@ class Executable:
         ext.native.facade_DeleteExecutable(self._handle)
 
     def is_deleted(self) -> bool:
+        """Whether it has been deleted, by `delete` or with its client."""
         return ext.native.facade_ExecutableIsDeleted(self._handle)
 
     def __repr__(self) -> str:

@@ -56,12 +56,19 @@ def _check_name(op: str, name: object) -> str:
 
 @dataclass(frozen=True)
 class Call:
-    """What a Python handler can know of its call, besides its arguments."""
+    """What a Python handler can know of its call, besides its arguments.
+
+    Attributes:
+        target: The name that the program called.
+        results: The shape and dtype of each array that the handler must return. None is a token.
+        device_id: The device that makes the call.
+        user_data: The values of the `ExecuteContext`, by name.
+    """
 
     __module__ = "goarray.ffi"
 
     target: str
-    results: tuple[ShapeDtypeStruct | None, ...]  #: What it must return. None is a token.
+    results: tuple[ShapeDtypeStruct | None, ...]
     device_id: int
     user_data: Mapping[str, Any]
 

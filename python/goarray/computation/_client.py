@@ -97,6 +97,7 @@ class ComputationClient:
         return ext.decode(ext.native.facade_ComputationDevices(self._handle))[role]
 
     def default_device(self) -> str:
+        """The name of the device that is used where none is given."""
         return str(self._names("default"))
 
     def local_devices(self) -> list[str]:
@@ -113,6 +114,7 @@ class ComputationClient:
         return self.runtime._devices[number]
 
     def device_kind(self, device: str) -> str:
+        """The model of the device with that name."""
         name = text("device_kind", "the device", device)
         return str(ext.decode(ext.native.facade_ComputationDeviceKind(self._handle, name)))
 
@@ -122,6 +124,7 @@ class ComputationClient:
         return named_values(ext.decode(ext.native.facade_ComputationDeviceAttributes(self._handle, name)))
 
     def memory_info(self, device: str | None = None) -> MemoryInfo:
+        """The use of a device's memory, by default that of the default device."""
         name = ext.encode(device_name("memory_info", device))
         info = ext.decode(ext.native.facade_ComputationMemoryInfo(self._handle, name))
         return MemoryInfo(info["BytesUsed"], info["BytesLimit"] or None, info["PeakBytesUsed"])
@@ -132,6 +135,7 @@ class ComputationClient:
         ext.native.facade_SetReplicationDevices(self._handle, ext.encode(names))
 
     def replication_devices(self) -> list[str]:
+        """The names that `set_replication_devices` was given."""
         return list(self._names("replication"))
 
     def process_index(self) -> int:
@@ -139,6 +143,7 @@ class ComputationClient:
         return self.runtime.process_index()
 
     def process_count(self) -> int:
+        """The number of processes that share the devices."""
         return self.runtime.process_count()
 
     @property
@@ -184,6 +189,7 @@ class ComputationClient:
         return own_all(self.runtime, ext.native.facade_DataShards(self._handle, handle))
 
     def get_data_shard(self, data: Data, index: int) -> Data:
+        """One of `get_data_shards(data)`, with no copy."""
         op = "get_data_shard"
         handle, index = one(op, "the data", data, Data)._handle, as_integer(op, "the index", index)
         return own(self.runtime, ext.native.facade_DataShard(self._handle, handle, index))

@@ -41,10 +41,12 @@ class Data:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of the whole value, or under `{manual}` of each device's."""
         return tuple(self._fact("shape"))
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of its elements."""
         return dtype_of(self._fact("dtype"))
 
     @property

@@ -39,6 +39,7 @@ class Metrics:
         return ext.decode(ext.native.facade_ComputationMetrics(self._client))[part]
 
     def counters(self) -> dict[str, int]:
+        """The value of each counter, by its name."""
         return dict(self._read("counters"))
 
     def snapshot(self) -> dict[str, Metric]:

@@ -160,10 +160,12 @@ def full(shape: Sizes, fill_value: Operand, dtype: DTypeLike | None = None, *, d
 
 
 def zeros(shape: Sizes, dtype: DTypeLike | None = None, *, device: Place = None) -> Array:
+    """An array of zeros, by default of the default float."""
     return _full("zeros", shape, dtype, device, 0)
 
 
 def ones(shape: Sizes, dtype: DTypeLike | None = None, *, device: Place = None) -> Array:
+    """An array of ones, by default of the default float."""
     return _full("ones", shape, dtype, device, 1)
 
 
@@ -188,14 +190,17 @@ def full_like(x: Array, /, fill_value: Operand, dtype: DTypeLike | None = None, 
 
 
 def zeros_like(x: Array, /, dtype: DTypeLike | None = None, *, device: Place = None) -> Array:
+    """Zeros with the shape, dtype and place of `x`."""
     return _like("zeros_like", x, None, dtype, device, 0)
 
 
 def ones_like(x: Array, /, dtype: DTypeLike | None = None, *, device: Place = None) -> Array:
+    """Ones with the shape, dtype and place of `x`."""
     return _like("ones_like", x, None, dtype, device, 1)
 
 
 def empty_like(x: Array, /, dtype: DTypeLike | None = None, *, device: Place = None) -> Array:
+    """An array with the shape, dtype and place of `x`. It holds zeros."""
     return _like("empty_like", x, None, dtype, device, 0)
 
 

@@ -30,12 +30,15 @@ class __array_namespace_info__:
         return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": MAX_RANK}
 
     def default_device(self) -> Device:
+        """The default client's first local device."""
         return self.devices()[0]
 
     def devices(self) -> list[Device]:
+        """The default client's local devices."""
         return default_client().local_devices()
 
     def default_dtypes(self, *, device: Place = None) -> dict[str, DType]:
+        """The default dtype of each kind, which follows `config.enable_x64`."""
         as_target("default_dtypes", device)
         return {
             "real floating": canonical(float),
@@ -45,6 +48,7 @@ class __array_namespace_info__:
         }
 
     def dtypes(self, *, device: Place = None, kind: Any = None) -> dict[str, DType]:
+        """The standard's dtypes by name, or those of a `kind` as `isdtype` takes it."""
         as_target("dtypes", device)
         found = {name: getattr(_data_types, name) for name in _STANDARD.split()}
         return {name: dtype for name, dtype in found.items() if kind is None or _data_types.isdtype(dtype, kind)}

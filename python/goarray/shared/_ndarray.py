@@ -126,9 +126,11 @@ class ndarray(np.ndarray[Any, np.dtype[Any]]):
         return array[()] if return_scalar else np.ndarray.__array_wrap__(self, array, context, False)
 
     def var(self, *args: Any, **kwargs: Any) -> Any:
+        """The variance, as in NumPy."""
         return np.ndarray.var(_plain_if_scalar(self), *args, **kwargs)
 
     def std(self, *args: Any, **kwargs: Any) -> Any:
+        """The standard deviation, as in NumPy."""
         return np.ndarray.std(_plain_if_scalar(self), *args, **kwargs)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:

@@ -29,9 +29,12 @@ class Type(Protocol):
     """Anything with a shape and a dtype, such as a ShapeDtypeStruct or a Value, or else TOKEN."""
 
     @property
-    def shape(self) -> tuple[int, ...]: ...
+    def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
+
     @property
-    def dtype(self) -> np.dtype[Any]: ...
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the elements."""
 
 
 class _TokenType:
@@ -82,6 +85,7 @@ class Value:
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     def _is_in_reach(self) -> bool:
@@ -170,6 +174,7 @@ class Region:
         self._builder, self._scope = builder, scope
 
     def parameter(self, like: Type, /) -> Value:
+        """The region's next parameter, with the shape and dtype of `like`."""
         return self._builder._parameter(self._scope, like)
 
     def returns(self, values: Sequence[Value], /) -> None:

@@ -15,6 +15,7 @@ def after_all(tokens: Sequence[Value], /) -> Value:
 
 
 def optimization_barrier(values: Sequence[Value], /) -> list[Value]:
+    """The same values, across which the compiler moves and simplifies nothing."""
     return builder_of("optimization_barrier", *values).op("optimization_barrier", values)
 
 

@@ -15,11 +15,17 @@ def builder_of(op: str, *values: object) -> Builder:
     return values[0].builder
 
 
+def _describe(operation: Callable[..., Value], name: str, operands: str) -> None:
+    dialect, _, bare = name.rpartition(".")
+    operation.__name__ = operation.__qualname__ = bare
+    operation.__doc__ = f"`{dialect or 'stablehlo'}.{bare}` of {operands}."
+
+
 def _unary(name: str) -> Callable[[Value], Value]:
     def operation(x: Value, /) -> Value:
         return builder_of(name, x).op(name, [x])[0]
 
-    operation.__name__ = operation.__qualname__ = name.rpartition(".")[2]
+    _describe(operation, name, "each element of `x`")
     return operation
 
 
@@ -27,7 +33,7 @@ def _binary(name: str) -> Callable[[Value, Value], Value]:
     def operation(x: Value, y: Value, /) -> Value:
         return builder_of(name, x).op(name, [x, y])[0]
 
-    operation.__name__ = operation.__qualname__ = name.rpartition(".")[2]
+    _describe(operation, name, "each pair of elements of `x` and `y`, which have one shape and dtype")
     return operation
 
 
@@ -105,14 +111,17 @@ def compare(x: Value, y: Value, /, direction: str, *, total_order: bool = False)
 
 
 def select(pred: Value, on_true: Value, on_false: Value, /) -> Value:
+    """The element of `on_true` where `pred` holds, and that of `on_false` elsewhere."""
     return builder_of("select", pred).op("select", [pred, on_true, on_false])[0]
 
 
 def clamp(low: Value, x: Value, high: Value, /) -> Value:
+    """Each element of `x`, kept between `low` and `high`."""
     return builder_of("clamp", x).op("clamp", [low, x, high])[0]
 
 
 def convert(x: Value, /, dtype: DTypeLike) -> Value:
+    """The values as another dtype."""
     return builder_of("convert", x).op("convert", [x], results=[ShapedArray(x.shape, dtype)])[0]
 
 

@@ -23,12 +23,16 @@ _DEVICE_TO_HOST, _HOST_TO_DEVICE = 2, 3  # kinds of channel
 
 @dataclass(frozen=True)
 class CallbackDescriptor:
-    """A function's index in a builder's table of host callbacks, and the types that it takes and returns."""
+    """A function's index in a builder's table of host callbacks, and the types that it takes and returns.
+
+    Attributes:
+        callback: The table's entry, for `host_callbacks` of `deserialize_executable`.
+    """
 
     __module__ = "goarray.stablehlo"
 
     index: int
-    callback: Callable[..., Any]  #: The table's entry, for `host_callbacks` of `deserialize_executable`.
+    callback: Callable[..., Any]
     operands: tuple[Type, ...]
     results: tuple[Type, ...]
     operand_layouts: Layouts | None

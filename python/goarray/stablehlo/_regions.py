@@ -43,6 +43,7 @@ def reduce_window(
     base_dilations: Axes | None = None,
     window_dilations: Axes | None = None,
 ) -> list[Value]:
+    """`reduce` over each position of a sliding window. `padding` has a pair for each axis."""
     builder = builder_of("reduce_window", *inputs)
     pairs = [[operator.index(low), operator.index(high)] for low, high in padding or ()]
     attributes = {
@@ -132,4 +133,5 @@ def case(index: Value, /, branches: Sequence[Body]) -> list[Value]:
 
 
 def if_(pred: Value, /, on_true: Body, on_false: Body) -> list[Value]:
+    """The results of one of two functions, chosen by a scalar bool. Both must return the same types."""
     return _branch("if", pred, [on_true, on_false])

@@ -10,6 +10,7 @@ Axes = Iterable[int]
 
 
 def reshape(x: Value, /, shape: Axes) -> Value:
+    """The same elements, in row-major order, under another shape."""
     return builder_of("reshape", x).op("reshape", [x], results=[ShapedArray(shape, x.dtype)])[0]
 
 
@@ -20,14 +21,17 @@ def broadcast_in_dim(x: Value, /, shape: Axes, dimensions: Axes) -> Value:
 
 
 def transpose(x: Value, /, permutation: Axes) -> Value:
+    """`x` with its axes reordered: axis `i` of the result is axis `permutation[i]` of `x`."""
     return builder_of("transpose", x).op("transpose", [x], {"permutation": permutation})[0]
 
 
 def reverse(x: Value, /, dimensions: Axes) -> Value:
+    """`x` with the order of its elements reversed along those axes."""
     return builder_of("reverse", x).op("reverse", [x], {"dimensions": dimensions})[0]
 
 
 def slice(x: Value, /, starts: Axes, limits: Axes, strides: Axes | None = None) -> Value:
+    """The elements from `starts` up to `limits`, which are left out, in steps of `strides`."""
     builder = builder_of("slice", x)
     attributes = {
         "start_indices": starts,
@@ -38,18 +42,22 @@ def slice(x: Value, /, starts: Axes, limits: Axes, strides: Axes | None = None) 
 
 
 def dynamic_slice(x: Value, /, starts: Sequence[Value], sizes: Axes) -> Value:
+    """The block of those sizes at `starts`, a scalar for each axis. A start is clamped so that the block fits."""
     return builder_of("dynamic_slice", x).op("dynamic_slice", [x, *starts], {"slice_sizes": sizes})[0]
 
 
 def dynamic_update_slice(x: Value, update: Value, /, starts: Sequence[Value]) -> Value:
+    """`x` with `update` written at `starts`, a scalar for each axis. A start is clamped so that it fits."""
     return builder_of("dynamic_update_slice", x).op("dynamic_update_slice", [x, update, *starts])[0]
 
 
 def concatenate(values: Sequence[Value], /, dimension: int) -> Value:
+    """The values joined along an axis."""
     return builder_of("concatenate", *values).op("concatenate", values, {"dimension": dimension})[0]
 
 
 def pad(x: Value, filler: Value, /, low: Axes, high: Axes, interior: Axes | None = None) -> Value:
+    """`x` with the scalar `filler` before, after and between its elements, so many times along each axis."""
     builder = builder_of("pad", x)
     between = [0] * x.ndim if interior is None else interior
     attributes = {"edge_padding_low": low, "edge_padding_high": high, "interior_padding": between}
@@ -96,6 +104,7 @@ def gather(
     operand_batching_dims: Axes = (),
     start_indices_batching_dims: Axes = (),
 ) -> Value:
+    """The slices of `x` that start at `indices`. The keywords are the specification's dimension numbers."""
     numbers: dict[str, Axes | int] = {
         "offset_dims": offset_dims,
         "collapsed_slice_dims": collapsed_slice_dims,
