@@ -29,8 +29,8 @@ test-go: $(VENV)/.test-tools
 		$$(go list ./... | grep -v -x goarray/pybind/facade)
 
 # These files take minutes of processor time, which `make test` has no room for. .ci/run runs them.
-LONG := $(patsubst %,tests_py/test_%.py,addresses analysis damaged_exports long_lived notebook random_programs \
-	scikit_learn scipy symbolic_without_jax xarray)
+LONG := $(patsubst %,tests_py/test_%.py,addresses analysis damaged_exports long_lived notebook programs_across \
+	random_programs scikit_learn scipy symbolic_without_jax xarray)
 TESTS ?= $(addprefix --ignore=,$(LONG))
 
 test-long:

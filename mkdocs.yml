@@ -96,6 +96,7 @@ nav:
       - gpu.md
       - devices.md
       - processes.md
+      - programs-across-processes.md
       - checkpoints.md
   - Project:
       - limits.md

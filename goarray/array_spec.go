@@ -90,6 +90,9 @@ func (s spec) region(position int) sharding.Region {
 	return s.geometry.Tiles[s.geometry.TileOf[position]]
 }
 
+// ownRegion returns the part that this process's i-th shard holds.
+func (s spec) ownRegion(i int) sharding.Region { return s.region(s.sharding.position(i)) }
+
 func (s spec) hostBytes(shape []int64) int64 { return elements(shape) * int64(s.dtype.Size()) }
 
 func elements(shape []int64) int64 { return element.Count(shape) }

@@ -71,13 +71,15 @@ func (c *Client) handles(target string) bool { return ffi.Installed(target, c.pl
 // installTargets gives the plugin the handlers that a program needs, before it is
 // compiled or loaded.
 func (c *Client) installTargets(names []string) error {
-	folders := sync.OnceValue(func() []string {
-		if len(c.calls.searchPath) == 0 {
-			return pythonFolders()
-		}
-		return slices.Clone(c.calls.searchPath)
-	})
-	return ffi.Install(c.plugin, c.platform, folders, names)
+	return ffi.Install(c.plugin, c.platform, sync.OnceValue(c.packageFolders), names)
+}
+
+// packageFolders lists where the client looks for installed libraries.
+func (c *Client) packageFolders() []string {
+	if len(c.calls.searchPath) == 0 {
+		return pythonFolders()
+	}
+	return slices.Clone(c.calls.searchPath)
 }
 
 // isSupervised reports whether a run of e under ctx needs a supervisor.
@@ -92,12 +94,12 @@ func (e *Executable) isSupervised(ctx context.Context) bool {
 				calls.targets = append(calls.targets, t)
 			}
 		}
-		calls.small = len(e.devices) == 1 && !e.plan.blocking
-		calls.mustFinish = len(calls.targets) > 0 && e.plan.needsIdleDevices && e.code.Summary.Collective
+		calls.small = len(e.everywhere) == 1 && !e.plan.blocking
+		calls.mustFinish = len(calls.targets) > 0 && e.plan.needsIdleDevices && e.code.Summary.Collective && e.across == nil
 	})
 	if !e.client.quirks.QueuesBehindCallbacks && table.hasChannels() {
 		return true
 	}
 	return len(calls.targets) > 0 &&
-		(calls.mustFinish || slices.ContainsFunc(calls.targets, (*ffi.Target).Reentrant) || ffi.HasUserData(ctx))
+		(calls.mustFinish || e.across.Communicates() || slices.ContainsFunc(calls.targets, (*ffi.Target).Reentrant) || ffi.HasUserData(ctx))
 }

@@ -226,6 +226,7 @@ func (c *Client) release() {
 		// Destroying joins the plugin's threads, and this may be one of them.
 		async.Go(func() error {
 			c.calls.lanes.Close()
+			c.link().Close()
 			return errors.Join(c.mapped.pool.Close(), c.handle.Destroy())
 		})
 	}

@@ -71,7 +71,7 @@ func (c *Client) Capabilities() (map[string]Provider, error) {
 		"code_size":                    either(c.quirks.OmitsCodeSize, ByRuntime, listed("Executable_SizeOfGeneratedCodeInBytes", Unsupported)),
 		"output_memory_kinds":          either(c.quirks.OmitsOutputMemoryKinds, ByRuntime, listed("Executable_OutputMemoryKinds", ByRuntime)),
 		"auto_spmd":                    either(c.quirks.IgnoresAutoSPMD, Unsupported, ByPlugin),
-		"collectives_across_processes": either(c.quirks.JoinsProcesses, ByPlugin, Unsupported),
+		"collectives_across_processes": either(c.quirks.JoinsProcesses, ByPlugin, either(c.link() != nil, ByRuntime, Unsupported)),
 	}, nil
 }
 

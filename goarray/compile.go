@@ -154,6 +154,9 @@ func (c *Client) compileNow(code []byte, o CompileOptions, source []byte) (*Exec
 	if err != nil {
 		return nil, err
 	}
+	if c.needsLink(devices) {
+		return c.compileAcross(r, o, source, devices)
+	}
 	r.options.DeviceIDs = deviceIDs(devices)
 	options, err := r.options.Encode()
 	if err != nil {
@@ -163,7 +166,7 @@ func (c *Client) compileNow(code []byte, o CompileOptions, source []byte) (*Exec
 	if err != nil {
 		return nil, c.explainCompileError(err)
 	}
-	e, err := c.newExecutable(handle, r.signature, provenance{Source: source, Flags: r.flags}, devices, o.Devices != nil)
+	e, err := c.newExecutable(handle, nil, r.signature, provenance{Source: source, Flags: r.flags}, devices, o.Devices != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -206,6 +209,9 @@ func programError(err error) error {
 // assign checks the devices given for a program, or picks them.
 func (c *Client) assign(s signature, given []*Device) ([]*Device, error) {
 	need := s.Replicas * s.Partitions
+	if given == nil && c.link() != nil && need > len(c.devices) && need <= len(c.team.devices) {
+		given = c.team.devices[:need]
+	}
 	if given == nil {
 		if need < 1 || need > len(c.devices) {
 			return nil, fault.Invalid("the program needs %d devices (%d replicas of %d partitions), but the client has %d; "+
@@ -266,7 +272,7 @@ func (c *Client) prepare(r *request, p *program.Program, overrides map[string]an
 	if err != nil {
 		return err
 	}
-	profile.Aliases = c.aliases(p.CustomCalls)
+	profile.Replicas, profile.Aliases = r.signature.Replicas, c.aliases(p.CustomCalls)
 	done, err := p.Prepare(profile)
 	if err != nil {
 		return programError(err)

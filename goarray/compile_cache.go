@@ -58,7 +58,7 @@ func libraryIdentity(path string) string {
 func (c *Client) compileThroughCache(code []byte, o CompileOptions) (*Executable, error) {
 	source := c.sourceDigest(code, o)
 	if c.cache == nil || o.Devices != nil && checkDevices("", o.Devices) != nil ||
-		slices.ContainsFunc(o.Devices, isRemote) { // a process that found it would leave the others to autotune alone
+		slices.ContainsFunc(o.Devices, isRemote) && !c.needsLink(o.Devices) { // a process that found it would leave the others to autotune alone
 		return c.compileNow(code, o, source)
 	}
 	key := c.cacheKey(source, o.Devices)
@@ -106,7 +106,7 @@ func (c *Client) EnvironmentDigest(overrides map[string]any) [sha256.Size]byte {
 
 func (c *Client) cacheKey(source []byte, devices []*Device) cache.Key {
 	hash := sha256.New()
-	fmt.Fprintf(hash, "%x %d %q %t %v\n", source, executableVersion, c.library, devices != nil, deviceIDs(devices))
+	fmt.Fprintf(hash, "%x %d %q %t %v\n", source, executableVersion, c.library, devices != nil, storedIDs(devices))
 	for _, d := range c.devices {
 		fmt.Fprintf(hash, "%d %q ", d.ID(), d.Kind())
 	}

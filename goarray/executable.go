@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"goarray/goarray/internal/collective"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/schedule"
 	"goarray/pjrt"
@@ -20,6 +21,7 @@ type Executable struct {
 	everywhere []*Device // and those of the others
 	placed     bool      // the user chose the devices, so results are committed
 	madeAt     *Traceback
+	across     *collective.Program // nil unless it spans processes, and the plugin does not know that
 
 	parameters, results []port
 	donors              []int // the donated parameters
@@ -193,6 +195,7 @@ func (e *Executable) release() {
 			defer e.client.release()
 			e.spare.Swap(nil).closeInlets()
 			e.calls.close()
+			e.across.Close()
 			if whole := e.replica.whole; whole != nil {
 				whole.release()
 				return nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"goarray/goarray/dtype"
+	"goarray/goarray/internal/collective"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/hlo"
 	"goarray/goarray/internal/lists"
@@ -14,12 +15,12 @@ import (
 	"goarray/pjrt"
 )
 
-// newExecutable describes compiled code. It takes over the handle, even when it fails.
-func (c *Client) newExecutable(handle pjrt.LoadedExecutable, s signature, from provenance, devices []*Device, placed bool) (*Executable, error) {
+// newExecutable describes compiled code. It takes over the handle and across, even when it fails.
+func (c *Client) newExecutable(handle pjrt.LoadedExecutable, across *collective.Program, s signature, from provenance, devices []*Device, placed bool) (*Executable, error) {
 	c.retain()
 	e := &Executable{
 		client: c, code: code{provenance: from, handle: handle, features: c.quirks.Features}, signature: s,
-		devices: addressableOf(devices), everywhere: devices, placed: placed || len(devices) > 1,
+		devices: addressableOf(devices), everywhere: devices, placed: placed || len(devices) > 1, across: across,
 	}
 	e.refs.Store(1)
 	if err := e.describe(); err != nil {

@@ -107,7 +107,7 @@ func (e *Executable) mark(watch *stopwatch.Watch) (*Executable, []hlo.Step, erro
 	if err != nil {
 		return nil, nil, err
 	}
-	marked, err := c.newExecutable(handle, e.signature, e.code.provenance, e.devices, e.placed)
+	marked, err := c.newExecutable(handle, nil, e.signature, e.code.provenance, e.devices, e.placed)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -33,6 +33,7 @@ type executableHeader struct {
 	Plugin     string
 	Features   []string // of the processor that compiled it
 	DeviceIDs  []int
+	InJob      bool `json:",omitempty"` // those are a job's ids, and not the plugin's
 	Placed     bool
 	provenance // since version 2
 }
@@ -62,7 +63,7 @@ func (e *Executable) serialize() ([]byte, error) {
 	defer reclaim.Note(3 * int64(len(code)))
 	return executableHeader{
 		Signature: e.signature, Plugin: e.client.quirks.Build, Features: e.code.features,
-		DeviceIDs: deviceIDs(e.everywhere), Placed: e.placed, provenance: e.code.provenance,
+		DeviceIDs: storedIDs(e.everywhere), InJob: e.across != nil, Placed: e.placed, provenance: e.code.provenance,
 	}.seal(code)
 }
 
@@ -114,28 +115,42 @@ func (c *Client) deserialize(data []byte, devices []*Device) (*Executable, error
 	}
 	placed := h.Placed || len(devices) > 0
 	if len(devices) == 0 {
-		if devices, err = c.devicesByID(h.DeviceIDs); err != nil {
+		if devices, err = c.devicesByID(h.DeviceIDs, h.InJob); err != nil {
 			return nil, err
 		}
 	}
-	s := h.Signature
-	if devices, err = c.assign(s, devices); err != nil {
+	if devices, err = c.assign(h.Signature, devices); err != nil {
 		return nil, err
 	}
-	options, err := deserializeOptions(s, h.provenance, deviceIDs(devices))
-	if err != nil {
+	if err := c.installTargets(h.Signature.CustomCalls); err != nil {
 		return nil, err
 	}
-	if err := c.installTargets(s.CustomCalls); err != nil {
-		return nil, err
-	}
-	handle, hollow, err := c.deserializeQuickly(code, options, h.Summary != nil)
-	if err != nil {
-		return nil, err
-	}
-	e, err := c.newExecutable(handle, s, h.provenance, devices, placed)
+	e, err := c.load(code, h.Signature, h.provenance, devices, placed)
 	if err == nil {
-		e.code.stored, e.code.features, e.code.hollow, e.code.weight = code, h.Features, hollow, int64(len(code))
+		e.code.features = h.Features
+	}
+	return e, err
+}
+
+// load makes an executable of the plugin's bytes, which it keeps.
+func (c *Client) load(code []byte, s signature, from provenance, devices []*Device, placed bool) (*Executable, error) {
+	across, err := c.planAcross(code, s, from, devices)
+	if err != nil {
+		return nil, err
+	}
+	var handle pjrt.LoadedExecutable
+	var hollow bool
+	options, err := loadOptions(s, from, devices, across)
+	if err == nil {
+		handle, hollow, err = c.deserializeQuickly(across.Detach(code), options, from.Summary != nil)
+	}
+	if err != nil {
+		across.Close()
+		return nil, err
+	}
+	e, err := c.newExecutable(handle, across, s, from, devices, placed)
+	if err == nil {
+		e.code.stored, e.code.hollow, e.code.weight = code, hollow, int64(len(code))
 	}
 	return e, err
 }
@@ -162,11 +177,11 @@ func (e *Executable) reload(in pjrt.Client) (handle pjrt.LoadedExecutable, err e
 	if err != nil {
 		return handle, err
 	}
-	options, err := deserializeOptions(e.signature, e.code.provenance, deviceIDs(e.devices))
+	options, err := loadOptions(e.signature, e.code.provenance, e.everywhere, e.across)
 	if err != nil {
 		return handle, err
 	}
-	return e.client.loadIn(in, code, options)
+	return e.client.loadIn(in, e.across.Detach(code), options)
 }
 
 // deserializeOptions returns the options under which a plugin loads its own bytes.
@@ -192,10 +207,13 @@ func readExecutable(data []byte) (h executableHeader, code []byte, err error) {
 	return h, rest[size:], nil
 }
 
-func (c *Client) devicesByID(ids []int) ([]*Device, error) {
+func (c *Client) devicesByID(ids []int, inJob bool) ([]*Device, error) {
 	devices, known := make([]*Device, len(ids)), c.pluginDevices()
+	if inJob {
+		known = c.Devices()
+	}
 	for i, id := range ids {
-		at := slices.IndexFunc(known, func(d *Device) bool { return d.info.ID == id })
+		at := slices.IndexFunc(known, func(d *Device) bool { return inJob && d.ID() == id || !inJob && d.info.ID == id })
 		if at < 0 {
 			return nil, fault.Invalid("it was compiled for the devices %v, and the client has no device %d; name other devices", ids, id)
 		}

@@ -16,6 +16,7 @@ import (
 
 	"goarray/goarray/group"
 	"goarray/goarray/internal/async"
+	"goarray/goarray/internal/collective"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/sharding"
 	"goarray/pjrt"
@@ -32,6 +33,9 @@ type team struct {
 	devices []*Device // all, by process
 	// inPlugin says that the plugin knows the other processes' devices too.
 	inPlugin bool
+	// link runs programs across processes where the plugin cannot. If it is nil, unlinked says why.
+	link     *collective.Link
+	unlinked error
 
 	resharding async.Tickets // one collective call at a time
 	turns      async.Turns   // of the transfers in flight
@@ -81,7 +85,12 @@ func (s startup) startInGroup(ctx context.Context) (*Client, error) {
 			return nil, err
 		}
 	}
-	if err := async.Interruptible(ctx, func(ctx context.Context) error { return t.listDevices(ctx, c) }); err != nil {
+	if err := async.Interruptible(ctx, func(ctx context.Context) error {
+		if err := t.listDevices(ctx, c); err != nil {
+			return err
+		}
+		return t.openLink(ctx, c)
+	}); err != nil {
 		c.Close()
 		return nil, fault.Explain(err, "client")
 	}

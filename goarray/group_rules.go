@@ -5,7 +5,8 @@ package goarray
 //     Asking for its whole shards works only if local replicas make it whole.
 //   - What is not written for such arrays, or for such devices, calls checkAddressable.
 //   - Such a program is compiled and called in each process. Its ports describe whole arrays, and
-//     each process launches on its own devices, in the order of the calls.
+//     each process launches on its own devices, in the order of the calls. On the CPU its
+//     collectives are MPI's (group_programs.go).
 
 import (
 	"slices"
@@ -118,10 +119,10 @@ func (c *Client) checkProcesses(devices []*Device) error {
 		return nil
 	case len(addressableOf(devices)) == 0:
 		return fault.Invalid("none of the devices %v belongs to this process; compile the program in those that have one", devices)
-	case !c.team.inPlugin:
-		return fault.Status(pjrt.Unimplemented, "the %s plugin has no collectives across processes, so a program cannot use %s of process %d; "+
-			"compile for this process's devices, and move data with device_put or distributed.send",
-			c.platform, devices[at], devices[at].info.ProcessIndex)
+	case !c.team.inPlugin && c.team.link == nil:
+		return fault.Status(pjrt.Unimplemented, "the %s plugin has no collectives across processes, so a program cannot use %s of process %d "+
+			"without MPI: %v. Or else compile for this process's devices, and move data with device_put or distributed.send",
+			c.platform, devices[at], devices[at].info.ProcessIndex, c.team.unlinked)
 	}
 	return nil
 }
@@ -132,7 +133,10 @@ func (e *Executable) spans() bool { return len(e.devices) != len(e.everywhere) }
 // checkPortsAcross refuses the ports that only a program of one process can have.
 func (e *Executable) checkPortsAcross() error {
 	for _, p := range slices.Concat(e.parameters, e.results) {
-		if e.spans() && (!p.even || p.only != nil || p.order != nil || p.dynamic) {
+		if e.spans() && p.order != nil {
+			return fault.Status(pjrt.Unimplemented, "a program across processes has a custom layout for %s; want row-major shards", p.typeString())
+		}
+		if e.spans() && e.across == nil && (!p.even || p.only != nil) {
 			return fault.Status(pjrt.Unimplemented, "a program across processes has %s on %s; want row-major shards of one static shape, on all its devices",
 				p.typeString(), p.sharding)
 		}

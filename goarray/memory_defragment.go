@@ -79,7 +79,7 @@ func (d *Device) movableShards() (all []*evacuee) {
 				continue
 			}
 			if found[s] == nil {
-				stored, _ := newSpec("", a.dtype, a.order.stored(a.region(a.sharding.position(i)).Extent), d.standard.whole) // a part of a valid array
+				stored, _ := newSpec("", a.dtype, a.order.stored(a.ownRegion(i).Extent), d.standard.whole) // a part of a valid array
 				found[s] = &evacuee{shard: s.retain(), stored: stored}
 				all = append(all, found[s])
 			}

@@ -40,6 +40,7 @@ type call struct {
 	caller     *Traceback
 	supervised bool
 	admitted   bool // it must leave the scheduler
+	begun      bool // other processes wait for its collectives, so it must tell them how it ends
 	running    int  // how many of the last devices may still be running it
 
 	by         uint64         // its caller's ID, known only if the call is long or must wait
@@ -93,6 +94,7 @@ func (c *call) launchWith(ctx context.Context, args []Value, committed bool) (re
 		results, err = c.blankResults(committed)
 	}
 	if err != nil {
+		err = c.endAcross(c.passEnd(), err)
 		c.finish(true)
 		return nil, nil, err
 	}
@@ -143,6 +145,11 @@ func (c *call) schedule(ctx context.Context) (err error) {
 	}
 	if c.plan.overlap.ordered {
 		c.after = c.devices[0].lastEffect.Load()
+	}
+	if c.across != nil {
+		if err := c.meetOthers(ctx); err != nil {
+			return err
+		}
 	}
 	switch {
 	case c.supervised:
@@ -218,7 +225,7 @@ func (c *call) blankResults(committed bool) ([]*Array, error) {
 	for i := range c.results {
 		p, outputs := &c.results[i], c.of(c.outputs, i)
 		for device, memory := range p.sharding.addressable() {
-			outputs[device] = records[i*len(outputs)+device].init(memory, p.dtype, p.region(device).Extent, exclusive)
+			outputs[device] = records[i*len(outputs)+device].init(memory, p.dtype, p.ownRegion(device).Extent, exclusive)
 			if err := outputs[device].list(); err != nil {
 				return nil, fmt.Errorf("run: result %d: %w", i, err)
 			}
@@ -260,7 +267,7 @@ func (c *call) execute() (ran *async.Future, err error) {
 		err = c.launch.Execute(c.keep)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("run: %w", quirks.RestoreCode(err))
+		return nil, c.endAcross(c.passEnd(), fmt.Errorf("run: %w", quirks.RestoreCode(err)))
 	}
 	ran = c.follow()
 	for i := range c.results {
@@ -274,7 +281,7 @@ func (c *call) execute() (ran *async.Future, err error) {
 // setResult gives a result's shard the buffer that the program made, or lists it for trimming.
 func (c *call) setResult(i, device int, buffer pjrt.Buffer, ready *async.Future) {
 	p, s := &c.results[i], c.outputs[i*len(c.devices)+device]
-	if !p.even && !slices.Equal(p.region(device).Extent, p.geometry.Padded) {
+	if !p.even && !slices.Equal(p.ownRegion(device).Extent, p.geometry.Padded) {
 		short := s.retain()
 		s = new(storage).init(s.memory, p.dtype, p.geometry.Padded, exclusive)
 		c.padded = append(c.padded, paddedShard{p.spec, device, s, short, c.caller})
@@ -351,7 +358,9 @@ func (c *call) follow() *async.Future {
 	for first < len(c.devices) && c.launch.TakeIfDone(first) {
 		first++
 	}
+	begun := c.passEnd()
 	if first == len(c.devices) {
+		_ = c.endAcross(begun, nil)
 		return nil
 	}
 	c.running = len(c.devices) - first
@@ -374,11 +383,12 @@ func (c *call) follow() *async.Future {
 		e.client.watch(c.launch.Done(i), func(err error) {
 			e.plan.demand.Ended(i)
 			if err != nil {
-				failed.Do(func() { failure = fmt.Errorf("run: %w", err) })
+				failed.Do(func() { failure = e.across.Fail(fmt.Errorf("run: %w", err)) })
 			}
 			if left.Add(-1) == 0 {
 				borrowed.release()
 				e.plan.overlap.end(turn)
+				_ = e.endAcross(begun, nil)
 				ran.Complete(failure)
 				e.release()
 			}
@@ -390,6 +400,7 @@ func (c *call) follow() *async.Future {
 // finish lets go of all that the call holds, and keeps it for reuse. If the caller
 // is to get an error, it gives the donated arrays back.
 func (c *call) finish(refused bool) {
+	_ = c.endAcross(c.passEnd(), errNotLaunched)
 	if c.admitted {
 		c.plan.demand.Leave(c.running)
 	}

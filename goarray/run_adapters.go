@@ -48,7 +48,13 @@ func (e *Executable) startMaximal(ctx context.Context, given []Value) ([]*Array,
 			return nil, Completion{}, argumentError(i, fault.Invalid(
 				"the array is committed to %s, but the program takes %s; move it there with device_put", a.sharding, p.only))
 		}
-		movable, err := a.Rewrap(a.geometry.Shape, Uncommitted(p.only))
+		var movable *Array
+		var err error
+		if e.spans() { // only one process has the value
+			movable, err = Put(ctx, a, p.sharding)
+		} else {
+			movable, err = a.Rewrap(a.geometry.Shape, Uncommitted(p.only))
+		}
 		if err != nil {
 			return nil, Completion{}, argumentError(i, err)
 		}
@@ -67,7 +73,12 @@ func (e *Executable) startMaximal(ctx context.Context, given []Value) ([]*Array,
 	for i, p := range e.results {
 		if p.only != nil && err == nil {
 			var shard Shard
-			if shard, err = results[i].Shard(slices.Index(p.sharding.memories, p.only)); err == nil {
+			if p.only.device.remote {
+				shard.Data, err = Assemble(p.dtype, p.geometry.Shape, p.only.whole)
+			} else {
+				shard, err = results[i].Shard(slices.Index(p.sharding.memories, p.only))
+			}
+			if err == nil {
 				results[i].Delete()
 				results[i] = shard.Data
 			}
@@ -145,7 +156,7 @@ func (s *storage) dynamicShape(bounds []int64) ([]int64, error) {
 // pad replaces each short shard with one of the shape that a program sees.
 func pad(ctx context.Context, s spec, shards shardList) error {
 	for i, shard := range shards {
-		if extent := s.region(i).Extent; !slices.Equal(extent, s.geometry.Padded) {
+		if extent := s.ownRegion(i).Extent; !slices.Equal(extent, s.geometry.Padded) {
 			padded, err := resize(ctx, s.dtype, shard, extent, s.geometry.Padded)
 			if err != nil {
 				return err
@@ -161,7 +172,7 @@ func pad(ctx context.Context, s spec, shards shardList) error {
 // made and one to the storage, still without a buffer, that the array has.
 type paddedShard struct {
 	spec
-	position    int
+	index       int
 	made, short *storage
 	caller      *Traceback
 }
@@ -173,7 +184,7 @@ func trim(shards []paddedShard) (err error) {
 		p.short.unlist() // the cut takes its place
 		var cut *storage
 		if err == nil {
-			cut, err = resize(ctx, p.dtype, p.made, p.geometry.Padded, p.region(p.position).Extent)
+			cut, err = resize(ctx, p.dtype, p.made, p.geometry.Padded, p.ownRegion(p.index).Extent)
 		}
 		if err == nil {
 			if err = cut.launched.Wait(ctx); err == nil {

@@ -57,9 +57,6 @@ func (e *Executable) deserializeIn(l *lanes.Lane) (*laneProgram, error) {
 	if p := e.programIn(l); p != nil {
 		return p, nil
 	}
-	if e.owner().spans() {
-		return nil, fault.Status(pjrt.Unimplemented, "a CPU program that calls the host cannot span processes")
-	}
 	handle, err := e.reload(l.Client)
 	if err != nil {
 		return nil, err

@@ -8,7 +8,8 @@ package goarray
 //     is called after that failure, or after the caller has given up.
 //   - The effects of one caller's runs happen in the order of its calls.
 //   - A failure on one device does not leave the others waiting in a collective, which aborts:
-//     there, a handler that has failed yields zeros, and the results are thrown away.
+//     there, a handler that has failed yields zeros, and the results are thrown away. Across
+//     processes it fails the job instead, since the others would take the zeros for values.
 
 import (
 	"cmp"
@@ -41,6 +42,7 @@ type supervisor struct {
 	table  *HostCallbacks
 	lane   *lanes.Lane // nil unless on the CPU
 	inputs shardList   // references of its own
+	begun  bool        // as its call was
 	thread uintptr     // the launching one, if the run is watched for handlers on others
 
 	mu       sync.Mutex // guards the rest
@@ -101,6 +103,7 @@ func (s *supervisor) attempt(work func() error) error {
 		s.failure = err
 	}
 	s.mu.Unlock()
+	_ = s.e.across.Fail(err)
 	s.cancel()
 	if !first {
 		discard(err)
@@ -139,7 +142,7 @@ func (c *call) executeSupervised(ctx context.Context) (err error) {
 		}
 	}
 	s.ctx, s.cancel = context.WithCancel(async.Detached(ctx))
-	s.inputs = c.inputs.retained()
+	s.inputs, s.begun = c.inputs.retained(), c.passEnd()
 	e.refs.Add(1)
 	var buffers []pjrt.Buffer
 	if s.lane != nil && e.calls.staysOnThread() && e.hasProgram(s.lane) {
@@ -214,9 +217,9 @@ func (s *supervisor) run() (results []pjrt.Buffer, err error) {
 	}
 	if err != nil {
 		destroyAll(results)
-		return nil, fmt.Errorf("run: %w", quirks.RestoreCode(err))
+		return nil, e.endAcross(s.begun, fmt.Errorf("run: %w", quirks.RestoreCode(err)))
 	}
-	return results, nil
+	return results, e.endAcross(s.begun, nil)
 }
 
 func (s *supervisor) runInLane() ([]pjrt.Buffer, error) {

@@ -68,9 +68,16 @@ func lookup(devices []*Device, what string, want int, of func(*Device) int) (*De
 func (c *Client) DefaultDeviceAssignment(replicas, partitions int) ([][]*Device, error) {
 	return ask(c, "default device assignment", func() ([][]*Device, error) {
 		// XLA's plugins abort on a count of zero, and name devices that do not exist.
-		if replicas < 1 || partitions < 1 || replicas > len(c.pluginDevices())/partitions {
+		usable := c.pluginDevices()
+		if c.link() != nil {
+			usable = c.Devices()
+		}
+		if replicas < 1 || partitions < 1 || replicas > len(usable)/partitions {
 			return nil, fault.Invalid("asked for %d replicas of %d partitions; want positive counts that fit the client's %d devices",
-				replicas, partitions, len(c.pluginDevices()))
+				replicas, partitions, len(usable))
+		}
+		if replicas*partitions > len(c.pluginDevices()) { // as a compilation takes them
+			return slices.Collect(slices.Chunk(usable[:replicas*partitions], partitions)), nil
 		}
 		ids, err := c.handle.DefaultAssignment(replicas, partitions)
 		devices := make([]*Device, len(ids))

@@ -44,7 +44,7 @@ asyncio.run(main())
 class Machine:
     def __init__(self, jobs, hosts, parent=None):
         enter = [*parent.enter, "unshare"] if parent else ["unshare", "--map-root-user"]
-        setup = 'mount --bind "$0" /etc/hosts && ip link set lo up && echo up && read _'
+        setup = 'mount --bind "$0" /etc/hosts && mount -t sysfs sysfs /sys && ip link set lo up && echo up && read _'
         holder = jobs.spawn(*enter, "--net", "--mount", "sh", "-c", setup, hosts)
         if not holder.stdout.readline():
             pytest.skip(f"this machine allows no namespaces: {holder.stderr.read()}")

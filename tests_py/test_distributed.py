@@ -76,7 +76,7 @@ def assert_quiet_success(*results):
 def jobs(tmp_path, monkeypatch):
     """Requires at the end that no etcd and no data folder is left."""
     for name in [*os.environ]:
-        if re.match("GOARRAY_(JOB|LISTEN|COORD|NUM|PROCESS|ETCD)|MASTER_|(LOCAL_)?(RANK|WORLD_SIZE)", name):
+        if re.match("GOARRAY_(JOB|LISTEN|COORD|NUM|PROCESS|ETCD)|MASTER_|(LOCAL_)?(RANK|WORLD_SIZE)|SLURM_|PMI", name):
             monkeypatch.delenv(name)
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     with socket.socket() as reservation:  # bound and not listening, it keeps the port for process 0

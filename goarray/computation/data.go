@@ -66,7 +66,7 @@ func (c *Client) placement(device string, tiling *sharding.HLO) (goarray.Placeme
 		if ordinal >= len(c.all) {
 			return nil, fault.Invalid("the sharding is %s; want a device below %d", tiling, len(c.all))
 		}
-		return c.localDevice(c.names[c.all[ordinal]])
+		return goarray.NewSharding(c.all[ordinal:ordinal+1], sharding.Replicated(), "")
 	case sharding.KindManual, sharding.KindUnknown:
 		tiling = sharding.Replicated()
 	}

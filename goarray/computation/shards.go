@@ -137,7 +137,11 @@ func (c *Client) gather(ctx context.Context, a *goarray.Array) (*goarray.Array, 
 		}
 		defer a.Delete()
 	}
-	shard, err := a.Shard(localPositions(a)[0])
+	own := localPositions(a)
+	if len(own) == 0 {
+		return nil, fault.Invalid("the data lies only on %v, in another process; read it there, or reshard it in all", c.namesOf(a.Sharding().Devices()))
+	}
+	shard, err := a.Shard(own[0])
 	return shard.Data, err
 }
 

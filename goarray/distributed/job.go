@@ -155,6 +155,19 @@ func (j *Job) depart(ctx context.Context) error {
 	return nil
 }
 
+// Addr returns where this process listens for the others.
+func (j *Job) Addr() net.Addr { return j.listener.Addr() }
+
+// HasLeft reports whether a process is known to have closed the job.
+func (j *Job) HasLeft(process int) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.has(stateLeft, process)
+}
+
+// Fail is Abort without the closing.
+func (j *Job) Fail(reason string) { j.announce(reason) }
+
 // Abort fails the job in every process, with the reason, and closes it here.
 func (j *Job) Abort(reason string) {
 	j.announce(reason)

@@ -47,6 +47,9 @@ type charter struct {
 // Join returns once every process has joined. The caller closes the job. A process
 // that has left a job can join the next at that address before the others have.
 func Join(ctx context.Context, o Options) (*Job, error) {
+	if err := o.chooseCoordinator(ctx); err != nil {
+		return nil, fault.Explain(err, "initialize")
+	}
 	if err := o.settle(); err != nil {
 		return nil, fault.Explain(err, "initialize")
 	}

@@ -45,16 +45,21 @@ type Options struct {
 	// EtcdExecutable is the path of goarray-etcd, for process 0. The default is
 	// GOARRAY_ETCD, or what PATH has under that name.
 	EtcdExecutable string
+	// SearchPath lists the site-packages folders that may have MPI, as PATH does. Join needs
+	// it under mpiexec. The default is that of the environment that VIRTUAL_ENV names.
+	SearchPath string
 }
 
 // FromEnvironment reads the coordinator and the process's place from the variables
 // GOARRAY_COORDINATOR_ADDRESS, GOARRAY_NUM_PROCESSES and GOARRAY_PROCESS_ID, or else
-// from torchrun's. A number that neither gives is -1, which Join refuses.
+// from those of torchrun, mpiexec or srun. A number that none gives is -1, which Join
+// refuses. The last two name no coordinator, and Join then chooses one.
 func FromEnvironment() (o Options, err error) {
-	if o.ProcessCount, err = number("GOARRAY_NUM_PROCESSES", "WORLD_SIZE"); err != nil {
+	counts, indexes := placeVariables()
+	if o.ProcessCount, err = number(counts...); err != nil {
 		return o, err
 	}
-	if o.ProcessIndex, err = number("GOARRAY_PROCESS_ID", "RANK"); err != nil {
+	if o.ProcessIndex, err = number(indexes...); err != nil {
 		return o, err
 	}
 	host := cenv.Get("MASTER_ADDR")
@@ -93,7 +98,7 @@ func (o *Options) settle() error {
 	o.EtcdExecutable = cmp.Or(o.EtcdExecutable, cenv.Get("GOARRAY_ETCD"), "goarray-etcd")
 	o.Timeout = cmp.Or(o.Timeout, group.DefaultTimeout)
 	o.HeartbeatTimeout = cmp.Or(o.HeartbeatTimeout, DefaultHeartbeatTimeout)
-	const how = "pass it, or start the processes with `python -m goarray launch` or torchrun"
+	const how = "pass it, or start the processes with `python -m goarray launch`, torchrun, mpiexec or srun"
 	_, _, noPort := net.SplitHostPort(o.ListenHost)
 	switch {
 	case o.Coordinator == "":

@@ -55,6 +55,9 @@ func JoinJob(options string) int64 {
 	})
 }
 
+// FinalizeMPI tells mpiexec that this process is done.
+func FinalizeMPI() bool { return act(func() error { return inGroup(0, distributed.FinalizeMPI) }) }
+
 // CloseJob leaves a job.
 func CloseJob(job int64) bool { return act(func() error { return inGroup(0, jobOf(job).Close) }) }
 

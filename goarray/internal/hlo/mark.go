@@ -100,8 +100,13 @@ func (m *marking) sequence(sequence message, parent int) message {
 }
 
 func (m *marking) marker(step int, resumed bool) thunk {
-	return newThunk("custom-call", field.ThunkCustom, message{}.AddInts(field.CustomVersion, field.TypedFFI).
-		AddBytes(field.CustomTarget, []byte(m.target)).AddBytes(field.CustomConfig, []byte(m.attributes(step, resumed))))
+	return newThunk("custom-call", field.ThunkCustom, customCall(m.target, m.attributes(step, resumed)))
+}
+
+// customCall returns the body of a thunk, without buffers.
+func customCall(target, attributes string) message {
+	return message{}.AddInts(field.CustomVersion, field.TypedFFI).
+		AddBytes(field.CustomTarget, []byte(target)).AddBytes(field.CustomConfig, []byte(attributes))
 }
 
 // inOrder returns a sequence that runs the thunks one after another: a tree of short calls.

@@ -15,7 +15,8 @@ import (
 // Options is the part of CompileOptionsProto that the runtime sets.
 type Options struct {
 	Replicas, Partitions int
-	// DeviceIDs has one id for each partition of each replica, replica-major.
+	// DeviceIDs has one id for each partition of each replica, replica-major. With only one,
+	// the CPU plugin compiles for all the same, and its result is good only for serializing.
 	DeviceIDs []int
 	Shardy    bool
 	// OpenParameters and OpenResults tell, for each, whether the compiler picks its
@@ -36,11 +37,15 @@ type message = protobuf.Message
 // Encode returns the serialized CompileOptionsProto. It always holds the counts
 // and never debug_options: a plugin aborts on the one missing or the other empty.
 func (o Options) Encode() ([]byte, error) {
-	assignment := message{}.AddInts(field.AssignmentReplicas, int64(o.Replicas)).AddInts(field.AssignmentPartitions, int64(o.Partitions))
-	for partition := range o.Partitions {
+	replicas, partitions := o.Replicas, o.Partitions
+	if len(o.DeviceIDs) == 1 {
+		replicas, partitions = 1, 1
+	}
+	assignment := message{}.AddInts(field.AssignmentReplicas, int64(replicas)).AddInts(field.AssignmentPartitions, int64(partitions))
+	for partition := range partitions {
 		var ids message
-		for replica := range o.Replicas {
-			ids = ids.AddInts(field.ListItems, int64(o.DeviceIDs[replica*o.Partitions+partition]))
+		for replica := range replicas {
+			ids = ids.AddInts(field.ListItems, int64(o.DeviceIDs[replica*partitions+partition]))
 		}
 		assignment = assignment.AddBytes(field.AssignmentDevices, ids)
 	}

@@ -16,7 +16,7 @@ import (
 // The passes, in the order in which they run. Lowerings and tunings come first, so that what they
 // build is repaired too; no later pass builds a form that needs lowering.
 var (
-	lowerings = []*pass{newerVersions, meshGroups, topK, gammaCalls, sinks, emptyArrays, placements, newerFunctions, aliases, newerOperations}
+	lowerings = []*pass{newerVersions, meshGroups, ownReductions, broadcasts, topK, gammaCalls, sinks, emptyArrays, placements, newerFunctions, aliases, newerOperations}
 	tunings   = []*pass{
 		// Calls and a loop's parameters would hide the patterns.
 		inlining, loopInvariants, rounds,
@@ -52,6 +52,8 @@ type Profile struct {
 	Platform  string
 	// Partitions is the number of devices that the partitioner will spread the program over.
 	Partitions int
+	// Replicas is the number of copies of the program that run together.
+	Replicas int
 	// Aliases has a new name for some targets of custom calls.
 	Aliases map[string]string
 	// Overrides are the options that the compiler is to get.

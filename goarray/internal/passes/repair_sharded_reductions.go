@@ -10,13 +10,8 @@ import (
 // The CPU's collectives have few ways to combine, and the partitioner asks them for any.
 var shardedReducers = &pass{name: "sharded-reducers", on: []string{"reduce"}, partitioned: true, cpu: true,
 	rule: func(p *program, op *ir.Op) {
-		x, name := op.Operands[0], combiner(op.Regions[0])
-		known := []string{"add", "multiply", "maximum", "minimum"}
-		if x.DType == dtype.Bool {
-			known = append(known, "and", "or")
-		}
-		if len(op.Results) == 1 && !slices.Contains(known, name) {
-			op.Operands[0] = p.keepWhole(x, op.Ints("dimensions")...)
+		if len(op.Results) == 1 && !hasCombiner(op) {
+			op.Operands[0] = p.keepWhole(op.Operands[0], op.Ints("dimensions")...)
 		}
 	}}
 

@@ -15,7 +15,7 @@ from .._base import extension as ext
 from .._base.errors import StatusCode, XlaRuntimeError
 from .._base.options import as_integer, as_seconds
 from .._base.paths import PACKAGE
-from .._core.client import Client, Member
+from .._core.client import Client, Member, search_path
 from .._core.defaults import defaults
 
 _ETCD = os.path.join(PACKAGE, "goarray-etcd")
@@ -27,6 +27,11 @@ def _as_text(op: str, name: str, value: object) -> str:
     if "\0" in value:
         raise ValueError(f"{op}: {name} has a null character; want text without one")
     return value
+
+
+def _finalize_mpi(pid: int) -> None:
+    if os.getpid() == pid:
+        ext.native.facade_FinalizeMPI()
 
 
 class Store:
@@ -109,7 +114,7 @@ class Job(Group):
     Args:
         coordinator_address: "host:port", where process 0 starts an etcd, or
             "etcd://host:port/job-name" for an existing cluster. This and the next two
-            default to what `python -m goarray launch` or torchrun has set.
+            default to what `python -m goarray launch`, torchrun, mpiexec or srun has set.
         num_processes: The number of processes in the job.
         process_id: This one's number, from 0.
         secret: The same text in every process, required off loopback. By default GOARRAY_JOB_SECRET.
@@ -148,6 +153,9 @@ class Job(Group):
         options["Timeout"] = round(1e9 * as_seconds(op, "timeout", timeout))
         options["HeartbeatTimeout"] = round(1e9 * as_seconds(op, "heartbeat_timeout", heartbeat_timeout))
         options["EtcdExecutable"] = os.environ.get("GOARRAY_ETCD") or _ETCD
+        options["SearchPath"] = os.pathsep.join(search_path())
+        atexit.unregister(_finalize_mpi)
+        atexit.register(_finalize_mpi, os.getpid())  # before the job's own, so that it runs after it
         handle = ext.native.facade_JoinJob(ext.encode(options))
         super().__init__(handle, options["ProcessIndex"], options["ProcessCount"])
         self._pid = os.getpid()

@@ -74,3 +74,16 @@ const (
 
 	TypedFFI = 4 // a value of CustomVersion
 )
+
+// thunk.proto: the steps that involve other devices, and the buffers of a step.
+const (
+	ThunkCollective, ThunkPartitionID, ThunkReplicaID, IDBuffer           = 18, 19, 20, 1
+	CollectiveParameters, CollectiveBuffers, CollectiveGather             = 1, 2, 4
+	CollectiveReduce, CollectiveToAll, CollectiveScatter, CollectivePairs = 5, 6, 7, 8
+	ParametersChannel, ParametersGlobalIDs, ParametersGroups              = 2, 3, 4
+	OptionalValue, OptionalPresent, ReductionKind, PairSource, PairTarget = 1, 2, 1, 1, 2
+	CustomBuffers, BuffersSources, BuffersTargets                         = 4, 1, 2
+	BufferShape, BufferSlice, BufferSize                                  = 1, 2, 2
+
+	ByteType = 6 // a value of ShapeElementType
+)
