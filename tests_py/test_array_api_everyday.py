@@ -134,8 +134,8 @@ CASES = {
     """),
     "curves": ("ifc", False, """
         np.interp(m.real, [-1, 0, 2], u), np.gradient(m), np.trapezoid(m)
-        np.interp(np.nan_to_num(s.real), [0], [1], 5, 6), np.interp(v.real, [0, 0.5, 0.5], u, -3, s), np.interp(m.real, [4, 0.5, -1], u, period=3)
-        np.gradient(v, 0.5), np.gradient(m, [0, 1, 3, 7], 2.0), np.gradient(t, axis=0), np.correlate(v, u)
+        np.interp(np.nan_to_num(s.real), [0], [1], 5, 6), np.interp(v.real, [0, 0.5, 0.5], u, -3, s.real), np.interp(m.real, [4, 0.5, -1], u, period=3)
+        np.gradient(v, 0.5), np.gradient(m, [0, 1, 3, 7], 2.0), np.gradient(t, axis=0), np.gradient(v, np.arange(7.0)), np.correlate(v, u)
         np.trapezoid(m, [0, 1, 3, 7], axis=0).astype("c16"), np.trapezoid(v, dx=0.5), np.trapezoid(m, m), np.polyval(u, m)
     """),
     "closeness": ("biufc", True, """
