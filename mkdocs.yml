@@ -20,7 +20,7 @@ validation:
 theme:
   name: material
   font: false # the reader's own, so that no page needs the network
-  features: [content.code.copy, navigation.footer, navigation.tabs, search.highlight]
+  features: [content.code.copy, navigation.footer, navigation.tabs, search.highlight, toc.follow]
   palette:
     - { media: "(prefers-color-scheme: light)", scheme: default, primary: teal }
     - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: teal }

@@ -102,34 +102,35 @@ def listing(path: Path) -> str:
 
 
 def reference(module: ModuleType, source: Any) -> Iterator[str]:
-    """mkdocstrings shows what the source defines. A name that is only assigned is described from its value."""
-    yield f"# {module.__name__}\n\n{inspect.getdoc(module)}"
     values = {name: getattr(module, name) for name in sorted(module.__all__, key=lambda name: name.strip("_").lower())}
-    constants = []
-    for name, value in values.items():
-        path = f"{module.__name__}.{name}"
-        written = definition(source, path)
-        own_name = getattr(value, "__name__", name)
-        heading = f"## `{name}` {{#{path}}}"
-        if inspect.ismodule(value):
-            continue
-        if own_name != name and values.get(own_name) is value:
-            yield f"{heading}\n\nAnother name for [`{own_name}`](#{module.__name__}.{own_name})."
-        elif written and not written.is_attribute:
-            yield f"::: {path}"
-        elif not getattr(value, "__module__", "").startswith("goarray"):
-            constants.append(f"`{name}`")
-        elif inspect.isfunction(value):
-            signature = re.sub(r"\bgoarray[\w.]*\.", "", str(inspect.signature(value)))
-            yield f"{heading}\n\n```python\n{name}{signature}\n```\n\n{inspect.getdoc(value)}"
-        elif inspect.isclass(value):
-            yield f"{heading}\n\nAnother name for [`goarray.{own_name}`][goarray.{own_name}]."
-        elif path == "goarray.config":
-            yield f"::: {value.__module__}.Config\n    options: {{heading: config, toc_label: config}}"
-        else:
-            yield f"{heading}\n\n{inspect.getdoc(value)}"
-    if constants:
-        yield f"## Constants, dtypes and NumPy's own names\n\n{', '.join(constants)}"
+    entries = {name: entry(module, name, source) for name, value in values.items() if not inspect.ismodule(value)}
+    links = [f"[`{name}`](#{module.__name__}.{name})" for name, text in entries.items() if text]
+    yield f"# {module.__name__}\n\n{inspect.getdoc(module)}"
+    yield " ".join(links) + "\n{ data-search-exclude }"
+    yield from filter(None, entries.values())
+    if others := [f"`{name}`" for name, text in entries.items() if not text]:
+        yield f"## Constants, dtypes and NumPy's own names\n\n{', '.join(others)}"
+
+
+def entry(module: ModuleType, name: str, source: Any) -> str | None:
+    """mkdocstrings shows what the source defines. A name that is only assigned is described from its value."""
+    path, value = f"{module.__name__}.{name}", getattr(module, name)
+    heading, own_name = f"## {name} {{#{path}}}", getattr(value, "__name__", name)
+    if own_name != name and own_name in module.__all__ and getattr(module, own_name) is value:
+        return f"{heading}\n\nAnother name for [`{own_name}`](#{module.__name__}.{own_name})."
+    if (written := definition(source, path)) and not written.is_attribute:
+        return f"::: {path}"
+    if not getattr(value, "__module__", "").startswith("goarray"):
+        return None
+    if inspect.isfunction(value):
+        signature = re.sub(r"\bgoarray[\w.]*\.", "", str(inspect.signature(value)))
+        return f"{heading}\n\n```python\n{name}{signature}\n```\n\n{inspect.getdoc(value)}"
+    if inspect.isclass(value):
+        return f"{heading}\n\nAnother name for [`goarray.{own_name}`][goarray.{own_name}]."
+    if path == "goarray.config":
+        options = "{heading: config, toc_label: config, merge_init_into_class: false}"
+        return f"[](){{#{path}}}\n\n::: {value.__module__}.Config\n    options: {options}"
+    return f"{heading}\n\n{inspect.getdoc(value)}"
 
 
 def definition(source: Any, path: str) -> Any:
