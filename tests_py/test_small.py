@@ -32,6 +32,7 @@ ELEMENTWISE = [
     *("x + 1", "2.5 * x", "x / 3", "7 // x", "x % 2", "x == 1", "x < 2.5", "x > -1", "x ** 2", "x ** 0", "x ** 0.5"),
     *("x < y.astype('int16')", "x == y.astype('float32')", "x - y.astype('uint8')", "x * xp.sqrt(2.0)"),
     *("xp.clip(x, 0, 2)", "xp.clip(x, max=y)", "xp.where(x, y, 1)", "xp.where(x > y, 0.5, x)", "x.round(1)"),
+    *("xp.round(x, 2)", "xp.round(x, decimals=-1)", "xp.clip(x, a_max=y, a_min=0)"),
 ]
 # Of a matrix x of 3 x 4, whose sums are exact.
 WHOLE = [
@@ -134,6 +135,24 @@ def test_a_product_with_one_zero_keeps_nan(no_program):
     x, want = xp.asarray([np.nan, np.inf, 1]), np.array([np.nan, np.nan, 0])
     for made in (xp.dot(0.0, x), xp.inner(x, 0.0), xp.dot(x[:, None], xp.zeros(1)), xp.dot(xp.zeros(1), x[None])):
         assert_same(made, want)
+
+
+def test_more_axes_than_numpy_can_iterate_are_compiled():
+    x = xp.ones((2, *[1] * 39))
+    assert x.at[[0]].add(1).ravel().tolist() == [2, 1]
+    assert xp.ones(2).at[([0], *[None] * 39)].add(1).tolist() == [2, 1]
+    assert xp.sort(x, 0).shape == x.shape
+
+
+@pytest.mark.parametrize("k", [-(2**31), 3 - 2**63])
+def test_a_far_diagonal_is_outside_every_size(no_program, k):
+    for x in (xp.ones((2, 2)), xp.ones((40, 40))):
+        assert xp.diagonal(x, k).shape == xp.diag(x, k).shape == (0,)
+        assert (xp.tril(x, k).any().item(), xp.triu(x, k).all().item()) == (False, True)
+
+
+def test_rounding_to_decimals_compiles_nothing(no_program):
+    assert xp.round(xp.clip(xp.asarray([0.126, 7]), a_min=0, a_max=1), 2).tolist() == [0.13, 1]
 
 
 def test_more_differences_than_elements_take_no_time(no_program):

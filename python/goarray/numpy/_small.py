@@ -29,6 +29,7 @@ from .._trace.lowering import Argument
 from .._trace.tracing import Bound
 
 LIMIT = 1 << 15  # elements, of each operand and of the result; as in pybind/ext/jit.c
+MOST_AXES = 32  # with more, some of NumPy's functions raise, and `ufunc.at` crashes
 _MOST_PLANS = 4096
 _WEAK = (int, float, complex)
 
@@ -66,7 +67,7 @@ def is_small(x: object) -> bool:
 
 
 def _fits(shape: Sequence[int]) -> bool:
-    return math.prod(n or 1 for n in shape) <= LIMIT
+    return len(shape) <= MOST_AXES and math.prod(n or 1 for n in shape) <= LIMIT
 
 
 def _is_plain(sharding: Sharding) -> bool:
@@ -100,7 +101,8 @@ def plan(
         return None
     avals = [Argument(x).aval() for x in leaves]
     avals = [ShapedArray((), a.dtype, True) if type(x) in _WEAK else a for x, a in zip(leaves, avals, strict=True)]
-    if not (form.is_elastic or _fits(result.shape)) or any(x.dtype.char not in form.dtypes for x in (*avals, result)):
+    is_known = all(x.dtype.char in form.dtypes and x.ndim <= MOST_AXES for x in (*avals, result))
+    if not is_known or not (form.is_elastic or _fits(result.shape)):
         return None
     casts = form.casts(avals, result.dtype)
     if casts is None or any(x.dtype.kind in "fc" and to.kind in "iu" for x, to in zip(avals, casts, strict=True)):

@@ -8,6 +8,7 @@ the compiler. tests_py/test_small.py compares each form with its program.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,7 +18,7 @@ import numpy as np
 from .._core.avals import ShapedArray
 from . import _small_indexing
 from ._promotion import DType, common_dtype
-from ._small import MOVABLE, REAL, Form
+from ._small import LIMIT, MOVABLE, REAL, Form
 
 Avals = list[ShapedArray]
 _BOOL, _DOUBLE = np.dtype(bool), np.dtype(np.float64)
@@ -67,8 +68,12 @@ def _of_floats(ufunc: np.ufunc) -> Callable[[Any], Any]:
     return lambda x: ufunc(x) if x.dtype.kind == "f" else x
 
 
-def _round(x: Any, /) -> Any:
-    return np.rint(x) if x.dtype.kind == "f" else x
+def _round(x: Any, /, decimals: int = 0) -> Any:
+    if x.dtype.kind == "f":
+        return _round_to(x, operator.index(decimals)) if decimals else np.rint(x)
+    if decimals < 0:
+        raise NotImplementedError
+    return x
 
 
 def _round_to(x: Any, decimals: int) -> Any:
@@ -90,7 +95,8 @@ def _pow(x1: Any, x2: Any) -> Any:
     )
 
 
-def _clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
+def _clip(x: Any, /, min: Any = None, max: Any = None, *, a_min: Any = None, a_max: Any = None) -> Any:
+    min, max = min if a_min is None else a_min, max if a_max is None else a_max
     x = x if min is None else np.maximum(x, min)
     return x if max is None else np.minimum(x, max)
 
@@ -246,7 +252,16 @@ def _linspace(
 
 
 def _eye(n_rows: int, n_cols: int | None = None, /, k: int = 0, dtype: Any = None, device: Any = None) -> Any:
-    return np.eye(n_rows, n_cols, k, bool)
+    return np.eye(n_rows, n_cols, _near(k), bool)
+
+
+def _near(k: int) -> int:
+    """A diagonal that lies as far outside every small matrix. NumPy's own arithmetic would overflow."""
+    return min(max(operator.index(k), -LIMIT), LIMIT)
+
+
+def _diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    return a.diagonal(_near(offset), axis1, axis2)
 
 
 def _stack(op: str, arrays: Any, axis: int, dtype: Any) -> Any:
@@ -343,9 +358,9 @@ FORMS: dict[str, Form] = {
     **_namesakes("_aliases", "ravel transpose swapaxes", _rearranging),
     "_stacking._stack": _sized(_stack),
     "_stacking.append": _sized(np.append),
-    "_diagonals.diagonal": _rearranging(np.diagonal),
-    "_diagonals.diag": _sized(np.diag),
-    **_namesakes("_creation", "tril triu", _rearranging),
+    "_diagonals.diagonal": _rearranging(_diagonal),
+    "_diagonals.diag": _sized(lambda v, k=0: np.diag(v, _near(k))),
+    **_namesakes("_creation", "tril triu", lambda cut: _rearranging(lambda x, /, k=0: cut(x, _near(k)))),
     "_creation._full": _sized(_full, _as_given),
     "_creation.arange": _sized(_arange, dtypes=REAL),
     "_creation.linspace": _sized(_linspace, lambda operands, result: [_DOUBLE, _DOUBLE], REAL),

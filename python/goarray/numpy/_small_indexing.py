@@ -15,7 +15,7 @@ from .._core.array import Array
 from .._core.avals import ShapedArray
 from .._core.host import NDArray
 from ._selection import Mask, Selection
-from ._small import LIMIT
+from ._small import LIMIT, MOST_AXES
 
 _COMBINERS = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply, "min": np.minimum, "max": np.maximum}
 
@@ -82,7 +82,7 @@ def update(
     s: Selection | Mask,
     name: str = "set",
 ) -> NDArray:
-    is_large = isinstance(s, Selection) and math.prod(s.shape) > LIMIT
+    is_large = isinstance(s, Selection) and (math.prod(s.shape) > LIMIT or len(s.view + s.batch) > MOST_AXES)
     if is_large or (x.dtype.kind == "c" and name in ("multiply", "min", "max")):
         raise NotImplementedError
     part = made = x.copy()
