@@ -9,7 +9,7 @@ enum { SMALL = 1 << 15 }; // LIMIT in numpy/_small.py
 enum { HOST_TO_DEVICE = 0, ALLOW = 1 }; // an index in ga_thread_state.guards, and an entry
 
 static _Thread_local int tracing;
-static PyObject *digests, *digest_of, *as_leaf, *registered, *for_signature, *small_plans;
+static PyObject *digests, *digest_of, *as_leaf, *registered, *for_signature, *small_plans, *random_source;
 static int64_t dispatchers; // how many there have been; guarded by the GIL
 
 typedef struct {
@@ -191,6 +191,7 @@ static int note_dynamic(signature *s, PyObject *x, int depth) {
     if (!is_plain && note_object(s, (PyObject *)Py_TYPE(x)) < 0) return -1;
     return PyDict_Check(x) ? note_dict(s, x, depth) : note_items(s, x, note_dynamic, depth);
   }
+  if (PyObject_TypeCheck(x, (PyTypeObject *)random_source) && note(s, 'g', 0) < 0) return -1; // its leaf is the state that it lends
   int is_number = PyArray_IsScalar(x, Number) || PyArray_IsScalar(x, Bool);
   PyObject *leaf = is_number ? PyArray_FromScalar(x, NULL) : PyObject_CallFunctionObjArgs(as_leaf, s->of->name, x, NULL);
   status = leaf ? note_leaf(s, leaf) : -1;
@@ -342,7 +343,7 @@ static PyObject *dispatcher_new(PyTypeObject *type, PyObject *args, PyObject *kw
   dispatcher d = {.vectorcall = call};
   static PyObject *hooks; // kept for good, since its items are borrowed
   if (!hooks) hooks = PyObject_CallMethod(ga_hooks, "for_dispatchers", NULL);
-  if (!hooks || !PyArg_ParseTuple(hooks, "OOOOOO", &digests, &digest_of, &as_leaf, &registered, &for_signature, &small_plans) ||
+  if (!hooks || !PyArg_ParseTuple(hooks, "OOOOOOO", &digests, &digest_of, &as_leaf, &registered, &for_signature, &small_plans, &random_source) ||
       !PyArg_ParseTuple(args, "U(SppO!)O!OOpp|Op", &d.name, &d.positions, &d.later_positions, &d.keywords, &PyFrozenSet_Type,
                         &d.other_keywords, &PyDict_Type, &d.plans, &d.miss, &d.join, &d.is_operation, &d.is_placed,
                         &d.small_miss, &d.is_elastic))

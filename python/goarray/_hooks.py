@@ -46,4 +46,5 @@ def for_dispatchers() -> tuple[object, ...]:
         containers.registered,
         containers.for_signature,
         dispatch.small_plans,
+        tracing.RandomSource,
     )

@@ -50,7 +50,7 @@ class RandomSource:
     """A generator of random numbers. A jitted function that takes one gets a new state from it at each call."""
 
     __slots__ = ()
-    _LENT = np.zeros((1, 1, 4, 1, 1), np.uint32)  # the type of that state, in a shape that few other arguments have
+    _LENT = np.zeros((1, 1, 4, 1, 1), np.uint32)  # the type of that state
 
     def _lend(self) -> NDArray:
         """Advance, and return a state."""

@@ -11,8 +11,6 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-import numpy as np
-
 from .._base import extension as ext, tree
 from .._base.analysis import CompiledMemoryStats
 from .._base.containers import strict
@@ -132,18 +130,7 @@ class _Function:
 
         if key is None:
             self.check_hashable(args, kwargs)
-        return self.cache.add(self.full_key(key, args, kwargs), make)
-
-    def full_key(self, key: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> object:
-        """The extension sees a generator as the host array that it lends, and so must find a plan for neither.
-
-        A call that has either is kept under a longer key, which says where the generators are.
-        """
-        leaves = tree.leaves(self.op, [arg for _, arg in self.roles.dynamic(args, kwargs)])
-        generators = tuple(i for i, leaf in enumerate(leaves) if isinstance(leaf, RandomSource))
-        if key is not None and (generators or any(_is_like_a_state(as_leaf(self.op, leaf)) for leaf in leaves)):
-            return key, generators
-        return key
+        return self.cache.add(key, make)
 
     def check_hashable(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         for where, arg in labelled(args, kwargs):
@@ -164,11 +151,6 @@ class _Function:
         return tree.rebuild(
             returned, map(functools.partial(_placed, self.op), tree.leaves(self.op, returned), shardings)
         )
-
-
-def _is_like_a_state(leaf: object) -> bool:
-    state = RandomSource._LENT
-    return isinstance(leaf, np.ndarray) and leaf.shape == state.shape and leaf.dtype.kind == state.dtype.kind
 
 
 def _described(op: str, leaf: Any) -> Any:
@@ -285,7 +267,7 @@ def _dispatcher_of(function: _Function, plan: ext.native.Plan, outline: tuple[An
                 ", ".join([*map(repr, a), *(f"{k}={v!r}" for k, v in kw)]) for a, kw in (got, outline)
             )
             raise TypeError(f"{function.op}: got ({got_text}); it was compiled for ({want_text})")
-        return cache.add(function.full_key(key, args, kwargs), lambda: plan)
+        return cache.add(key, lambda: plan)
 
     def join(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         raise TypeError(f"{function.op}: a compiled function cannot be called under jit; call the jitted one")
