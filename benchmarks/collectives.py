@@ -70,8 +70,6 @@ def start_jax(job: distributed.Job) -> None:
             job.store.set("jax", f"127.0.0.1:{probe.getsockname()[1]}")
     job.barrier()
     address = job.store.get("jax").decode()
-    jax.config.update("jax_platforms", "cpu")
-    jax.config.update("jax_cpu_collectives_implementation", "gloo")
     _jax.make_gloo_tcp_collectives = functools.partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
     jax.distributed.initialize(address, job.num_processes, job.process_id, coordinator_bind_address=address)
 
@@ -89,8 +87,8 @@ def step(weights: list[Any], x: Any, y: Any) -> tuple[list[Any], Any]:
 
 def training(width: int, rows: int) -> Calls:
     """Four dense layers, with that many rows in each process."""
-    random = np.random.default_rng(0)
-    start = [[random.normal(0, width**-0.5, s).astype(np.float32) for s in [(width, width), width]] for _ in range(4)]
+    random, shapes = np.random.default_rng(0), ([width, width], [width])
+    start = [[random.normal(0, width**-0.5, s).astype(np.float32) for s in shapes] for _ in range(4)]
     batch = np.random.default_rng(ga.process_index() + 1).normal(size=(2, rows, width)).astype(np.float32)
 
     def placed(module: Any) -> tuple[Any, Any, list[Any]]:
@@ -111,7 +109,8 @@ def training(width: int, rows: int) -> Calls:
     theirs = jax.jit(step, in_shardings=(whole, split, split), out_shardings=whole, donate_argnums=0)
     ours = ga.load_exported(jax.export.export(theirs)(*arguments).serialize())
     calls = {"goarray": stepping(ours, placed(ga)[2]), "JAX on Gloo": stepping(theirs, arguments)}
-    np.testing.assert_allclose(*([call() for _ in range(3)] for call in calls.values()), rtol=1e-4)
+    losses = np.array([[call() for _ in range(3)] for call in calls.values()])
+    np.testing.assert_allclose(losses[0], losses[1], rtol=1e-4)
     return calls
 
 
@@ -124,7 +123,8 @@ def main() -> None:
     options = parser.parse_args()
     if "GOARRAY_PROCESS_ID" not in os.environ:
         launch = [sys.executable, "-m", "goarray", "launch", f"-n{options.processes}", "--cpu-devices=1"]
-        sys.exit(subprocess.call([*launch, __file__, *sys.argv[1:]]))
+        settings = {"JAX_PLATFORMS": "cpu", "JAX_CPU_COLLECTIVES_IMPLEMENTATION": "gloo"}
+        sys.exit(subprocess.call([*launch, __file__, *sys.argv[1:]], env=os.environ | settings))
     job, turns = distributed.initialize(), options.turns
     compare(job, "sum of 4 bytes", sums(1), turns, 200)
     compare(job, f"sum of {options.megabytes} MB", sums(options.megabytes << 18), turns, 3, "(target 1.2 at most)")

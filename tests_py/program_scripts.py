@@ -167,22 +167,23 @@ def shard_maps():
 
 
 def independent_collectives():
-    """Branches whose lengths differ between devices make the plugin reach their sums in different orders."""
-    n, branches = ga.device_count(), 12
+    """Each of two devices is busy with other branches, so left to itself it would reach these in another order."""
+    collectives = (
+        lambda x: ga.psum(x, "d"),
+        lambda x: ga.all_gather(x, "d").sum(0),
+        lambda x: ga.pmax(x, "d"),
+        lambda x: ga.ppermute(x, "d", [(0, 1), (1, 0)]),
+    )
 
-    def body(x):
-        def branch(k):
-            rounds = 1 + 40 * ((ga.axis_index("d") + k) % 3)
-            late = repeat(rounds, lambda y: y[::-1] + 0.0 * xp.sin(y), x * 0 + k)
-            return ga.psum(late + x, "d") if k % 2 else repeat(2, lambda y: ga.pmax(y, "d"), late + x)
+    def body(xs):
+        late = [ga.cond((ga.axis_index("d") + k) % 2 == 0, xp.cos, lambda x: x, x) for k, x in enumerate(xs)]
+        return [(collective(x), x) for collective, x in zip(collectives, late, strict=True)]
 
-        return [branch(k) for k in range(branches)]
-
-    h = np.arange(n, dtype=np.float32).repeat(4096)
     mapped = ga.jit(ga.shard_map(body, mesh=on().mesh, in_specs=P("d"), out_specs=P("d")))
-    for results in [mapped(h) for _ in range(5)]:
-        for k, x in enumerate(results):
-            check(x, np.full_like(h, n * k + n * (n - 1) / 2 if k % 2 else k + n - 1))
+    for _ in range(3):
+        results = mapped([np.zeros(1 << 21, np.float32)] * 4)
+        for (x, _), want in zip(results, ([1, 1], [1, 1], [1, 1], [1, 0]), strict=True):
+            check(x, np.float32(want).repeat(1 << 20))
 
 
 def dtypes():

@@ -54,7 +54,7 @@ def test_every_dtype(jobs):
 
 
 def test_independent_collectives_do_not_deadlock(jobs):
-    run(jobs, 3, 1, "independent_collectives", GOARRAY_THREADS=2)
+    run(jobs, 2, 1, "independent_collectives", GOARRAY_THREADS=2)
 
 
 TRAIN_IN_JAX = """
