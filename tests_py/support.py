@@ -126,7 +126,7 @@ def slow_to_compile(steps=20_000):
     return f"func.func @main(%x0: {t}) -> {t} {{ {body} return %x{steps} : {t} }}"
 
 
-def run_process(*args, check=True, **environment):
+def run_process(*args, check=True, timeout=60, **environment):
     """Run Python in a new process. With `check`, it must succeed and write nothing to stderr.
 
     It uses the CPU, whatever else is installed. A variable that is None is unset.
@@ -135,7 +135,7 @@ def run_process(*args, check=True, **environment):
     env["PYTHONPATH"] = os.pathsep.join([str(ROOT / "tests_py"), *filter(None, [env.get("PYTHONPATH")])])
     command = [sys.executable, *map(str, args)]
     env = {k: v for k, v in (env | {"GOARRAY_PLATFORM": "cpu"} | environment).items() if v is not None}
-    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60, check=False)
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=timeout, check=False)
     if check:
         assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
     return done

@@ -33,4 +33,4 @@ def test_the_example_runs_quietly(code, tmp_path, monkeypatch):
             pytest.skip("downloads a model; set GOARRAY_TEST_MINILM")
         environment |= QUIET_DOWNLOAD
     monkeypatch.chdir(tmp_path)
-    assert run_process("-c", code, **environment).stderr == ""
+    assert run_process("-c", code, timeout=300 if needed else 60, **environment).stderr == ""
