@@ -319,7 +319,7 @@ func (c *call) executeInBackground() (*async.Future, error) {
 			}
 			padded := c.padded
 			c.finish(err != nil && !decided.Swap(true)) // first, since trimming needs the slots
-			return cmp.Or(err, trim(padded))
+			return e.client.explain(cmp.Or(err, trim(padded)))
 		})
 		if results.end(err); err != nil {
 			return err
