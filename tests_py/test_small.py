@@ -128,7 +128,10 @@ def test_each_element_is_what_the_program_gives(dtype):
 @pytest.mark.parametrize("dtype", some("int16", "float32"))
 def test_whole_arrays_are_what_the_program_gives(dtype):
     compare = comparer(WHOLE, np.zeros((3, 4), dtype))
-    settings(max_examples=60 if SWEEP else 15)(given(arrays(dtype, (3, 4), tame=True))(lambda x: compare(x)))()
+    matrices = arrays(dtype, (3, 4), tame=True)
+    if dtype.endswith(("int32", "int64")):  # whose sums as floats must be exact too
+        matrices = matrices.map(lambda x: np.fmod(x, 2**15))
+    settings(max_examples=60 if SWEEP else 15)(given(matrices)(lambda x: compare(x)))()
 
 
 def test_a_product_with_one_zero_keeps_nan(no_program):
