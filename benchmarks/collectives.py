@@ -19,7 +19,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax._src.lib import _jax
+from jaxlib import _jax
 
 import goarray as ga
 from goarray import P, distributed
