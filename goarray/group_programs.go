@@ -7,12 +7,15 @@ package goarray
 import (
 	"context"
 	"errors"
+	"hash/crc32"
 	"slices"
 
+	"goarray/goarray/dtype"
 	"goarray/goarray/internal/collective"
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/lists"
 	"goarray/goarray/internal/mpi"
+	"goarray/goarray/sharding"
 	"goarray/pjrt"
 )
 
@@ -107,8 +110,12 @@ func loadOptions(s signature, from provenance, devices []*Device, across *collec
 
 // meetOthers waits until all the program's processes have called it. If it has collectives, the
 // inputs and the devices come first, so that nobody waits for them inside the program.
-func (c *call) meetOthers(ctx context.Context) error {
-	err := c.across.Begin(ctx, func(ctx context.Context) error {
+func (c *call) meetOthers(ctx context.Context, args []Value) error {
+	given, err := c.describeGiven(ctx, args)
+	if err != nil {
+		return err
+	}
+	err = c.across.Begin(ctx, given, func(ctx context.Context) error {
 		if err := c.inputs.wait(ctx); err != nil {
 			return err
 		}
@@ -116,6 +123,28 @@ func (c *call) meetOthers(ctx context.Context) error {
 	})
 	c.begun = err == nil && c.across.Communicates()
 	return err
+}
+
+// describeGiven sums up the host values that are bound to replicated parameters. Eager operations pass their
+// numbers and indexes that way, so x[i] is one program whatever i is, and would mix the processes' answers.
+func (c *call) describeGiven(ctx context.Context, args []Value) (g collective.Given, err error) {
+	for i, arg := range args {
+		h, _ := arg.(*Host)
+		if p := &c.parameters[i]; h == nil || p.only != nil || len(p.geometry.Tiles) != 1 || h.DType == dtype.Token || elements(h.Shape) == 0 {
+			continue
+		}
+		whole := sharding.Region{Origin: make([]int64, len(h.Shape)), Extent: h.Shape}
+		values, dense := h.window().contiguous(whole)
+		if !dense {
+			values = make([]byte, elements(h.Shape)*int64(h.DType.Size()))
+			if err := runCopies(ctx, copyOf(whole, denseWindow(values, whole, h.DType), h.window())); err != nil {
+				return g, err
+			}
+		}
+		g.Parameters = crc32.Update(g.Parameters, crc32.IEEETable, bytesOf([]int64{int64(i)}))
+		g.Values = crc32.Update(g.Values, crc32.IEEETable, values)
+	}
+	return g, nil
 }
 
 // passEnd reports whether the call has yet to be ended with endAcross, which is then the caller's to do.

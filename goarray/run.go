@@ -132,14 +132,14 @@ func (c *call) prepare(ctx context.Context, args []Value) error {
 			return argumentError(i, err)
 		}
 	}
-	if err := c.schedule(ctx); err != nil {
+	if err := c.schedule(ctx, args); err != nil {
 		return err
 	}
 	return c.beginDonations(args)
 }
 
 // schedule waits until the call can launch, or can be left to the background.
-func (c *call) schedule(ctx context.Context) (err error) {
+func (c *call) schedule(ctx context.Context, args []Value) (err error) {
 	if c.plan.overlap.long || c.plan.overlap.opaque {
 		c.by = callerOf(ctx).ID()
 	}
@@ -147,7 +147,7 @@ func (c *call) schedule(ctx context.Context) (err error) {
 		c.after = c.devices[0].lastEffect.Load()
 	}
 	if c.across != nil {
-		if err := c.meetOthers(ctx); err != nil {
+		if err := c.meetOthers(ctx, args); err != nil {
 			return err
 		}
 	}

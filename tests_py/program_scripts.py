@@ -330,6 +330,18 @@ def different_programs():
     check(ga.jit(here if me else there)(x), np.float32(n * (n - 1)))
 
 
+def different_numbers():
+    """An eager operation is one program for all numbers and indexes, which are its arguments."""
+    me, h = ga.process_index(), np.arange(2.0 * ga.device_count()).reshape(-1, 2)
+    x, scaled = ga.device_put(h, on("d")), ga.jit(lambda x, w: x @ w)
+    for call in lambda: x[me], lambda: x * (me == 1), lambda: scaled(x, h.T + (me == 1)):
+        with pytest.raises(ga.XlaRuntimeError, match=r"INVALID_ARGUMENT: .* with different numbers, indexes or host"):
+            call()
+    check(x[1], h[1])
+    check(scaled(x, h.T.copy() if me else h.T), h @ h.T)
+    check(scaled(x, ga.device_put(h.T) if me else h.T), h @ h.T)
+
+
 def interrupted():
     job, x = distributed.current_job(), ga.device_put(np.ones(ga.device_count()), on("d"))
     total = ga.jit(xp.sum, donate_argnums=0)

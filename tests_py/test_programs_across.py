@@ -94,7 +94,7 @@ def test_a_training_step_exported_from_jax_matches_jax(jobs, trained, count, dev
 
 
 def test_different_programs_are_refused_and_an_interrupted_call_can_be_repeated(jobs):
-    run(jobs, 3, 1, "different_programs", "interrupted", "unawaited")
+    run(jobs, 3, 1, "different_programs", "different_numbers", "interrupted", "unawaited")
 
 
 def test_the_launcher_opens_no_port_for_mpi_and_a_second_job_has_it_too(jobs):

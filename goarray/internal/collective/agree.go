@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,14 +19,18 @@ import (
 	"goarray/pjrt"
 )
 
-// card has three digests, and then the program's name.
-type card [128]byte
+// card has the digests, and then the program's name.
+type card [160]byte
 
-// The digests of a card: of the devices and the collectives, of the source, and of the compiled operations.
+// The digests of a card: of the devices and the collectives, of the source, of the compiled operations,
+// and the two of a call's [Given].
 const (
 	ofJoints = iota
 	ofSource
 	ofEssence
+	ofParameters
+	ofValues
+	digestCount
 	digestSize = 16
 )
 
@@ -33,14 +38,24 @@ func newCard(name string, digests ...[sha256.Size]byte) (c card) {
 	for i, d := range digests {
 		copy(c[i*digestSize:], d[:digestSize])
 	}
-	copy(c[len(digests)*digestSize:], name)
+	copy(c[digestCount*digestSize:], name)
 	return c
 }
 
 func (c *card) digest(i int) []byte { return c[i*digestSize:][:digestSize] }
 
 func (c *card) String() string {
-	return fmt.Sprintf("%q (%.4x%.2x)", bytes.TrimRight(c[3*digestSize:], "\x00"), c.digest(ofEssence), c.digest(ofJoints))
+	return fmt.Sprintf("%q (%.4x%.2x)", bytes.TrimRight(c[digestCount*digestSize:], "\x00"), c.digest(ofEssence), c.digest(ofJoints))
+}
+
+// Given describes the arguments that each process supplies whole, and that the program takes to be equal.
+// Values are compared only if all processes list the same parameters.
+type Given struct{ Parameters, Values uint32 }
+
+func (c card) with(g Given) card {
+	binary.LittleEndian.PutUint32(c.digest(ofParameters), g.Parameters)
+	binary.LittleEndian.PutUint32(c.digest(ofValues), g.Values)
+	return c
 }
 
 // offer is a card on its way to the peers, and theirs on the way here.
@@ -59,7 +74,7 @@ const inFlight = time.Second
 // one. Meanwhile ready makes sure that a run could start at once; it may not be called at all.
 //
 // Once it has succeeded the others will run. If the program communicates, the caller must call End.
-func (p *Program) Begin(ctx context.Context, ready func(context.Context) error) (err error) {
+func (p *Program) Begin(ctx context.Context, given Given, ready func(context.Context) error) (err error) {
 	l := p.link
 	if p.communicates {
 		if err := l.take(ctx, l.running); err != nil {
@@ -78,7 +93,7 @@ func (p *Program) Begin(ctx context.Context, ready func(context.Context) error) 
 		return err
 	}
 	defer l.calling.Release()
-	if err := l.agree(ctx, p); err != nil || !p.communicates {
+	if err := l.agree(ctx, p, p.card.with(given)); err != nil || !p.communicates {
 		return err
 	}
 	if !p.connected {
@@ -112,18 +127,18 @@ func (p *Program) Fail(err error) error {
 	return err
 }
 
-func (l *Link) agree(ctx context.Context, p *Program) error {
+func (l *Link) agree(ctx context.Context, p *Program, own card) error {
 	if err := l.job.Err(); err != nil {
 		return fault.Explain(err, "run")
 	}
 	o := l.offer
 	if o == nil {
-		o = &offer{own: p.card, peers: p.peers, theirs: make([]card, len(p.peers))}
+		o = &offer{own: own, peers: p.peers, theirs: make([]card, len(p.peers))}
 		for i, peer := range p.peers {
 			o.requests = append(o.requests, l.all.Receive(o.theirs[i][:], peer), l.all.Send(o.own[:], peer))
 		}
-	} else if o.own != p.card {
-		l.job.Fail(fmt.Sprintf("it gave up a call of the program %s, which the others may have begun, and called %s", &o.own, &p.card))
+	} else if o.own != own {
+		l.job.Fail(fmt.Sprintf("it gave up a call of the program %s, which the others may have begun, and made another call, of %s", o.own.String(), own.String()))
 		return fault.Explain(l.job.Err(), "run")
 	}
 	l.offer = o
@@ -166,6 +181,11 @@ func (o *offer) compare() error {
 	at := odd(ofJoints)
 	if at < 0 && odd(ofSource) >= 0 {
 		at = odd(ofEssence)
+	}
+	if other := odd(ofValues); at < 0 && other >= 0 && odd(ofParameters) < 0 {
+		return fault.Status(pjrt.InvalidArgument, "run: this process and process %d call %s with different numbers, indexes or host arrays; "+
+			"want the same in all, so use addressable_data for this process's part, and make_array_from_process_local_data for its own values",
+			o.peers[other], &o.own)
 	}
 	if at < 0 {
 		return nil
