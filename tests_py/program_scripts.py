@@ -363,6 +363,13 @@ def ports():
     assert [address.rpartition(":")[0] for address in own] == ["127.0.0.1"] * (2 if ga.process_index() == 0 else 1)
 
 
+def shared_memory():
+    """No file outlives the job, however that ends."""
+    mapped = [line for line in Path("/proc/self/maps").read_text().splitlines() if "/dev/shm/" in line]
+    assert mapped
+    assert [line for line in mapped if not line.endswith("(deleted)")] == []
+
+
 def second_job():
     distributed.shutdown()
     distributed.initialize()

@@ -98,7 +98,7 @@ def test_different_programs_are_refused_and_an_interrupted_call_can_be_repeated(
 
 
 def test_the_launcher_opens_no_port_for_mpi_and_a_second_job_has_it_too(jobs):
-    assert_quiet_success(finish(jobs.launch("-n", "2", SCRIPTS, "ports", "second_job")))
+    assert_quiet_success(finish(jobs.launch("-n", "2", SCRIPTS, "ports", "shared_memory", "second_job")))
 
 
 def reports(output):

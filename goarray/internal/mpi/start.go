@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"sync"
@@ -117,7 +118,17 @@ func Join(ctx context.Context, job Job, name string, folders func() []string) (*
 	state.Lock()
 	state.job = job
 	state.Unlock()
+	defer unlinkSharedMemory() // every process has started, so it has the file open
 	return (&Comm{commWorld}).Subset(ctx, ranks)
+}
+
+// unlinkSharedMemory takes the name from MPICH's megabytes in /dev/shm, so that they go with the last process.
+// MPICH does that only when it is finalized, which waits for all processes, and which a killed one never is.
+func unlinkSharedMemory() {
+	mapped, _ := os.ReadFile("/proc/self/maps")
+	for _, path := range regexp.MustCompile(`(?m)/dev/shm/mpich_shm_\w+$`).FindAll(mapped, -1) {
+		_ = os.Remove(string(path)) // unless another process has
+	}
 }
 
 func distinct[T cmp.Ordered](all []T) bool {
