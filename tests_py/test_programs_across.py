@@ -163,6 +163,14 @@ def test_a_library_that_will_not_do_is_named(jobs, library, reason):
         assert reason in output
 
 
+@pytest.mark.parametrize("options", ["size=16m", "ro"])
+def test_too_little_shared_memory_leaves_the_job_without_mpi(jobs, machines, options):
+    mounting = "sh", "-c", f'mount -t tmpfs -o {options} tmpfs /dev/shm && exec "$@"', "sh"
+    launch = sys.executable, "-m", "goarray", "launch", "-n", "2", SCRIPTS, "without_mpi"
+    assert_quiet_success(done := finish(jobs.spawn(*machines[0].enter, "unshare", "--mount", *mounting, *launch)))
+    assert re.search(r"UNIMPLEMENTED: .*/dev/shm has room for (0|16) MB, and MPI needs 24", done.stdout)
+
+
 @pytest.mark.parametrize("named", [False, True])
 def test_mpiexec_needs_no_arguments(jobs, machines, named):
     """In a network namespace, since mpiexec itself listens on every address."""

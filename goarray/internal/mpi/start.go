@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"sync"
@@ -65,6 +64,8 @@ type record struct {
 	PID, Rank int
 	Proposal  string // of a name for a new world
 	Launched  bool   // a launcher will introduce it
+
+	SharedRoom uint64 // in MB
 }
 
 // Absent is why a job goes without MPI. Every process finds one, and the job is unharmed.
@@ -97,6 +98,9 @@ func Join(ctx context.Context, job Job, name string, folders func() []string) (*
 		return nil, Absent{errors.New("some members of the job share a process, and MPI needs one for each")}
 	}
 	if err == nil && !slices.ContainsFunc(all, func(r record) bool { return r.World != "" || r.Launched != own.Launched }) {
+		if err := checkSharedRoom(all); err != nil {
+			return nil, err
+		}
 		if !shareMachine(all) {
 			if _, err := exchange(record{Problem: checkNetwork(ctx, job, name, networkOf(job, all))}); err != nil {
 				return nil, err
@@ -122,15 +126,6 @@ func Join(ctx context.Context, job Job, name string, folders func() []string) (*
 	return (&Comm{commWorld}).Subset(ctx, ranks)
 }
 
-// unlinkSharedMemory takes the name from MPICH's megabytes in /dev/shm, so that they go with the last process.
-// MPICH does that only when it is finalized, which waits for all processes, and which a killed one never is.
-func unlinkSharedMemory() {
-	mapped, _ := os.ReadFile("/proc/self/maps")
-	for _, path := range regexp.MustCompile(`(?m)/dev/shm/mpich_shm_\w+$`).FindAll(mapped, -1) {
-		_ = os.Remove(string(path)) // unless another process has
-	}
-}
-
 func distinct[T cmp.Ordered](all []T) bool {
 	return len(slices.Compact(slices.Sorted(slices.Values(all)))) == len(all)
 }
@@ -139,6 +134,7 @@ func ownRecord(job Job, folders func() []string) record {
 	state.Lock()
 	defer state.Unlock()
 	own := record{Machine: machine(), Loopback: hostOf(job).IsLoopback(), PID: os.Getpid(), World: state.world, Rank: state.rank, Proposal: rand.Text(), Launched: awaitsLauncher(job)}
+	own.SharedRoom = sharedRoom()
 	if err := cmp.Or(givenUp(), loadOnce(folders)); err != nil {
 		own.Problem = err.Error()
 	}
