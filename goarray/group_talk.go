@@ -96,14 +96,16 @@ func (t talk) listen(ctx context.Context) error {
 func (t talk) notify(ctx context.Context, reason string) {
 	notice := make([]byte, noticeBytes)
 	copy(notice, reason)
-	told := async.Go(func() error {
-		return t.withEach(func(p int) error {
+	told := make(chan struct{})
+	go func() { // not a future: a partner that has given up too never listens, and the process is idle all the same
+		defer close(told)
+		_ = t.withEach(func(p int) error {
 			return t.member.Send(context.Background(), group.Message{Peer: p, Tag: t.prefix + "notice", Data: notice}, nil)
 		})
-	})
+	}()
 	ctx, cancel := context.WithTimeout(ctx, noticeWait)
 	defer cancel()
-	_ = told.Park(ctx)
+	_ = async.Receive(ctx, told)
 }
 
 // withEach deals with all partners at once, to the end, and returns the first failure.

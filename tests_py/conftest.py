@@ -86,7 +86,8 @@ def held(clients):
     stats = {name: client.stats() for name, client in clients.items()}
     keys = ("arrays", "executables", "views", "buffers", "bytes")
     counts = {f"{name} {key}": stats[name][key] for name in clients for key in keys}
-    return counts | {"pool": ga.host_pool_stats()["in_use"], "handles": handles()}
+    is_busy = extension.native.facade_BusyInBackground()  # a future that never ends is a leak too
+    return counts | {"pool": ga.host_pool_stats()["in_use"], "handles": handles(), "busy": is_busy}
 
 
 _at_last_end = {}

@@ -76,7 +76,7 @@ def test_each_step_refuses_a_cap_on_address_space_and_works_once_it_is_raised():
         leave(190); attempt(determinant)
         leave(140); attempt(lambda: ga.device_put(np.broadcast_to(np.float32(1), (16 << 20,))))
         leave(140); attempt(lambda: ga.compile(b" " * (40 << 20)))
-        leave(100); attempt(lambda: ga.numpy.tanh(1.0))
+        leave(100); attempt(lambda: ga.jit(ga.numpy.tanh)(1.0))
         leave(600); attempt(determinant); attempt(callback)
     """)
     assert_match(

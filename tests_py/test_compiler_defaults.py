@@ -17,7 +17,7 @@ def dumped(folder):
 def test_every_kind_of_program_gets_them(tmp_path):
     with ga.Client("cpu", compiler_options={"xla_dump_to": str(tmp_path / "client")}) as client:
         x = ga.device_put(np.ones(4, "f"), client.devices()[0])
-        xp.sin(x)
+        xp.fft.fft(x)
         ga.jit(lambda x: x * 3)(x)
         ga.compile(doubling(), client=client)
         ga.compile(doubling("5xf32"), client=client, compiler_options={"xla_dump_to": str(tmp_path / "own")})
@@ -29,7 +29,7 @@ def test_the_environment_is_written_as_xla_flags_is(tmp_path, monkeypatch):
     monkeypatch.setenv(VARIABLE, f"""{flags}\n --xla_dump_to="{tmp_path}/a b" --xla_gpu_of_a_later_release=1""")
     for options, folder in [(None, "a b"), ({"xla_dump_to": str(tmp_path / "c")}, "c")]:
         with ga.Client("cpu", compiler_options=options) as client:
-            assert (ga.device_put(np.ones(2), client.devices()[0]) + 1).tolist() == [2, 2]
+            assert ga.jit(lambda x: x + 1)(ga.device_put(np.ones(2), client.devices()[0])).tolist() == [2, 2]
         assert dumped(tmp_path / folder) == 1
 
 
