@@ -55,14 +55,14 @@ def source(*shape: int) -> np.ndarray[Any, Any]:
     return values.reshape(shape)
 
 
-def putting(s: Setting, host: Any, *place: Any) -> Work:
+def putting(s: Setting, host: Any, place: Any = None) -> Work:
     put = s.lib.put
-    return Work(lambda: put(host, *place).block_until_ready(), host)
+    return Work(lambda: put(host, place).block_until_ready(), host)
 
 
-def round_trip(s: Setting, host: Any, *place: Any) -> Work:
+def round_trip(s: Setting, host: Any, place: Any = None) -> Work:
     put = s.lib.put
-    return Work(lambda: np.asarray(put(host, *place)), host)
+    return Work(lambda: np.asarray(put(host, place)), host)
 
 
 def square(s: Setting) -> np.ndarray[Any, Any]:

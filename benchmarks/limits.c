@@ -134,7 +134,7 @@ int main(int argc, char **argv) {
   else start_plugin(argv[1], argv[5]);
   void (*work)(void) = kind == 'm' ? copy : kind == 'p' ? put : kind == 'r' ? read_back : kind == 'c' ? call : call_with_host_values;
   seconds_for(work, 3);
-  long repeats = 1 + 0.02 / seconds_for(work, 10);
+  long repeats = 1 + 0.2 / seconds_for(work, 10);
   setlinebuf(stdout);
   puts("ready");
   while (getchar() != EOF) printf("%g\n", seconds_for(work, repeats));

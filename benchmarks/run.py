@@ -104,7 +104,7 @@ def compare(names: list[str], rounds: int, folder: Path) -> None:
         case = cases.CASES[name]
         commands = [worker(library, name, folder) for library in LIBRARIES]
         commands += [limits.command(case.limit, folder)] if case.limit else []
-        theirs, ours, *limit = take_turns(commands, 3 if case.large else 25, rounds)
+        theirs, ours, *limit = take_turns(commands, 3 if case.large else 5, rounds)
         limit_cells = [limit[0], f"{ours.over(limit[0]):.2f}"] if limit else ["", ""]
         peaks = f"{max(theirs.peaks) / 2**20:.0f}, {max(ours.peaks) / 2**20:.0f}" if case.large else ""
         row(name, theirs, ours, f"{theirs.over(ours):.2f}", case.target or "", *limit_cells, peaks)
@@ -116,7 +116,7 @@ def scaling(names: list[str], folder: Path) -> None:
     for name in names:
         if (case := cases.CASES.get(name)) and case.scales:
             small, large = take_turns(
-                [worker("goarray", name, folder, scale) for scale in (1, 10)], 5 if case.large else 25, 1
+                [worker("goarray", name, folder, scale) for scale in (1, 10)], 5, 1
             )
             row(name, small, large, f"{large.over(small):.1f}")
 

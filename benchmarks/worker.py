@@ -1,5 +1,6 @@
 """Times one case with one library, a batch at a time, as run.py asks."""
 
+import functools
 import gc
 import re
 import sys
@@ -17,12 +18,11 @@ def memory(field: str) -> int:
 
 def time_batch(work: Work, count: int) -> float:
     """The seconds that one run takes, freeing its result included."""
-    run = work.run
-    arguments = [work.fresh()] if work.fresh else []
+    run = functools.partial(work.run, work.fresh()) if work.fresh else work.run
     begin = time.perf_counter()
     for _ in range(count):
-        run(*arguments)
-    del arguments
+        run()
+    del run
     return (time.perf_counter() - begin) / count
 
 
@@ -34,7 +34,7 @@ def main(library: str, name: str, folder: str, scale: str) -> None:
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = memory("VmRSS")
     time_batch(work, 1)
-    count = 1 if case.large else max(1, int(0.02 / time_batch(work, 20)))
+    count = 1 if case.large else max(1, int(0.2 / time_batch(work, 20)))
     time_batch(work, count)
     print("ready", flush=True)
     for _ in sys.stdin:

@@ -101,6 +101,21 @@ func (a *Array) viewCopy(ctx context.Context, op string) (*hostCopy, []byte, err
 	return h, h.block.Bytes(), nil
 }
 
+// Peek reports whether the work that makes the array has ended well, and never waits. If so, and the array
+// views in place, it also returns the values. Unlike a view's, they are valid only until the array is next
+// deleted, donated or written to, and no transfer guard is asked.
+func (a *Array) Peek() (values []byte, finished bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.state != stateLive || !a.shards.isReady() || a.shards.wait(context.Background()) != nil {
+		return nil, false
+	}
+	if a.ViewsInPlace() && a.sharding.local == nil {
+		values, _ = a.shards[0].bytes()
+	}
+	return values, true
+}
+
 // Values waits for the array and returns a row-major copy of its elements. T
 // must be the array's own type; [Array.View] reads the types that Go lacks.
 func Values[T Element](ctx context.Context, a *Array) ([]T, error) {

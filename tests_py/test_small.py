@@ -9,6 +9,7 @@ import pytest
 from array_api_support import SWEEP, arrays, assert_same, edge_values, from_parts, pairs, some
 from hypothesis import given, settings, strategies as st
 from hypothesis.extra import numpy as hnp
+from support import run_script
 
 import goarray as ga
 import goarray.numpy as xp
@@ -345,3 +346,38 @@ def test_an_operand_that_a_traceback_keeps_stays_readable():
     ga.trim_host_pool()
     assert xp.zeros(5000).sum().item() == 0
     assert (caught.value.args[0] == 7).all()
+
+
+CHANGES = {
+    "delete": "x.delete()",
+    "donate": "ga.jit(lambda x: -x, donate_argnums=0)(x)",
+    "assign": "x[...] = -1",
+    "replace": "x.replace_with(xp.full(4, -1.0))",
+    "write": "ga.RawBuffer(x).write(np.full(4, -1.0))",
+    "close": "ga.default_client().close()",
+}
+
+
+def test_what_is_remembered_of_a_new_array_ends_with_any_change():
+    """In a new process, since a transfer guard that has once been set turns some of these shortcuts off."""
+    script = f"""
+        import numpy as np, goarray as ga, goarray.numpy as xp
+        for name, change in {CHANGES!r}.items():
+            for make in (lambda: ga.device_put(np.ones(4)), lambda: xp.zeros(4) + 1):
+                x = make()
+                view = np.asarray(x)
+                exec(change)
+                others = [ga.device_put(np.zeros(4)) for _ in range(9)]
+                assert view.tolist() == [1] * 4, name
+                x = make()
+                x + x
+                exec(change)
+                try:
+                    assert (x + x).tolist() == [-2] * 4, name
+                except RuntimeError:
+                    assert name in ("delete", "donate", "close")
+        del x, view, others
+        np.asarray(ga.device_put(np.ones(4)))
+        print([ga.default_client().stats()[key] for key in ("arrays", "views", "bytes")])
+    """
+    assert run_script(script) == "[0, 0, 0]"

@@ -9,9 +9,10 @@ ga_array *ga_array_blank(int dtype, int ndim, const npy_intp *dims, PyObject *sh
   if (!self) return NULL;
   self->handle = 0;
   self->sharding = Py_NewRef(sharding);
-  self->aval = self->weak_references = self->strings = self->attributes = NULL;
+  self->aval = self->weak_references = self->strings = self->attributes = self->copy = NULL;
   self->dtype = (int16_t)dtype;
-  self->flags = self->one_of_many = 0;
+  self->flags = 0;
+  self->dies = GA_AT_ONCE;
   self->weak_type = (int8_t)weak_type;
   for (int axis = 0; axis < ndim; axis++) self->dims[axis] = dims[axis];
   return self;
@@ -35,6 +36,8 @@ void ga_array_fill(PyObject *blank, ga_result made) {
     memcpy(self->dims, d.dims, Py_SIZE(self) * sizeof *d.dims);
   }
   ga_just_finished = made.flags & GA_FINISHED ? blank : NULL;
+  ga_just_finished_data = ga_was_alone() ? made.data : NULL;
+  if (made.data && ga_is_tiny(self)) self->dies = GA_WITH_NEXT_CALL;
   self->newer = NULL;
   if ((self->older = newest)) newest->newer = self;
   newest = self;
@@ -100,11 +103,13 @@ static void array_dealloc(ga_array *self) {
   PyObject_GC_UnTrack(self);
   if (self->handle) unlist(self);
   if (self->weak_references) PyObject_ClearWeakRefs((PyObject *)self);
-  (self->one_of_many ? ga_drop_soon : ga_drop)(self->handle);
+  if ((PyObject *)self == ga_just_finished) ga_just_finished = NULL;
+  (self->dies == GA_SOON ? ga_drop_soon : self->dies == GA_WITH_NEXT_CALL ? ga_drop_with_next : ga_drop)(self->handle);
   Py_DECREF(self->sharding);
   Py_XDECREF(self->aval);
   Py_XDECREF(self->strings);
   Py_XDECREF(self->attributes);
+  Py_XDECREF(self->copy);
   PyObject_GC_Del(self);
   Py_DECREF(type);
 }

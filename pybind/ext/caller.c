@@ -41,10 +41,13 @@ static PyObject *run(caller *self, PyObject *const *args, Py_ssize_t count, ga_h
     ga_array *blank = ga_array_like(prototype, prototype->sharding);
     PyTuple_SET_ITEM(results, i, (PyObject *)blank);
     if (!blank) status = -1;
-    else blank->one_of_many = result_count >= MANY && PyArray_MultiplyList(blank->dims, (int)Py_SIZE(blank)) <= SMALL;
+    else if (result_count >= MANY && PyArray_MultiplyList(blank->dims, (int)Py_SIZE(blank)) <= SMALL) blank->dies = GA_SOON;
   }
   if (status >= 0) status = ga_batch_seal(&batch);
-  if (status == 0) status = GA_CROSS_FROM_HERE(ga_run(ga_handle_of(self->program), batch.values, count, batch.results, completion));
+  if (status == 0) {
+    ga_handle spent = ga_spent();
+    status = GA_CROSS_FROM_HERE(ga_run(spent, ga_handle_of(self->program), batch.values, count, batch.results, completion));
+  }
   for (Py_ssize_t i = 0; i < result_count && status == 0; i++) ga_array_fill(PyTuple_GET_ITEM(results, i), batch.results[i]);
   ga_batch_close(&batch);
   if (status < 0) Py_CLEAR(results);

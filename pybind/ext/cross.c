@@ -11,6 +11,12 @@ static unsigned long main_thread_id;
 static atomic_int threads_in_go, exiting;
 
 PyObject *ga_just_finished;
+void *ga_just_finished_data;
+void (*ga_before_crossing)(void);
+uint64_t ga_epoch;
+static PyThreadState *sole; // the last thread to cross, if no other was in Go
+
+int ga_was_alone(void) { return sole == PyThreadState_Get(); }
 
 static void note_fork(void) {
   forked = 1;
@@ -111,6 +117,7 @@ static int dropped_count;
 static void release_dropped(void);
 
 PyThreadState *ga_enter(void) {
+  ga_epoch++;
   if (forked) {
     PyErr_SetString(PyExc_RuntimeError,
                     "goarray cannot be used in a process that was forked after its first use, because its threads "
@@ -120,8 +127,9 @@ PyThreadState *ga_enter(void) {
     return NULL;
   }
   ga_just_finished = NULL;
+  if (ga_before_crossing) ga_before_crossing();
   if (dropped_count) release_dropped();
-  atomic_fetch_add(&threads_in_go, 1);
+  sole = atomic_fetch_add(&threads_in_go, 1) ? NULL : PyThreadState_Get();
   PyThreadState *thread = PyEval_SaveThread();
   ga_shared_settle();
   return thread;
@@ -135,6 +143,7 @@ static void resume(PyThreadState *thread) {
     PyErr_Fetch(&type, &value, &traceback);
     drop_returned(NULL);
     PyErr_Restore(type, value, traceback);
+    sole = NULL; // a finalizer may have crossed
   }
 }
 
@@ -159,6 +168,7 @@ int ga_leave(PyThreadState *thread) {
   if (log) {
     ga_report("log_transfers", PyUnicode_DecodeUTF8(log, strlen(log), "replace"));
     free(log);
+    sole = NULL;
   }
   if (failure.kind == GA_OK) return 0;
   if (!PyErr_Occurred()) ga_raise_failure(failure); // a signal handler's or a callback's goes first
@@ -189,6 +199,8 @@ void ga_drop(ga_handle handle) {
   ga_drop_with_next(handle);
   release_dropped();
 }
+
+ga_handle ga_spent(void) { return dropped_count == 1 ? dropped[--dropped_count] : 0; }
 
 static int release_scheduled;
 

@@ -22,6 +22,9 @@
 #define GA_CROSS_FROM_HERE(call) (ga_note_origin(), GA_CROSS(call))
 void ga_note_origin(void);
 
+// For a crossing that leaves every array as it is.
+#define GA_HARMLESS(crossing) (ga_epoch--, crossing)
+
 PyThreadState *ga_enter(void);
 int ga_leave(PyThreadState *thread);
 
@@ -46,6 +49,8 @@ void ga_drop(ga_handle handle);
 void ga_drop_with_next(ga_handle handle);
 // ga_drop_with_next, but no later than when the interpreter next runs Python code.
 void ga_drop_soon(ga_handle handle);
+// Takes over the handle that waits to be released, for a call that does so itself. It may return zero.
+ga_handle ga_spent(void);
 // ga_drop for a thread that may not hold the GIL, at any time, even after Python has ended.
 void ga_drop_anywhere(ga_handle handle);
 
@@ -55,6 +60,13 @@ int ga_is_forked(void);
 int ga_on_main_thread(void); // the only one that runs signal handlers
 // The array that the last call into Go returned finished, or null. Only another call can delete it.
 extern PyObject *ga_just_finished;
+extern void *ga_just_finished_data; // its values, or null
+// Whether nothing else has crossed since this thread's last call began. What that said of an array then still holds.
+int ga_was_alone(void);
+// It advances with each crossing that may change what an array holds.
+extern uint64_t ga_epoch;
+// What the next crossing must do first, with the GIL, or null. See read.c.
+extern void (*ga_before_crossing)(void);
 
 int ga_cross_ready(unsigned long main_thread);
 int ga_module_ready(PyObject *module);

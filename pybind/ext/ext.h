@@ -69,21 +69,29 @@ int ga_dtype_code(PyArray_Descr *descr); // 0 with an exception if it has none
 PyArray_Descr *ga_descr(int code);       // borrowed; null with an exception
 
 // array.c: ArrayImpl.
+enum {
+  GA_AT_ONCE,
+  GA_SOON,           // a small result of a call with many, which are likely to die together
+  GA_WITH_NEXT_CALL, // a tiny CPU array, whose release costs less than a crossing. No count can be read without one
+};
 typedef struct ga_array {
   PyObject_VAR_HEAD // ob_size is the rank
   ga_handle handle; // zero in a prototype, which only describes an array
   PyObject *sharding, *aval, *weak_references;
   PyObject *strings; // for an array of strings, the ndarray that its values index
   PyObject *attributes; // the user's, null until there is one
+  PyObject *copy; // null, or an ndarray with the values of a tiny array, which small.c may use while ga_epoch is copied_in
+  uint64_t copied_in;
   struct ga_array *newer, *older; // among those with a handle
   int16_t dtype;
   int8_t flags, weak_type;
-  int8_t one_of_many; // a small result of a call with many, which are likely to die together
+  int8_t dies; // when its handle is released, once the object has gone
   npy_intp dims[1];
 } ga_array;
 
 extern PyTypeObject *ga_array_type;
 #define GA_IS_ARRAY(object) Py_IS_TYPE(object, ga_array_type)
+static inline int ga_is_tiny(ga_array *array) { return PyArray_MultiplyList(array->dims, (int)Py_SIZE(array)) <= 256; }
 int ga_array_ready(PyObject *base);
 // Reads a sequence into room for GA_MAX_RANK integers. Returns its length, or -1.
 int ga_read_dims(PyObject *sequence, npy_intp *dims);

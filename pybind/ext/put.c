@@ -67,7 +67,8 @@ static int put_all(PyObject *const *leaves, Py_ssize_t count, PyObject *const *t
     for (ga_value *value = batch.values; value < batch.values + count; value++)
       if (!value->array && (value->mode == GA_ALIAS || value->mode == GA_SHARE || value->mode == GA_COPY_LATER))
         value->owner = Py_NewRef(batch.sources[value - batch.values]);
-    status = GA_CROSS_FROM_HERE(ga_put(batch.values, count, batch.results));
+    ga_handle spent = ga_spent();
+    status = GA_CROSS_FROM_HERE(ga_put(spent, batch.values, count, batch.results));
   }
   for (Py_ssize_t i = 0; i < count && status == 0; i++) ga_array_fill(made[i], batch.results[i]);
   ga_batch_close(&batch);

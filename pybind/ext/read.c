@@ -67,6 +67,20 @@ typedef struct {
   Py_ssize_t strides[];
 } exported_buffer;
 
+// Most results are read at once, and let go of before anything else is done. Nothing can change an array until the
+// next crossing, so the export of one that has just finished gets its view only if it lives to see that.
+static exported_buffer *unviewed;
+static ga_handle unviewed_array;
+
+static void view_now(void) {
+  exported_buffer *exported = unviewed;
+  unviewed = NULL;
+  ga_before_crossing = NULL;
+  ga_view made = {0};
+  ga_get(&unviewed_array, 1, &made); // it is ready and no guard is set, so this neither waits nor fails
+  exported->view = made.handle;
+}
+
 int ga_getbuffer(PyObject *object, Py_buffer *view, int flags) {
   ga_array *self = (ga_array *)object;
   int ndim = (int)Py_SIZE(self);
@@ -78,9 +92,9 @@ int ga_getbuffer(PyObject *object, Py_buffer *view, int flags) {
   }
   PyArray_Descr *descr = ga_descr(self->dtype);
   if (!descr) return refuse_after_failure(self, 1); // only a signal handler makes that fail
-  ga_view read;
-  int kind = GA_OK;
-  if (GA_CROSS((ga_read(&self->handle, 1, &read), kind = ga_last_failure.kind)) < 0) return refuse_after_failure(self, kind == GA_RAISED);
+  ga_view read = {0, object == ga_just_finished && !unviewed ? ga_just_finished_data : NULL};
+  int kind = GA_OK, is_unviewed = read.data != NULL;
+  if (!is_unviewed && GA_CROSS((ga_read(&self->handle, 1, &read), kind = ga_last_failure.kind)) < 0) return refuse_after_failure(self, kind == GA_RAISED);
   exported_buffer *exported = PyMem_Malloc(sizeof *exported + ndim * sizeof(Py_ssize_t));
   if (!exported) {
     ga_drop(read.handle);
@@ -88,6 +102,11 @@ int ga_getbuffer(PyObject *object, Py_buffer *view, int flags) {
     return -1;
   }
   exported->view = read.handle;
+  if (is_unviewed) {
+    unviewed = exported;
+    unviewed_array = self->handle;
+    ga_before_crossing = view_now;
+  }
   Py_ssize_t size = PyDataType_ELSIZE(descr);
   for (int axis = ndim - 1; axis >= 0; axis--) {
     exported->strides[axis] = size;
@@ -111,8 +130,12 @@ int ga_getbuffer(PyObject *object, Py_buffer *view, int flags) {
 
 void ga_releasebuffer(PyObject *self, Py_buffer *view) {
   exported_buffer *exported = view->internal;
-  // If this is the last reference to the array, that is dropped next.
-  (Py_REFCNT(self) == 1 ? ga_drop_with_next : ga_drop)(exported->view);
+  if (exported == unviewed) {
+    unviewed = NULL;
+    ga_before_crossing = NULL;
+  } else { // If this is the last reference to the array, that is dropped next.
+    (Py_REFCNT(self) == 1 ? ga_drop_with_next : ga_drop)(exported->view);
+  }
   PyMem_Free(exported);
 }
 

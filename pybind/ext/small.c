@@ -65,6 +65,13 @@ static void let_go(PyObject *operand, ga_view *view) {
   Py_XDECREF(operand);
 }
 
+// Takes over an ndarray that owns the values, which the last crossing has seen.
+static void keep_copy(ga_array *array, PyObject *values, uint64_t epoch) {
+  PyArray_CLEARFLAGS((PyArrayObject *)values, NPY_ARRAY_WRITEABLE);
+  Py_XSETREF(array->copy, values);
+  array->copied_in = epoch;
+}
+
 // Makes an array of made, which may be null, and releases the views in the same crossing.
 static PyObject *hold(evaluator *self, PyArrayObject *made, ga_view *views, Py_ssize_t count) {
   ga_array *model = (ga_array *)self->prototype;
@@ -78,8 +85,13 @@ static PyObject *hold(evaluator *self, PyArrayObject *made, ga_view *views, Py_s
   ga_value dense = {.data = PyArray_BYTES(made), .dims = (int64_t *)blank->dims, .dtype = blank->dtype, .ndim = (int)Py_SIZE(blank),
                     .uncommitted = !self->committed, .placement = ga_handle_of(self->placement)};
   ga_result result;
-  if (GA_CROSS_FROM_HERE(ga_hold(&dense, views, count, &result)) < 0) Py_CLEAR(blank);
-  else ga_array_fill((PyObject *)blank, result);
+  ga_handle spent = ga_spent();
+  if (GA_HARMLESS(GA_CROSS_FROM_HERE(ga_hold(spent, &dense, views, count, &result))) < 0) {
+    Py_DECREF(blank);
+    return NULL;
+  }
+  ga_array_fill((PyObject *)blank, result);
+  if (ga_is_tiny(blank) && ga_was_alone()) keep_copy(blank, Py_NewRef(made), ga_epoch);
   return (PyObject *)blank;
 }
 
@@ -90,23 +102,46 @@ static PyObject *ask_later(evaluator *self, PyObject *const *leaves, Py_ssize_t 
   return result;
 }
 
+// Sets an ndarray for each leaf that is an Array, and perhaps a view for that. Returns 1, or 0 if one is not ready, or -1.
+static int borrow(PyObject *const *leaves, Py_ssize_t count, ga_view *views, PyObject **operands) {
+  int lacks_some = 0, are_ready = 0;
+  for (Py_ssize_t i = 0; i < count; i++) {
+    ga_array *array = GA_IS_ARRAY(leaves[i]) ? (ga_array *)leaves[i] : NULL;
+    operands[i] = array && array->copy && array->copied_in == ga_epoch ? Py_NewRef(array->copy) : NULL;
+    views[i].handle = array && !operands[i] ? array->handle : 0;
+    lacks_some |= views[i].handle != 0;
+  }
+  if (!lacks_some) return 1;
+  int status = GA_HARMLESS(GA_CROSS(are_ready = ga_borrow(views, count)));
+  if (status < 0 || !are_ready) {
+    memset(views, 0, count * sizeof *views);
+    return status;
+  }
+  uint64_t epoch = ga_epoch;
+  int was_alone = ga_was_alone();
+  for (Py_ssize_t i = 0; i < count; i++) {
+    ga_array *array = (ga_array *)leaves[i];
+    if (!views[i].handle) continue;
+    if (!(operands[i] = on_view(array, views[i]))) return -1;
+    if (!was_alone || !ga_is_tiny(array)) continue;
+    PyObject *copy = PyArray_NewCopy((PyArrayObject *)operands[i], NPY_CORDER);
+    if (!copy) return -1;
+    keep_copy(array, copy, epoch);
+  }
+  return 1;
+}
+
 // A leaf is an Array, or what a Plan has made of a Python number.
 static PyObject *run(evaluator *self, PyObject *const *leaves, Py_ssize_t count, ga_view *views, PyObject **operands) {
-  for (Py_ssize_t i = 0; i < count; i++) views[i].handle = GA_IS_ARRAY(leaves[i]) ? ((ga_array *)leaves[i])->handle : 0;
-  int are_ready = 0;
-  if (GA_CROSS(are_ready = ga_borrow(views, count)) < 0) return NULL;
-  if (!are_ready) return ask_later(self, leaves, count);
-  Py_ssize_t known = 0;
-  for (; known < count; known++) {
-    PyObject *leaf = leaves[known];
-    operands[known] = GA_IS_ARRAY(leaf)          ? on_view((ga_array *)leaf, views[known])
-                      : PyArray_CheckExact(leaf) ? Py_NewRef(leaf)
-                                                 : PyObject_CallMethod(ga_hooks, "number_to_host", "O", leaf);
-    if (!operands[known]) break;
+  int status = borrow(leaves, count, views, operands);
+  for (Py_ssize_t i = 0; i < count && status > 0; i++) {
+    if (operands[i]) continue;
+    operands[i] = PyArray_CheckExact(leaves[i]) ? Py_NewRef(leaves[i]) : PyObject_CallMethod(ga_hooks, "number_to_host", "O", leaves[i]);
+    if (!operands[i]) status = -1;
   }
-  PyArrayObject *made = known == count ? evaluate(self, operands, count) : NULL;
-  for (Py_ssize_t i = 0; i < known; i++) let_go(operands[i], &views[i]);
-  PyObject *result = hold(self, made, views, count);
+  PyArrayObject *made = status > 0 ? evaluate(self, operands, count) : NULL;
+  for (Py_ssize_t i = 0; i < count; i++) let_go(operands[i], &views[i]);
+  PyObject *result = status ? hold(self, made, views, count) : ask_later(self, leaves, count);
   Py_XDECREF(made);
   return result;
 }

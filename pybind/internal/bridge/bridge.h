@@ -72,6 +72,7 @@ enum {
 typedef struct {
   ga_handle handle;
   int32_t flags;
+  void *data; // null, or the values of a finished array, which a view would show and no guard would log
 } ga_result;
 
 // An argument or the source of a transfer: an array, or else host memory.
@@ -100,9 +101,10 @@ typedef struct {
 } ga_description;
 
 // The calls into Go that are too frequent for gopy, or that pass memory.
-// A call that fails sets ga_last_failure and makes no handle.
-void ga_put(ga_value *values, int64_t count, ga_result *results);
-void ga_run(ga_handle program, ga_value *arguments, int64_t count, ga_result *results, ga_handle *completion);
+// A call that fails sets ga_last_failure and makes no handle. One that takes a spent handle,
+// which may be zero, releases that first.
+void ga_put(ga_handle spent, ga_value *values, int64_t count, ga_result *results);
+void ga_run(ga_handle spent, ga_handle program, ga_value *arguments, int64_t count, ga_result *results, ga_handle *completion);
 void ga_wait(ga_handle *arrays, int64_t count);
 void ga_prefetch(ga_handle *arrays, int64_t count);
 void ga_read(ga_handle *arrays, int64_t count, ga_view *views);
@@ -110,7 +112,7 @@ void ga_get(ga_handle *arrays, int64_t count, ga_view *views); // ga_read, expli
 // Replaces each handle of an array with a view, under no guard. If one is not ready and good, it views none and returns 0.
 int32_t ga_borrow(ga_view *views, int64_t count);
 // Makes an array of dense values, which is no transfer, and releases those views even if that fails.
-void ga_hold(ga_value *dense, ga_view *views, int64_t count, ga_result *result);
+void ga_hold(ga_handle spent, ga_value *dense, ga_view *views, int64_t count, ga_result *result);
 ga_handle ga_traceback_new(ga_frame *frames, int64_t count);
 void ga_describe(ga_handle array, ga_description *description);
 int32_t ga_is_ready(ga_handle array);

@@ -78,8 +78,9 @@ func array(handle C.ga_handle) *goarray.Array { return Get[*goarray.Array](int64
 func GiveBack(owner uintptr) { C.ga_give_back(C.uintptr_t(owner)) }
 
 //export ga_put
-func ga_put(first *C.ga_value, count C.int64_t, results *C.ga_result) {
+func ga_put(spent C.ga_handle, first *C.ga_value, count C.int64_t, results *C.ga_result) {
 	protect(func() error {
+		release(int64(spent))
 		ctx := Context
 		if count > 0 && first.implicit != 0 {
 			ctx = Implicit
@@ -109,15 +110,14 @@ func putOne(ctx context.Context, v *C.ga_value, result *C.ga_result) error {
 		return err
 	}
 	*result = handOverArray(a)
-	if a.ViewsInPlace() { // the host has made the copy itself
-		result.flags |= C.GA_FINISHED
-	}
+	noteIfFinished(a, result)
 	return nil
 }
 
 //export ga_run
-func ga_run(program C.ga_handle, first *C.ga_value, count C.int64_t, results *C.ga_result, completion *C.ga_handle) {
+func ga_run(spent, program C.ga_handle, first *C.ga_value, count C.int64_t, results *C.ga_result, completion *C.ga_handle) {
 	protect(func() error {
+		release(int64(spent))
 		p := Get[*Program](int64(program))
 		args := p.takeArguments(int(count))
 		for i := range args.values {
@@ -134,8 +134,8 @@ func ga_run(program C.ga_handle, first *C.ga_value, count C.int64_t, results *C.
 			if p.Dynamic {
 				result.flags |= C.GA_RESIZED
 			}
-			if len(arrays) == 1 && isFinished(a) {
-				result.flags |= C.GA_FINISHED
+			if len(arrays) == 1 {
+				noteIfFinished(a, result)
 			}
 		}
 		if completion != nil {
@@ -145,9 +145,15 @@ func ga_run(program C.ga_handle, first *C.ga_value, count C.int64_t, results *C.
 	})
 }
 
-func isFinished(a *goarray.Array) bool {
-	ready, _ := a.IsReady()
-	return ready && a.Wait(Context) == nil
+// noteIfFinished spares the caller the crossings that wait for a new array and read it.
+func noteIfFinished(a *goarray.Array, result *C.ga_result) {
+	values, finished := a.Peek()
+	if finished {
+		result.flags |= C.GA_FINISHED
+	}
+	if processGuards.Load() == nil {
+		result.data = unsafe.Pointer(unsafe.SliceData(values))
+	}
 }
 
 //export ga_wait

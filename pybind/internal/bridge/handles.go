@@ -70,6 +70,9 @@ func take(handle int64) any {
 
 // release ends a handle, and frees what its object holds.
 func release(handle int64) {
+	if handle == 0 {
+		return
+	}
 	switch object := take(handle).(type) {
 	case *goarray.Array:
 		object.Delete()

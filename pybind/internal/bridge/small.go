@@ -14,9 +14,7 @@ import (
 
 func releaseViews(views []C.ga_view) {
 	for i := range views {
-		if views[i].handle != 0 {
-			release(int64(views[i].handle))
-		}
+		release(int64(views[i].handle))
 	}
 }
 
@@ -46,9 +44,10 @@ var atOnce = func() context.Context {
 }()
 
 //export ga_hold
-func ga_hold(dense *C.ga_value, firstView *C.ga_view, count C.int64_t, result *C.ga_result) {
+func ga_hold(spent C.ga_handle, dense *C.ga_value, firstView *C.ga_view, count C.int64_t, result *C.ga_result) {
 	defer releaseViews(unsafe.Slice(firstView, count))
 	protect(func() error {
+		release(int64(spent))
 		shape := unsafe.Slice((*int64)(unsafe.Pointer(dense.dims)), dense.ndim)
 		a, err := goarray.Compute(Context, goarray.DType(dense.dtype), shape, placementOf(dense), nil, func(to []byte, _ [][]byte) error {
 			copy(to, unsafe.Slice((*byte)(unsafe.Pointer(dense.data)), len(to)))
@@ -56,7 +55,7 @@ func ga_hold(dense *C.ga_value, firstView *C.ga_view, count C.int64_t, result *C
 		})
 		if err == nil {
 			*result = handOverArray(a)
-			result.flags |= C.GA_FINISHED
+			noteIfFinished(a, result)
 		}
 		return err
 	})

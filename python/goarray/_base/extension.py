@@ -15,6 +15,7 @@ else:
             raise AttributeError(name)
         importlib.import_module("goarray._base.caps").prepare()
         module = globals()["native"] = importlib.import_module("goarray._native")
+        globals().pop("__getattr__", None)  # a module without one has quicker attributes
         return module
 
 

@@ -11,23 +11,28 @@ import goarray  # for Client, which is built on the modules that need a default 
 open_clients: weakref.WeakValueDictionary[str, goarray.Client] = weakref.WeakValueDictionary()  # by token
 
 
+class _FromDefaultClient:
+    """An attribute that starts the client if it is not set. `__getattr__` would slow every read."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, defaults: _Defaults, owner: type) -> object:
+        with defaults._lock:
+            if "client" not in vars(defaults):
+                defaults.use(goarray.Client())
+            return vars(defaults)[self._name]
+
+
 class _Defaults:
     """The default client, started on first use. The extension reads `_sharding`."""
 
-    client: goarray.Client
-    _sharding: goarray.Sharding
+    client: goarray.Client = _FromDefaultClient()  # type: ignore[assignment]
+    _sharding: goarray.Sharding = _FromDefaultClient()  # type: ignore[assignment]
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._others: dict[str, goarray.Client] = {}  # of other platforms, by the name that started each
-
-    def __getattr__(self, name: str) -> object:
-        if name not in ("client", "_sharding"):
-            raise AttributeError(name)
-        with self._lock:
-            if "client" not in vars(self):
-                self.use(goarray.Client())
-            return vars(self)[name]
 
     def use(self, client: goarray.Client) -> None:
         vars(self).update(client=client, _sharding=client.local_devices()[0]._sharding)

@@ -18,7 +18,8 @@ from .._base import extension as ext
 from .._base.trace_state import tracing
 from .._core.array import Array
 from .._core.operators import xp
-from .._trace.tracing import Tracer, apply, apply_all, as_tracer
+from .._trace.tracing import Tracer, apply, apply_all, as_tracer, current
+from . import _small
 from ._manipulation import flip, moveaxis, reshape
 from ._operation import Operand, operation, shaped
 from ._promotion import INTEGER, check_same_kind, convert, kind, require
@@ -195,12 +196,24 @@ def _read(x: Array, starts: list[Array], arrays: list[Array], s: Selection) -> T
     return made if is_free else split_like(made, whole, axes)
 
 
+def _small_masked(x: Array, mask: Any) -> Array | None:
+    """`x[mask]` of small arrays in one step. Its shape is new at almost every call, so no plan would be used twice."""
+    is_mask = _small.is_small(mask) and mask.dtype == bool and mask.ndim and not current()
+    if not (is_mask and _small.is_small(x) and x.sharding == mask.sharding and x.shape[: mask.ndim] == mask.shape):
+        return None
+    if not x.is_ready() or x.weak_type or (mask.committed and not x.committed) or (values := _small.values(x)) is None:
+        return None
+    return _small.like(x, values[_small.values(mask)])
+
+
 def get_item(x: Array, index: Any) -> Array:
     if x._strings is not None:
         with tracing(None):
             made = get_item(ext.native.wrap(ext.native.facade_Clone(x._handle), x.sharding, False), index)
         made._strings = x._strings
         return made
+    if (masked := _small_masked(x, index)) is not None:
+        return masked
     selection, starts, arrays = select(x, index)
     return _index(x, starts, arrays, selection)
 

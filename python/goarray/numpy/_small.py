@@ -23,7 +23,7 @@ from .._core.defaults import defaults
 from .._core.guards import unguarded
 from .._core.host import NDArray
 from .._core.sharding import Sharding
-from .._core.transfer import COPY, IMPLICIT, device_get
+from .._core.transfer import COPY, IMPLICIT
 from .._trace.dispatch import small_plans
 from .._trace.lowering import Argument
 from .._trace.tracing import Bound
@@ -186,7 +186,7 @@ def _later(evaluator: ext.native.Evaluator, *leaves: Any) -> Array:
 
 def values(x: Any) -> NDArray | None:
     """The elements of a small Array, for a function whose result has a shape that depends on them. It waits."""
-    return device_get(x) if is_small(x) and x.dtype.char in REAL else None
+    return ext.native.read((x,))[0] if is_small(x) and x.dtype.char in REAL else None
 
 
 def like(x: Any, made: NDArray, dtype: DType | None = None) -> Array:
