@@ -12,6 +12,7 @@ import (
 
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/hlo"
+	"goarray/goarray/internal/hostmem"
 	"goarray/goarray/internal/lists"
 	"goarray/goarray/internal/mpi"
 	"goarray/pjrt"
@@ -204,6 +205,10 @@ func onCall(frame *pjrt.CallFrame) error {
 		binary.NativeEndian.PutUint32(own.targets[0], uint32(position%p.partitions))
 	case s.Kind == hlo.ReplicaID:
 		binary.NativeEndian.PutUint32(own.targets[0], uint32(position/p.partitions))
+	case s.Kind == hlo.Prepare:
+		for _, target := range own.targets {
+			hostmem.AdviseHuge(target) // the plugin's scratch and results are fresh memory, which costs more to touch than to fill
+		}
 	case s.parties != nil:
 		g := s.parties[position]
 		return p.Fail(g.meet(p.link.job, s, slices.Index(g.positions, position), own))

@@ -17,13 +17,6 @@ import (
 const large = 1 << 20
 
 func (m *meeting) work() error {
-	for _, member := range m.own {
-		for _, target := range m.of[member].targets {
-			if len(target) >= large {
-				hostmem.AdviseHuge(target) // the plugin's results are fresh memory, which costs more to touch than to fill
-			}
-		}
-	}
 	if m.comm != nil && slices.ContainsFunc(m.step.Sources, func(b hlo.Buffer) bool { return b.Size >= large }) {
 		if err := m.comm.Barrier().Finish(m.job, 0); err != nil {
 			return err

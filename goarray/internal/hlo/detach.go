@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"goarray/goarray/dtype"
@@ -27,6 +28,9 @@ const (
 	AllGather
 	AllToAll
 	Permute
+	// Prepare involves no other device. It comes before any step uses its results, which are the
+	// large allocations that collectives write to, and must leave their contents alone.
+	Prepare
 )
 
 // Joint is a step that involves other devices, which it names by their positions, replica-major.
@@ -66,9 +70,9 @@ func Detach(executable []byte, replicas, partitions int, target string, attribut
 	if sequence == nil {
 		return nil, nil, errors.New("the plugin's compiled code does not list its steps")
 	}
-	d := detaching{replicas: replicas, partitions: partitions, target: target, attributes: attributes}
+	d := detaching{replicas: replicas, partitions: partitions, target: target, attributes: attributes, written: map[int64]int64{}}
 	if changed := d.sequence(sequence); changed != nil {
-		executable = replace(executable, []protobuf.Number{field.StoredCode, field.CodeThunks}, changed)
+		executable = replace(executable, []protobuf.Number{field.StoredCode, field.CodeThunks}, d.prepared(changed))
 	}
 	return executable, d.joints, d.err
 }
@@ -77,7 +81,8 @@ type detaching struct {
 	replicas, partitions int
 	target               string
 	attributes           func(joint int) string
-	baton                message // the byte that orders the collectives
+	baton                message         // the byte that orders the collectives
+	written              map[int64]int64 // by allocation, the end of what collectives write there
 	joints               []Joint
 	err                  error
 }
@@ -133,6 +138,9 @@ func (d *detaching) collective(t, collective message) []message {
 			if code := buffer.Child(field.BufferShape).Int(field.ShapeElementType); code >= 0 && code < int64(len(typeNames)) {
 				b.DType = reducedTypes[typeNames[code]]
 			}
+			if at := slice.Int(field.BufferAllocation); side == field.BuffersTargets {
+				d.written[at] = max(d.written[at], slice.Int(field.BufferOffset)+b.Size)
+			}
 			if d.baton == nil && side == field.BuffersTargets && b.Size > 0 {
 				d.baton = asBytes(slice.Without(field.BufferSize).AddInts(field.BufferSize, 1))
 			}
@@ -145,6 +153,32 @@ func (d *detaching) collective(t, collective message) []message {
 		buffers = buffers.AddBytes(field.BuffersTargets, d.baton)
 	}
 	return d.call(t, j, buffers)
+}
+
+// minPrepared is the size from which an allocation is worth a Prepare.
+const minPrepared = 8 << 20
+
+// prepared puts a Prepare before the steps of the outermost sequence, if there is anything for it.
+func (d *detaching) prepared(sequence message) message {
+	var buffers message
+	for _, at := range slices.Sorted(maps.Keys(d.written)) {
+		if end := d.written[at]; end >= minPrepared {
+			buffers = buffers.AddBytes(field.BuffersTargets, asBytes(message{}.AddInts(field.BufferSize, end).AddInts(field.BufferAllocation, at)))
+		}
+	}
+	if buffers == nil {
+		return sequence
+	}
+	first := d.call(sequence.Child(field.SequenceThunks), Joint{Kind: Prepare}, buffers)[0]
+	made := append(message{}.AddBytes(field.SequenceThunks, first), sequence.Without(field.SequenceResources)...)
+	for resource := range sequence.Children(field.SequenceResources) { // which names its users by their positions
+		moved := resource.Without(field.ResourceUsers)
+		for _, user := range resource.Ints(field.ResourceUsers) {
+			moved = moved.AddInts(field.ResourceUsers, user+1)
+		}
+		made = made.AddBytes(field.SequenceResources, moved)
+	}
+	return made
 }
 
 func (d *detaching) call(t message, j Joint, buffers message) []message {

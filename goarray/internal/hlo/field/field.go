@@ -83,7 +83,7 @@ const (
 	ParametersChannel, ParametersGlobalIDs, ParametersGroups              = 2, 3, 4
 	OptionalValue, OptionalPresent, ReductionKind, PairSource, PairTarget = 1, 2, 1, 1, 2
 	CustomBuffers, BuffersSources, BuffersTargets                         = 4, 1, 2
-	BufferShape, BufferSlice, BufferSize                                  = 1, 2, 2
+	BufferShape, BufferSlice, BufferOffset, BufferSize, BufferAllocation  = 1, 2, 1, 2, 3
 
 	ByteType = 6 // a value of ShapeElementType
 )
