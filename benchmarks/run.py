@@ -115,9 +115,7 @@ def scaling(names: list[str], folder: Path) -> None:
     row("---", *["--:"] * 3)
     for name in names:
         if (case := cases.CASES.get(name)) and case.scales:
-            small, large = take_turns(
-                [worker("goarray", name, folder, scale) for scale in (1, 10)], 5, 1
-            )
+            small, large = take_turns([worker("goarray", name, folder, scale) for scale in (1, 10)], 5, 1)
             row(name, small, large, f"{large.over(small):.1f}")
 
 

@@ -177,7 +177,7 @@ func (s startup) optionsWith(defaults pjrt.NamedValues) pjrt.NamedValues {
 	return all
 }
 
-// started records the libraries that have made a client, and so have read their
+// started records the libraries that are loaded: true for those that have made a client, and so have read their
 // environment for good.
 var started = struct {
 	sync.Mutex
@@ -191,19 +191,21 @@ func (s startup) startPlugin(at pjrt.Location) (*pjrt.Plugin, pjrt.Client, error
 	if err := checkCUDA(at, s.visibleDevices()); err != nil {
 		return nil, pjrt.Client{}, err
 	}
-	first := !started.paths[at.Path]
-	if first {
-		if info, err := os.Stat(at.Path); err == nil {
-			if err := caps.Check("loading the plugin", caps.Need{Code: info.Size()}); err != nil {
-				return nil, pjrt.Client{}, err
-			}
+	hadClient, isLoaded := started.paths[at.Path]
+	first := !hadClient
+	if info, err := os.Stat(at.Path); err == nil && !isLoaded {
+		if err := caps.Check("loading the plugin", caps.Need{Code: info.Size()}); err != nil {
+			return nil, pjrt.Client{}, err
 		}
+	}
+	if first {
 		defer quirks.HideEnvironment()()
 	}
 	plugin, err := pjrt.Load(at.Path)
 	if err != nil {
 		return nil, pjrt.Client{}, err
 	}
+	started.paths[at.Path] = hadClient
 	if flags := quirks.StartingFlags(plugin, at.Path); first && flags != "" {
 		defer cenv.Override("XLA_FLAGS", flags)()
 	}
