@@ -102,15 +102,15 @@ func (a *Array) viewCopy(ctx context.Context, op string) (*hostCopy, []byte, err
 }
 
 // Peek reports whether the work that makes the array has ended well, and never waits. If so, and the array
-// views in place, it also returns the values. Unlike a view's, they are valid only until the array is next
-// deleted, donated or written to, and no transfer guard is asked.
+// views in place memory that nobody has lent it, it also returns the values. Unlike a view's, they are valid
+// only until the array is next deleted, donated or written to, and no transfer guard is asked.
 func (a *Array) Peek() (values []byte, finished bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.state != stateLive || !a.shards.isReady() || a.shards.wait(context.Background()) != nil {
 		return nil, false
 	}
-	if a.ViewsInPlace() && a.sharding.local == nil {
+	if a.ViewsInPlace() && a.sharding.local == nil && a.shards[0].ownership == exclusive {
 		values, _ = a.shards[0].bytes()
 	}
 	return values, true

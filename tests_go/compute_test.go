@@ -37,6 +37,9 @@ func TestComputeMakesAnArrayWithoutAProgram(t *testing.T) {
 		}
 		x, negate := r.put(goarray.HostOf([]int8{1, 2, 3}), r.client), r.compile(negateBytes)
 		twice := r.own(r.sumOfBytes(x, x))
+		values, finished := twice.Peek()
+		require.True(r, finished)
+		require.Equal(r, []byte{2, 4, 6}, values)
 		var calls sync.WaitGroup
 		for range 4 { // the first to take it gives it a buffer
 			calls.Go(func() {
@@ -53,6 +56,8 @@ func TestComputeMakesAnArrayWithoutAProgram(t *testing.T) {
 		r.ownAll(pending, err)
 		defer m.Close()
 		later := r.call(negate, r.own(r.sumOfBytes(twice, pending[0])))
+		_, finished = later.Peek()
+		require.False(r, finished)
 		require.NoError(r, m.Transfer(r.ctx, 0, x))
 		requireValues(r, []int8{-3, -6, -9}, later)
 

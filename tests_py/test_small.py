@@ -381,3 +381,13 @@ def test_what_is_remembered_of_a_new_array_ends_with_any_change():
         print([ga.default_client().stats()[key] for key in ("arrays", "views", "bytes")])
     """
     assert run_script(script) == "[0, 0, 0]"
+
+
+@pytest.mark.parametrize("share", [ga.from_dlpack, lambda host: xp.asarray(host, copy=False)])
+def test_a_write_to_lent_memory_is_seen(share):
+    host = ga.shared.ones(4)
+    x = share(host)
+    before = x + x
+    host[:] = 2
+    after = x + x
+    assert (before.tolist(), after.tolist()) == ([2] * 4, [4] * 4)

@@ -86,7 +86,8 @@ static PyObject *hold(evaluator *self, PyArrayObject *made, ga_view *views, Py_s
                     .uncommitted = !self->committed, .placement = ga_handle_of(self->placement)};
   ga_result result;
   ga_handle spent = ga_spent();
-  if (GA_HARMLESS(GA_CROSS_FROM_HERE(ga_hold(spent, &dense, views, count, &result))) < 0) {
+  ga_note_origin();
+  if (GA_HARMLESS(GA_CROSS(ga_hold(spent, &dense, views, count, &result))) < 0) {
     Py_DECREF(blank);
     return NULL;
   }
@@ -123,7 +124,7 @@ static int borrow(PyObject *const *leaves, Py_ssize_t count, ga_view *views, PyO
     ga_array *array = (ga_array *)leaves[i];
     if (!views[i].handle) continue;
     if (!(operands[i] = on_view(array, views[i]))) return -1;
-    if (!was_alone || !ga_is_tiny(array)) continue;
+    if (!was_alone || !views[i].is_steady || !ga_is_tiny(array)) continue;
     PyObject *copy = PyArray_NewCopy((PyArrayObject *)operands[i], NPY_CORDER);
     if (!copy) return -1;
     keep_copy(array, copy, epoch);

@@ -93,6 +93,7 @@ typedef struct {
 typedef struct {
   ga_handle handle;
   void *data;
+  int32_t is_steady; // set by ga_borrow: only a call into Go can change the values, since the memory is not the user's
 } ga_view;
 
 typedef struct {

@@ -26,12 +26,15 @@ func ga_borrow(first *C.ga_view, count C.int64_t) (all C.int32_t) {
 		if views[i].handle == 0 {
 			continue
 		}
-		view, err := array(views[i].handle).View(atOnce)
+		a := array(views[i].handle)
+		view, err := a.View(atOnce)
 		if err != nil {
 			releaseViews(views[:i])
 			return 0
 		}
+		own, _ := a.Peek()
 		views[i] = handOverView(view)
+		views[i].is_steady = truth(own != nil)
 	}
 	return 1
 }
