@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -85,12 +86,31 @@ func checkNetwork(ctx context.Context, job Job, name string, network map[string]
 	if err := job.Send(ctx, group.Message{Peer: (own + 1) % count, Tag: tag}, nil); err != nil {
 		return err.Error()
 	}
-	if device := network["UCX_NET_DEVICES"]; device != "" && cenv.Get("UCX_NET_DEVICES") == "" {
-		if _, err := os.Stat("/sys/class/net/" + device); err != nil {
-			return fmt.Sprintf("MPI looks for the interface %s in /sys/class/net, which is another network namespace's; mount sysfs in this one", device)
+	if network == nil || cenv.Get("UCX_NET_DEVICES") != "" {
+		return ""
+	}
+	device := network["UCX_NET_DEVICES"]
+	if _, err := os.Stat("/sys/class/net/" + device); err != nil && device != "" {
+		return fmt.Sprintf("MPI looks for the interface %s in /sys/class/net, which is another network namespace's; mount sysfs in this one", device)
+	}
+	for deadline := time.Now().Add(linkWait); !isRunning(device); time.Sleep(linkWait / 100) {
+		if time.Now().After(deadline) {
+			return fmt.Sprintf("MPI needs %s to be running, and the system says that it is not", cmp.Or(device, "a network interface"))
 		}
 	}
 	return ""
+}
+
+// linkWait allows for a new interface, as in a container that has just started. It carries data up to
+// a second before Linux reports it as running, and until then MPI passes it over.
+const linkWait = 3 * time.Second
+
+// isRunning asks about the interface of that name, or with "", about any but loopback.
+func isRunning(device string) bool {
+	interfaces, _ := net.Interfaces()
+	return slices.ContainsFunc(interfaces, func(i net.Interface) bool {
+		return i.Flags&net.FlagRunning != 0 && (i.Name == device || device == "" && i.Flags&net.FlagLoopback == 0)
+	})
 }
 
 func hostOf(job Job) net.IP {
