@@ -11,7 +11,6 @@ import (
 
 	"goarray/goarray/internal/fault"
 	"goarray/goarray/internal/quirks"
-	"goarray/goarray/sharding"
 	"goarray/pjrt"
 )
 
@@ -47,8 +46,8 @@ func putSmall(h *Host, want spec) (*storage, error) {
 	if size == 0 || size > quirks.MaxPluginCopy {
 		return nil, nil
 	}
-	data, dense := h.window().contiguous(sharding.Region{Extent: h.Shape})
-	if !dense || !isNormal(want.dtype, data) {
+	data, fits := h.asShard()
+	if !fits {
 		return nil, nil
 	}
 	want.client().countBytes(hostToDevice, size)

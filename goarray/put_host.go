@@ -128,6 +128,12 @@ func (h *Host) window() window {
 	return w
 }
 
+// asShard returns the bytes of a checked Host that is not empty, if a shard can take them as they are.
+func (h *Host) asShard() ([]byte, bool) {
+	data, dense := h.window().contiguous(sharding.Region{Extent: h.Shape})
+	return data, dense && isNormal(h.DType, data)
+}
+
 // denseWindow views data as the row-major contents of a region.
 func denseWindow(data []byte, r sharding.Region, d DType) window {
 	return window{

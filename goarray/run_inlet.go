@@ -5,7 +5,6 @@ import (
 	"unsafe"
 
 	"goarray/goarray/internal/quirks"
-	"goarray/goarray/sharding"
 	"goarray/pjrt"
 )
 
@@ -29,8 +28,8 @@ func (p *port) takesInlet() bool {
 // fill copies h into the inlet and returns a reference to its shard, or nil if h
 // is not dense and normal, or the plugin will not read the inlet in place.
 func (in *inlet) fill(p *port, h *Host) *storage {
-	values, dense := h.window().contiguous(sharding.Region{Extent: h.Shape})
-	if !dense || !isNormal(p.dtype, values) || in.shard == nil && !in.open(p) {
+	values, fits := h.asShard()
+	if !fits || in.shard == nil && !in.open(p) {
 		return nil
 	}
 	p.client().countBytes(hostToDevice, int64(copy(in.data, values)))
